@@ -1,0 +1,40 @@
+//go:build failpoints
+
+package failpoint
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+)
+
+var (
+	armed    = strings.Split(os.Getenv("ONCEPOST_FAILPOINT")+"::", ":")
+	sabotage = strings.Split(os.Getenv("ONCEPOST_SABOTAGE"), ",")
+	reached  atomic.Int64
+)
+
+// Reach kills or freezes the process if this is the armed point's turn.
+func Reach(point Point) {
+	if string(point) != armed[0] {
+		return
+	}
+	turn, _ := strconv.ParseInt(armed[1], 10, 64)
+	if reached.Add(1) != max(turn, 1) {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "failpoint", point)
+	if armed[2] == "stop" {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		return
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	select {}
+}
+
+// Sabotaged reports whether a safeguard is switched off.
+func Sabotaged(s Sabotage) bool { return slices.Contains(sabotage, string(s)) }

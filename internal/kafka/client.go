@@ -1,0 +1,50 @@
+// Package kafka holds what oncepost's Kafka clients share.
+package kafka
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Brokers cleans a broker list as people write it: several to an entry, with
+// spaces, or with a listener's prefix such as PLAINTEXT://.
+func Brokers(written []string) ([]string, error) {
+	var brokers []string
+	for _, address := range strings.FieldsFunc(strings.Join(written, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if strings.Contains(address, "@") {
+			return nil, errors.New("a broker address has credentials in it; give them as SASL settings")
+		}
+		if _, rest, found := strings.Cut(address, "://"); found {
+			address = rest
+		}
+		brokers = append(brokers, strings.TrimSuffix(address, "/"))
+	}
+	if len(brokers) == 0 {
+		return nil, errors.New("no Kafka brokers are set; give at least one HOST:PORT")
+	}
+	return brokers, nil
+}
+
+// Refused explains an error that waiting will not mend, such as a wrong
+// password or certificate. It returns nil for any other.
+func Refused(err error) error {
+	switch {
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("the broker refused the SASL login; check the user and the password or token: %w", err)
+	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
+		return fmt.Errorf("the broker does not take this SASL mechanism: %w", err)
+	case untrusted(err):
+		return fmt.Errorf("the broker's TLS certificate is not trusted; check the CA file and the host name: %w", err)
+	}
+	return nil
+}
+
+func untrusted(err error) bool {
+	_, is := errors.AsType[*tls.CertificateVerificationError](err)
+	return is
+}

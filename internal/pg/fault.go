@@ -1,0 +1,79 @@
+package pg
+
+import (
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// Fault says who is to blame for an error, which decides what happens next.
+type Fault int
+
+const (
+	// Message is the fault of the work itself: it gets a bounded number of attempts.
+	Message Fault = iota
+	// Surroundings is an outage: wait, and retry without limit.
+	Surroundings
+	// Contention is a lost race with another transaction: retry at once.
+	Contention
+)
+
+type blamed struct {
+	error
+	fault Fault
+}
+
+func (b blamed) Unwrap() error { return b.error }
+
+// Blame settles whose fault err is, whatever it wraps. It keeps nil.
+func Blame(fault Fault, err error) error {
+	if err == nil {
+		return nil
+	}
+	return blamed{err, fault}
+}
+
+// FaultOf sorts an error that came from the user's code.
+func FaultOf(err error) Fault {
+	if b, ok := errors.AsType[blamed](err); ok {
+		return b.fault
+	}
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return Surroundings
+	}
+	code := Code(err)
+	switch code {
+	case "", "57014": // not from the server; statement timeout
+		return Message
+	case "40001", "40P01": // serialization failure, deadlock
+		return Contention
+	case "25006", "25P03", "25P04", "40003", "55P03", // read-only, ended for its length, completion unknown, lock timeout
+		"26000", "42P05": // prepared statements lost or met again behind a pooler
+		return Surroundings
+	}
+	switch code[:2] {
+	case "08", "28", "53", "57", "58", "F0", "XX": // connection, login, resources, operator, system, configuration, internal
+		return Surroundings
+	}
+	return Message
+}
+
+// Own marks an error from one of oncepost's own statements. A missing grant or
+// table there is no message's fault; only data that the server refuses is.
+func Own(err error) error {
+	if err == nil || FaultOf(err) != Message {
+		return err
+	}
+	if code := Code(err); code != "" && (code[:2] == "22" || code[:2] == "23" || code[:2] == "54") {
+		return err
+	}
+	return Blame(Surroundings, err)
+}
+
+// Code returns the SQLSTATE in err, or "" if there is none.
+func Code(err error) string {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && len(server.Code) == 5 {
+		return server.Code
+	}
+	return ""
+}

@@ -1,0 +1,71 @@
+package pg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/outage"
+)
+
+// Timeout bounds one of oncepost's own exchanges with the database.
+const Timeout = 10 * time.Second
+
+// Bounded runs one exchange with the database within limit. If the server was
+// silent or has become a replica, the pool's other connections are as bad, so
+// all of them are dropped. The error is marked as [Own].
+func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, exchange func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := exchange(bounded)
+	if err == nil {
+		return nil
+	}
+	if bounded.Err() != nil && ctx.Err() == nil {
+		pool.Reset()
+		err = fmt.Errorf("PostgreSQL gave no connection or no answer within %s: %w", limit, err)
+	} else if Code(err) == "25006" {
+		pool.Reset()
+	}
+	return Own(err)
+}
+
+// Indexed makes the statements that queue adds use indexes. Without it, a plan
+// cached while a table was empty goes on scanning the table as it grows.
+// The batch must run in a transaction.
+func Indexed(batch *pgx.Batch, queue func()) {
+	batch.Queue(`set local enable_seqscan = off`)
+	queue()
+	batch.Queue(`set local enable_seqscan to default`)
+}
+
+// AwaitReady is a long-running process's first step. It waits out an outage,
+// and fails on what waiting cannot mend: the wrong schema version, a refused
+// login, a missing grant, or a pooler that loses prepared statements.
+func (s Schema) AwaitReady(ctx context.Context, pool *pgxpool.Pool, logger *slog.Logger) error {
+	waiting := outage.NewLog(logger, "PostgreSQL").Waiter()
+	for {
+		err := Bounded(ctx, pool, Timeout, func(ctx context.Context) error {
+			if err := s.Check(ctx, pool); err != nil {
+				return err
+			}
+			return checkPooler(ctx, pool)
+		})
+		switch code := Code(err); {
+		case err == nil:
+			waiting.Succeeded()
+			return nil
+		case errors.Is(err, ErrIncompatible), refusedCertificate(err),
+			code == "28000", code == "28P01", code == "3D000", code == "42501":
+			return err
+		}
+		if err := waiting.Wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,107 @@
+// Package pg holds what all of oncepost's SQL shares: the schema's name and
+// version, and the one place where errors are sorted by whose fault they are.
+package pg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// DefaultSchema holds the tables unless the user names another.
+	DefaultSchema = "oncepost"
+	// SchemaVersion is the version that this release is written for.
+	SchemaVersion = 1
+)
+
+// ErrIncompatible marks a database that no amount of waiting will make usable.
+var ErrIncompatible = errors.New("the database is not ready for oncepost")
+
+// Schema is a validated schema name.
+type Schema struct{ name string }
+
+var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
+
+// ParseSchema folds case as SQL does. An empty name gives the default.
+func ParseSchema(name string) (Schema, error) {
+	folded := cmp.Or(strings.ToLower(strings.TrimSpace(name)), DefaultSchema)
+	if !schemaName.MatchString(folded) {
+		return Schema{}, fmt.Errorf("schema %q must be 1 to 63 ASCII letters, digits and underscores, and not start with a digit", name)
+	}
+	return Schema{folded}, nil
+}
+
+func (s Schema) String() string { return s.name }
+
+// SQL puts the quoted name in place of each {schema}.
+func (s Schema) SQL(statement string) string {
+	return strings.ReplaceAll(statement, "{schema}", `"`+s.name+`"`)
+}
+
+// Installed returns the schema's version, 0 if it has none, and the oldest
+// version whose programs work with it.
+func (s Schema) Installed(ctx context.Context, pool *pgxpool.Pool) (version, compatibleWith int, err error) {
+	err = pool.QueryRow(ctx, s.SQL(`select version, compatible_with from {schema}.installation`), pgx.QueryExecModeExec).
+		Scan(&version, &compatibleWith)
+	if Code(err) == "42P01" {
+		return 0, 0, nil
+	}
+	return version, compatibleWith, err
+}
+
+// Check reads the schema's version. A wrong one gives [ErrIncompatible].
+func (s Schema) Check(ctx context.Context, pool *pgxpool.Pool) error {
+	version, compatibleWith, err := s.Installed(ctx, pool)
+	switch {
+	case err != nil:
+		return fmt.Errorf("read the version of schema %s: %w", s, err)
+	case version < SchemaVersion:
+		return fmt.Errorf("%w: schema %s is at version %d and this program needs %d; run: oncepost migrate --schema %s",
+			ErrIncompatible, s, version, SchemaVersion, s)
+	case compatibleWith > SchemaVersion:
+		return fmt.Errorf("%w: schema %s is at version %d, which needs a program written for %d or later, and this one is for %d; upgrade the program",
+			ErrIncompatible, s, version, compatibleWith, SchemaVersion)
+	}
+	return nil
+}
+
+// WithMigrationLock creates the schema and runs migrate while no other process
+// migrates it. The lock belongs to a transaction, so a pooler cannot lose it,
+// and its connection leaves the pool, so a pool of one is enough.
+func WithMigrationLock(ctx context.Context, pool *pgxpool.Pool, s Schema, migrate func() error) error {
+	pooled, err := pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	conn := pooled.Hijack()
+	defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }()
+	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+		const mode = pgx.QueryExecModeExec
+		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock(hashtextextended('oncepost migrate ' || $1, 0))`, mode, s.name); err != nil {
+			return err
+		}
+		var exists, reserved bool
+		err := pool.QueryRow(ctx, `select exists (select from pg_namespace where nspname = $1), quote_ident($1) <> $1`, mode, s.name).
+			Scan(&exists, &reserved)
+		if err != nil {
+			return err
+		}
+		if reserved {
+			return fmt.Errorf("schema %q is a reserved word in SQL; choose another", s)
+		}
+		// "if not exists" would demand the right to create one even when it does.
+		if !exists {
+			if _, err := pool.Exec(ctx, s.SQL(`create schema {schema}`)); err != nil {
+				return err
+			}
+		}
+		return migrate()
+	})
+}

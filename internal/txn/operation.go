@@ -1,0 +1,66 @@
+package txn
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/identity"
+)
+
+// Operation is one attempt at a message, a request or an effect's follow-up.
+type Operation struct {
+	Identity identity.Identity
+	// Batch and Slot locate the receipt, so that what the operation makes can be
+	// traced to it. Batch is 0 if there is none.
+	Batch int64
+	Slot  int32
+
+	events, effects uint32
+}
+
+// NextID returns the ID of the next event or effect. Every attempt at an
+// operation gets the same series.
+func (o *Operation) NextID(kind identity.Kind) string {
+	made := &o.events
+	if kind == identity.Effect {
+		made = &o.effects
+	}
+	*made++
+	return o.Identity.Derive(kind, *made-1)
+}
+
+// ErrUnnamed is for a batch handler that does not say which message it acts for.
+var ErrUnnamed = errors.New("a batch handler must name the message: pass message.Context(ctx)")
+
+type operationKey struct{}
+
+// WithOperation names the operation that a batch handler is acting for.
+func WithOperation(ctx context.Context, operation *Operation) context.Context {
+	return context.WithValue(ctx, operationKey{}, operation)
+}
+
+// OperationOf returns the operation that tx is serving: nil for a transaction
+// of the user's own, and [ErrUnnamed] if it could be any of a batch.
+func OperationOf(ctx context.Context, tx pgx.Tx) (*Operation, error) {
+	t := owner(tx)
+	if t == nil {
+		return nil, nil //nolint:nilnil // no operation is the normal case outside a handler
+	}
+	if t.operation != nil {
+		return t.operation, nil
+	}
+	if operation, ok := ctx.Value(operationKey{}).(*Operation); ok {
+		return operation, nil
+	}
+	return nil, ErrUnnamed
+}
+
+const connKey = "oncepost.txn"
+
+// owner goes by the connection, so that it sees through any wrapper around tx.
+func owner(tx pgx.Tx) *Tx {
+	t, _ := tx.Conn().PgConn().CustomData()[connKey].(*Tx)
+	return t
+}

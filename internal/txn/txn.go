@@ -1,0 +1,191 @@
+// Package txn is the one transaction wrapper behind the consumer, requests and
+// effects. It runs the user's code where that code cannot commit, buffers the
+// rows it enqueues, and tells a rolled-back commit from an unknown one.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// ErrUnknown marks a commit that may or may not have happened. Every other
+// error from this package means that nothing was committed.
+var ErrUnknown = errors.New("the commit's outcome is unknown")
+
+const (
+	// The idle limit frees the locks of a process that froze or was cut off.
+	setLimits = `select set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true)`
+	idleSlack = 5 * time.Second
+
+	// A COMMIT sent by the user's code would store receipts for work not yet
+	// done. COMMIT runs a held cursor's query, and this one fails, so only
+	// whoever closes the cursor can commit.
+	guard   = `declare oncepost_guard cursor with hold for select current_setting('oncepost.a_handler_must_not_commit')`
+	unguard = `close oncepost_guard`
+)
+
+// Options shape a transaction.
+type Options struct {
+	// Isolation is the database's default if empty.
+	Isolation pgx.TxIsoLevel
+	// Timeout bounds each call of the user's code. It must be positive.
+	Timeout time.Duration
+	// LockTimeout bounds each wait for a lock, half of Timeout if zero. It is
+	// shorter so that waiting for others is not taken for slowness.
+	LockTimeout time.Duration
+}
+
+// Tx is an open transaction. It is not safe for concurrent use.
+type Tx struct {
+	pool    *pgxpool.Pool
+	conn    *pgxpool.Conn
+	raw     pgx.Tx
+	options Options
+
+	operation    *Operation
+	buffers      []buffer
+	buffered     int // bytes
+	savepoints   int
+	writeThrough bool
+}
+
+// Begin opens a transaction, sending what first queues in the same round trip.
+// The caller must Close it.
+func Begin(ctx context.Context, pool *pgxpool.Pool, options Options, first func(*pgx.Batch)) (*Tx, error) {
+	return begin(ctx, pool, options, true, first)
+}
+
+func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded bool, first func(*pgx.Batch)) (*Tx, error) {
+	if options.LockTimeout == 0 {
+		options.LockTimeout = options.Timeout / 2
+	}
+	t := &Tx{pool: pool, options: options}
+	var batch pgx.Batch
+	batch.BeginTx(pgx.TxOptions{IsoLevel: options.Isolation})
+	batch.Queue(setLimits, milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack))
+	if guarded {
+		batch.Queue(guard)
+	}
+	if first != nil {
+		first(&batch)
+	}
+	err := t.bounded(ctx, func(ctx context.Context) (err error) {
+		if t.conn, err = pool.Acquire(ctx); err != nil {
+			return err
+		}
+		results := t.conn.Conn().SendBatch(ctx, &batch)
+		t.raw = results.Tx()
+		return results.Close()
+	})
+	if err != nil {
+		t.Close()
+		return nil, err
+	}
+	t.conn.Conn().PgConn().CustomData()[connKey] = t
+	return t, nil
+}
+
+// Own runs oncepost's own statements in one bounded Read Committed transaction.
+// Like [Tx.Commit], it can fail with [ErrUnknown].
+func Own(ctx context.Context, pool *pgxpool.Pool, statements func(context.Context, pgx.Tx) error) error {
+	t, err := begin(ctx, pool, Options{Isolation: pgx.ReadCommitted, Timeout: pg.Timeout}, false, nil)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	if err := t.bounded(ctx, func(ctx context.Context) error { return statements(ctx, t.raw) }); err != nil {
+		return err
+	}
+	return t.commit(ctx)
+}
+
+// Send runs oncepost's own statements in one round trip.
+func (t *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) error {
+	var batch pgx.Batch
+	queue(&batch)
+	return t.send(ctx, &batch)
+}
+
+func (t *Tx) send(ctx context.Context, batch *pgx.Batch) error {
+	if batch.Len() == 0 {
+		return nil
+	}
+	return t.bounded(ctx, func(ctx context.Context) error { return t.raw.SendBatch(ctx, batch).Close() })
+}
+
+// Commit writes the buffered rows and what last queues, then commits. Once the
+// COMMIT is on its way, the end of ctx does not interrupt it.
+func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
+	err := t.flush(ctx, func(batch *pgx.Batch) {
+		batch.Queue(unguard)
+		if last != nil {
+			last(batch)
+		}
+	})
+	if pg.Code(err) == "34000" { // the guard went with the transaction that it was declared in
+		return errEnded
+	} else if err != nil {
+		return err
+	}
+	failpoint.Reach(failpoint.AfterOutboxWrite)
+	if err := t.commit(ctx); err != nil {
+		return err
+	}
+	failpoint.Reach(failpoint.AfterCommit)
+	return nil
+}
+
+func (t *Tx) commit(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return pg.Blame(pg.Surroundings, err)
+	}
+	var reply error
+	err := t.bounded(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		reply = t.raw.Commit(ctx)
+		return reply
+	})
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(reply, pgx.ErrTxCommitRollback):
+		return errAborted
+	case pgconn.SafeToRetry(reply):
+		return err
+	case pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.Conn().IsClosed():
+		// The server refused and carried on. A deferred constraint is the message's fault.
+		return fmt.Errorf("commit: %w", reply)
+	}
+	return pg.Blame(pg.Surroundings, fmt.Errorf("%w: %w", ErrUnknown, err))
+}
+
+// Close rolls back unless the transaction has ended, and frees its connection.
+func (t *Tx) Close() {
+	if t.conn == nil {
+		return
+	}
+	delete(t.conn.Conn().PgConn().CustomData(), connKey)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	// The pool destroys a connection that is left in a transaction, so errors need no handling.
+	if t.raw != nil {
+		_ = t.raw.Rollback(ctx)
+	}
+	t.conn.Release()
+	t.conn = nil
+}
+
+func (t *Tx) bounded(ctx context.Context, exchange func(context.Context) error) error {
+	return pg.Bounded(ctx, t.pool, max(t.options.LockTimeout+idleSlack, pg.Timeout), exchange)
+}
+
+func milliseconds(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 1), 10) }

@@ -1,0 +1,110 @@
+// Package outbox enqueues events in the caller's PostgreSQL transaction. They
+// exist exactly if that transaction commits, and a relay then publishes them.
+//
+// It works with any [pgx.Tx], and links no Kafka client. In the transaction of
+// a consumer, a request or an effect, events are written together just before
+// the commit, and get IDs that are the same on every attempt.
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/telemetry"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// ErrInvalid marks an event that could never be sent.
+var ErrInvalid = errors.New("outbox: invalid event")
+
+// Config is an outbox's settings. The zero value works.
+type Config struct {
+	// Schema holds oncepost's tables. The default is "oncepost".
+	Schema string
+	// Source is the CloudEvents source of the events, a URI reference such as
+	// "/billing". The default is a URN made once for the schema.
+	Source string
+	// MaxEventBytes bounds an event's key, value, headers and attributes
+	// together. The default, 1,000,000, fits Kafka's default limit.
+	MaxEventBytes int
+}
+
+// Outbox enqueues events. It is safe for concurrent use.
+type Outbox struct {
+	table    *txn.Table
+	source   string
+	maxBytes int
+}
+
+// New checks the settings. It does not use the database.
+func New(config Config) (*Outbox, error) {
+	schema, err := pg.ParseSchema(config.Schema)
+	if err == nil && config.Source != "" {
+		err = safetext.Check("Source", config.Source, identity.MaxID)
+	}
+	if err == nil && config.MaxEventBytes < 0 {
+		err = fmt.Errorf("MaxEventBytes %d is negative", config.MaxEventBytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
+	o := &Outbox{table: txn.NewTable(schema, "outbox", columns...), source: config.Source, maxBytes: config.MaxEventBytes}
+	if o.maxBytes == 0 {
+		o.maxBytes = defaultMaxBytes
+	}
+	return o, nil
+}
+
+// Enqueue adds events to tx, in order. If one is invalid it adds none and
+// returns [ErrInvalid]. It keeps no reference to the events' bytes.
+//
+// A batch handler says which message the events belong to by passing that
+// message's context.
+func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, events ...Event) error {
+	if err := o.check(events); err != nil {
+		return err
+	}
+	operation, unnamed := txn.OperationOf(ctx, tx)
+	for _, event := range events {
+		if unnamed != nil && event.ID == "" {
+			return fmt.Errorf("outbox: %w", unnamed)
+		}
+		if err := txn.Insert(ctx, tx, o.table, o.row(ctx, event, operation)); err != nil {
+			return fmt.Errorf("outbox: enqueue: %w", err)
+		}
+	}
+	return nil
+}
+
+// Flush writes the events that tx has buffered, and has the rest of the
+// handler's call write each event at once. Call it before a SAVEPOINT that you
+// write in SQL, and before SQL that enqueues for a key that Go enqueues for too.
+// tx.Begin needs no flush.
+func (o *Outbox) Flush(ctx context.Context, tx pgx.Tx) error {
+	if err := txn.Flush(ctx, tx); err != nil {
+		return fmt.Errorf("outbox: flush: %w", err)
+	}
+	return nil
+}
+
+func (o *Outbox) row(ctx context.Context, event Event, operation *txn.Operation) *row {
+	r := newRow(event, o.source, telemetry.TraceParent(ctx))
+	if operation != nil {
+		r.batch, r.slot = operation.Batch, operation.Slot
+	}
+	switch {
+	case r.id != "":
+	case operation != nil:
+		r.id = operation.NextID(identity.Event)
+	default:
+		r.id = uuid.NewString()
+	}
+	return r
+}

@@ -1,0 +1,45 @@
+package outbox
+
+import "bytes"
+
+var columns = []string{"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot"}
+
+// row is an event with bytes of its own, since it may be written long after Enqueue.
+type row struct {
+	id, kind, topic                  string
+	key, value                       []byte
+	headers                          [][]byte
+	source, contentType, traceParent string
+	batch                            int64
+	slot                             int32
+	size                             int
+}
+
+func newRow(event Event, source, traceParent string) *row {
+	r := &row{
+		id: event.ID, kind: event.Type, topic: event.Topic, key: bytes.Clone(event.Key), value: bytes.Clone(event.Value),
+		source: source, contentType: event.ContentType, traceParent: traceParent, size: event.size(),
+	}
+	for _, header := range event.Headers {
+		r.headers = append(r.headers, []byte(header.Name), bytes.Clone(header.Value))
+	}
+	return r
+}
+
+func (r *row) Size() int { return r.size }
+
+func (r *row) Values() []any {
+	values := []any{r.id, r.kind, r.topic, r.key, r.value, nil, nil, nil, nil, nil, nil}
+	if r.headers != nil {
+		values[5] = r.headers
+	}
+	for i, text := range [...]string{r.source, r.contentType, r.traceParent} {
+		if text != "" {
+			values[6+i] = text
+		}
+	}
+	if r.batch != 0 {
+		values[9], values[10] = r.batch, r.slot
+	}
+	return values
+}
