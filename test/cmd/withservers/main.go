@@ -47,7 +47,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, opts, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	stop()
-	if exit, ok := errors.AsType[commandStatus](err); ok {
+	if exit, ok := errors.AsType[commandError](err); ok {
 		os.Exit(int(exit))
 	}
 	if err != nil {
@@ -55,10 +55,10 @@ func main() {
 	}
 }
 
-// commandStatus is the status of a command that failed, and has said why itself.
-type commandStatus int
+// commandError is the status of a command that failed, and has said why itself.
+type commandError int
 
-func (s commandStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s commandError) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func run(ctx context.Context, opts options, log *slog.Logger) error {
 	mode, start := "local", launcher(local{opts, log})
@@ -105,7 +105,7 @@ func execute(ctx context.Context, command []string, variables ...string) error {
 	cmd.WaitDelay = 10 * time.Second
 	err := cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		return commandStatus(exit.ExitCode())
+		return commandError(exit.ExitCode())
 	}
 	return err
 }

@@ -1,0 +1,59 @@
+PKGS      ?= ./...
+TESTFLAGS ?= -race
+POSTGRES  ?= 18
+
+# Debian keeps pgbouncer in /usr/sbin.
+export PATH := $(PATH):/usr/sbin
+
+GO_TEST          = go test -count=1 -timeout 30m $(TESTFLAGS)
+WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
+MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
+LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect))
+CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/testenv ./test/redelivery))
+
+GOLANGCI_VERSION = 2.12.2
+GOLANGCI_PREFIX  = $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
+GOLANGCI         = $(GOLANGCI_PREFIX)/bin/golangci-lint
+
+.PHONY: help build demo dev test test-library test-containers servers tools vet lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the commands into bin/
+	go build -o bin/ ./cmd/...
+
+demo: ## Watch a ledger keep exact balances through duplicates and a crash
+	go run ./cmd/ledger demo
+
+dev: ## Run the demo and leave its servers running
+	go run ./cmd/ledger demo --keep
+
+test: tools ## Test against real PostgreSQL and Kafka (PKGS, TESTFLAGS, POSTGRES)
+	$(WITH_SERVERS) $(GO_TEST) $(PKGS)
+
+test-library: ## Test the library's packages alone, as with POSTGRES=15
+	$(MAKE) test PKGS='$(LIBRARY)'
+
+test-containers: ## Run the redelivery suite in locally built containers (Linux, root)
+	test/containers/run $(WITH_SERVERS) $(GO_TEST) $(CONTAINER_SUITES)
+
+servers: ## Start the test servers and print their variables, for plain go test
+	@$(WITH_SERVERS)
+
+tools: ## Install the programs that the tests need, if they are missing
+	@test/scripts/install-tools
+
+vet: ## Run go vet on every module
+	@set -e; for module in $(MODULES); do echo "go vet $$module"; (cd $$module && go vet ./...); done
+
+lint: $(GOLANGCI) ## Run golangci-lint on every module (PKGS narrows it to part of the main one)
+	@set -e; for module in $(if $(filter ./...,$(PKGS)),$(MODULES),.); do echo "golangci-lint $$module"; \
+		(cd $$module && $(GOLANGCI) run --config $(CURDIR)/.golangci.yml $(PKGS)); done
+
+$(GOLANGCI):
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(GOLANGCI_PREFIX) --override-channels --channel conda-forge golangci-lint=$(GOLANGCI_VERSION); \
+	else \
+		GOBIN=$(GOLANGCI_PREFIX)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION); \
+	fi
