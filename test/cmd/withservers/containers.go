@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ func engineAnswers(ctx context.Context) bool {
 
 type containers struct {
 	opts options
+	log  *slog.Logger
 }
 
 func (c containers) postgres(ctx context.Context) (server, error) {
@@ -36,7 +38,7 @@ func (c containers) postgres(ctx context.Context) (server, error) {
 	if err == nil {
 		url, err = container.ConnectionString(ctx, "sslmode=disable")
 	}
-	return containerServer(image, container, url, err)
+	return c.started(ctx, image, container, url, err)
 }
 
 func (c containers) kafka(ctx context.Context) (server, error) {
@@ -50,14 +52,15 @@ func (c containers) kafka(ctx context.Context) (server, error) {
 	if err == nil {
 		brokers, err = container.Brokers(ctx)
 	}
-	return containerServer(c.opts.KafkaImage, container, strings.Join(brokers, ","), err)
+	return c.started(ctx, c.opts.KafkaImage, container, strings.Join(brokers, ","), err)
 }
 
-// containerServer removes a container that was created but did not come up.
-func containerServer(image string, container testcontainers.Container, address string, err error) (server, error) {
+// started removes a container that was created but did not come up.
+func (c containers) started(ctx context.Context, image string, container testcontainers.Container, address string, err error) (server, error) {
 	remove := func() error { return testcontainers.TerminateContainer(container, testcontainers.StopTimeout(0)) }
 	if err != nil {
 		return server{}, errors.Join(fmt.Errorf("start %s: %w; ONCEPOST_TEST_SERVERS=local needs no containers", image, err), remove())
 	}
+	c.log.InfoContext(ctx, "container is up", "image", image)
 	return server{address, remove}, nil
 }

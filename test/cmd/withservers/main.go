@@ -63,9 +63,9 @@ func (s commandError) Error() string { return fmt.Sprintf("exit status %d", int(
 func run(ctx context.Context, opts options, log *slog.Logger) error {
 	mode, start := "local", launcher(local{opts, log})
 	if opts.Servers == "containers" || opts.Servers == "auto" && engineAnswers(ctx) {
-		mode, start = "containers", containers{opts}
+		mode, start = "containers", containers{opts, log}
 	}
-	log.InfoContext(ctx, "starting PostgreSQL and Kafka", "servers", mode, "postgres", opts.Postgres)
+	log.InfoContext(ctx, "starting PostgreSQL and Kafka", "servers", mode)
 
 	var postgres, kafka server
 	defer func() {
