@@ -1,0 +1,123 @@
+package rig
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/pgproxy"
+	"github.com/oncepost/oncepost/internal/testenv"
+)
+
+// Short timings, so that a dead process is replaced in a moment.
+const (
+	SessionTimeout = "2s"
+	Lease          = "2s"
+)
+
+// Ledger is the reference service with a migrated database, topics and a group
+// of its own. Every process that it starts is pointed at them.
+type Ledger struct {
+	*Rig
+	DatabaseURL                      string
+	Pool                             *pgxpool.Pool
+	Cluster                          testenv.Cluster
+	CommandTopic, EventsTopic, Group string
+
+	client *kgo.Client
+}
+
+// NewLedger makes a ledger on the shared servers, with one partition in each topic.
+func NewLedger(t testing.TB) *Ledger {
+	t.Helper()
+	return NewPartitionedLedger(t, 1)
+}
+
+// NewPartitionedLedger is [NewLedger] with so many partitions in each topic.
+func NewPartitionedLedger(t testing.TB, partitions int32) *Ledger {
+	t.Helper()
+	return NewLedgerOn(t, testenv.DatabaseURL(t), testenv.Brokers(t), testenv.Topic(t, partitions), testenv.Topic(t, partitions))
+}
+
+// NewLedgerOn makes a ledger in an empty database and on topics that exist.
+func NewLedgerOn(t testing.TB, databaseURL string, cluster testenv.Cluster, commandTopic, eventsTopic string) *Ledger {
+	t.Helper()
+	l := &Ledger{
+		DatabaseURL: databaseURL, Pool: testenv.Pool(t, databaseURL), Cluster: cluster, client: cluster.Client(t),
+		CommandTopic: commandTopic, EventsTopic: eventsTopic, Group: testenv.Name(t, "group"),
+	}
+	l.Rig = New(t, "DATABASE_URL="+databaseURL, "KAFKA_BROKERS="+strings.Join(cluster, ","))
+	l.MustRun(LedgerProgram, "migrate")
+	return l
+}
+
+// Open opens accounts of the default tenant.
+func (l *Ledger) Open(accounts ...string) {
+	l.t.Helper()
+	l.MustRun(LedgerProgram, append([]string{"open"}, accounts...)...)
+}
+
+// Worker starts `ledger worker`.
+func (l *Ledger) Worker(options ...Option) *Process {
+	l.t.Helper()
+	args := []string{"worker", "--topic", l.CommandTopic, "--events-topic", l.EventsTopic, "--group", l.Group}
+	if !combine(options).defaults {
+		args = append(args, "--session-timeout", SessionTimeout)
+	}
+	return l.Start(LedgerProgram, slices.Insert(slices.Clone(options), 0, Args(args...))...)
+}
+
+// Relay starts `oncepost relay`.
+func (l *Ledger) Relay(options ...Option) *Process {
+	l.t.Helper()
+	args := []string{"relay"}
+	if !combine(options).defaults {
+		args = append(args, "--lease", Lease)
+	}
+	return l.Start(OncepostProgram, slices.Insert(slices.Clone(options), 0, Args(args...))...)
+}
+
+// Proxy starts a proxy to the ledger's database, for [Through].
+func (l *Ledger) Proxy() *pgproxy.Proxy {
+	l.t.Helper()
+	proxy, err := pgproxy.Start(l.DatabaseURL)
+	require.NoError(l.t, err)
+	l.t.Cleanup(proxy.Close)
+	return proxy
+}
+
+// Admin is a client for questions about the ledger's topics and group.
+func (l *Ledger) Admin() *kadm.Client { return kadm.NewClient(l.client) }
+
+// Command is a ledger command.
+type Command struct {
+	MessageID string `json:"message_id"`
+	Tenant    string `json:"tenant,omitempty"`
+	AccountID string `json:"account_id"`
+	Delta     int64  `json:"delta"`
+	PayoutTo  string `json:"payout_to,omitempty"`
+}
+
+// Record returns the command as a record for the ledger's topic.
+func (l *Ledger) Record(command Command) *kgo.Record {
+	l.t.Helper()
+	value, err := json.Marshal(command)
+	require.NoError(l.t, err)
+	return &kgo.Record{Topic: l.CommandTopic, Key: []byte(command.AccountID), Value: value}
+}
+
+// Send produces commands in order, and returns once Kafka has them.
+func (l *Ledger) Send(commands ...Command) {
+	l.t.Helper()
+	records := make([]*kgo.Record, len(commands))
+	for i, command := range commands {
+		records[i] = l.Record(command)
+	}
+	l.Cluster.Produce(l.t, records...)
+}

@@ -1,0 +1,159 @@
+package rig
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/testenv"
+)
+
+// Account is a row of ledger.account.
+type Account struct{ Balance, Version int64 }
+
+// Accounts returns the default tenant's accounts by ID.
+func (l *Ledger) Accounts() map[string]Account {
+	l.t.Helper()
+	accounts := map[string]Account{}
+	var id string
+	var account Account
+	rows, _ := l.Pool.Query(l.t.Context(), `select account_id, balance, version from ledger.account where tenant = 'default'`)
+	_, err := pgx.ForEachRow(rows, []any{&id, &account.Balance, &account.Version}, func() error {
+		accounts[id] = account
+		return nil
+	})
+	require.NoError(l.t, err)
+	return accounts
+}
+
+// Count returns the number of rows in a table, which may be followed by a WHERE clause.
+func (l *Ledger) Count(from string) (count int) {
+	l.t.Helper()
+	require.NoError(l.t, l.Pool.QueryRow(l.t.Context(), "select count(*) from "+from).Scan(&count))
+	return count
+}
+
+// Pending is the number of events in the outbox.
+func (l *Ledger) Pending() int {
+	l.t.Helper()
+	return l.Count("oncepost.outbox")
+}
+
+// Receipts returns the message ID of each receipt.
+func (l *Ledger) Receipts() []string {
+	l.t.Helper()
+	rows, _ := l.Pool.Query(l.t.Context(), `select message_id from oncepost.consumer_inbox`)
+	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	require.NoError(l.t, err)
+	return ids
+}
+
+// Quarantined is a row of the quarantine.
+type Quarantined struct {
+	ID            int64
+	Partition     int32
+	Offset        int64
+	Key, Value    []byte
+	Reason, Cause string
+}
+
+// Quarantine returns the quarantined and held records, oldest first.
+func (l *Ledger) Quarantine() []Quarantined {
+	l.t.Helper()
+	rows, _ := l.Pool.Query(l.t.Context(), `select id, partition, "offset", key, value, reason, cause from oncepost.quarantine order by id`)
+	quarantined, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Quarantined])
+	require.NoError(l.t, err)
+	return quarantined
+}
+
+// Event is a ledger event as it was read from Kafka.
+type Event struct {
+	ID        string      `json:"-"`
+	Type      string      `json:"-"`
+	Record    *kgo.Record `json:"-"`
+	MessageID string      `json:"message_id"`
+	Tenant    string      `json:"tenant"`
+	AccountID string      `json:"account_id"`
+	Delta     int64       `json:"delta"`
+	Balance   int64       `json:"balance"`
+	Version   int64       `json:"version"`
+	Reason    string      `json:"reason"`
+}
+
+// ParseEvent reads a record of the events topic.
+func ParseEvent(record *kgo.Record) (Event, error) {
+	event := Event{Record: record}
+	for _, header := range record.Headers {
+		switch header.Key {
+		case "ce_id":
+			event.ID = string(header.Value)
+		case "ce_type":
+			event.Type = string(header.Value)
+		}
+	}
+	return event, json.Unmarshal(record.Value, &event)
+}
+
+// Events returns what a read_committed reader finds in the events topic now,
+// repeats included, each partition's in order.
+func (l *Ledger) Events() []Event {
+	l.t.Helper()
+	records := l.Cluster.ConsumeAll(l.t, l.EventsTopic)
+	events := make([]Event, len(records))
+	for i, record := range records {
+		var err error
+		events[i], err = ParseEvent(record)
+		require.NoError(l.t, err)
+	}
+	return events
+}
+
+// Committed sums the group's committed offsets over the partitions.
+func (l *Ledger) Committed() (sum int64) {
+	l.t.Helper()
+	offsets, err := l.Admin().FetchOffsets(l.t.Context(), l.Group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return 0
+	}
+	require.NoError(l.t, errors.Join(err, offsets.Error()))
+	for _, offset := range offsets[l.CommandTopic] {
+		sum += max(offset.At, 0)
+	}
+	return sum
+}
+
+// Position sums the positions stored in the database over the partitions.
+func (l *Ledger) Position() (sum int64) {
+	l.t.Helper()
+	require.NoError(l.t, l.Pool.QueryRow(l.t.Context(), `select coalesce(sum(next_offset), 0) from oncepost.consumer_position`).Scan(&sum))
+	return sum
+}
+
+// End sums a topic's end offsets over the partitions.
+func (l *Ledger) End(topic string) (sum int64) {
+	l.t.Helper()
+	ends, err := l.Admin().ListEndOffsets(l.t.Context(), topic)
+	require.NoError(l.t, errors.Join(err, ends.Error()))
+	for _, end := range ends[topic] {
+		sum += end.Offset
+	}
+	return sum
+}
+
+// AwaitConsumed waits until the group has committed every command sent so far.
+func (l *Ledger) AwaitConsumed() {
+	l.t.Helper()
+	end := l.End(l.CommandTopic)
+	testenv.Eventually(l.t, "the group to commit every command", func() bool { return l.Committed() >= end })
+}
+
+// AwaitDrained is [Ledger.AwaitConsumed], and then waits for an empty outbox.
+func (l *Ledger) AwaitDrained() {
+	l.t.Helper()
+	l.AwaitConsumed()
+	testenv.Eventually(l.t, "an empty outbox", func() bool { return l.Pending() == 0 })
+}
