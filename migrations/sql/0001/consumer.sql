@@ -1,5 +1,5 @@
--- How far each partition has been handled. Whoever reads or changes a
--- partition's quarantine updates this row first, which serialises them.
+-- How far each partition has been handled. Whoever changes a partition's
+-- quarantine updates this row too, which serialises them with its worker.
 create table {schema}.consumer_position (
     consumer        text collate "C" not null,
     topic           text collate "C" not null,
@@ -11,11 +11,13 @@ create table {schema}.consumer_position (
     leader_epoch    integer not null default -1,
     -- Raised by an operator's move, which tells it from a restored database.
     revision        bigint not null default 0,
-    -- Records quarantined since the last one that was applied or refused.
+    -- Records that have failed in a row.
     failures        bigint not null default 0,
+    -- Quarantine rows that hold a key. It can run high until the next replay.
+    held            bigint not null default 0,
     replay_due      boolean not null default false,
     pause_reason    text check (pause_reason in
-        ('gap', 'truncated', 'topic_recreated', 'compacted', 'failures', 'too_many_held')),
+        ('gap', 'truncated', 'topic_recreated', 'compacted', 'unreadable', 'failures', 'too_many_held')),
     pause_detail    text,
     paused_at       timestamptz,
     -- Where accepting the gap carries on.
