@@ -1,0 +1,19 @@
+// Command oncepost migrates oncepost's tables, runs the relay, and lets an
+// operator see and repair messages, events and effects.
+package main
+
+import "github.com/oncepost/oncepost/internal/cli"
+
+type commands struct {
+	Migrate migrateCommand `cmd:"" help:"Create or upgrade oncepost's tables."`
+}
+
+func program() cli.Program {
+	return cli.Program{
+		Name:        "oncepost",
+		Description: "Run, see and repair oncepost's inbox, outbox and effects. Start with: oncepost status",
+		Commands:    &commands{},
+	}
+}
+
+func main() { cli.Main(program()) }

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/oncepost/oncepost/internal/cli"
+	"github.com/oncepost/oncepost/migrations"
+)
+
+type migrateCommand struct {
+	Print       bool `help:"Write the SQL to standard output instead; needs no database."`
+	FromVersion int  `placeholder:"N" help:"With --print, the version that is already installed (default: none)."`
+}
+
+func (c *migrateCommand) Run(ctx context.Context, app *cli.App) error {
+	if c.Print {
+		statements, err := migrations.SQL(app.Schema.String(), c.FromVersion)
+		if err == nil {
+			_, err = io.WriteString(app.Out, statements)
+		}
+		return err
+	}
+	if c.FromVersion != 0 {
+		return errors.New("--from-version goes with --print; a migration reads the installed version itself")
+	}
+	pool, err := app.Pool(ctx)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	if err := migrations.Apply(ctx, pool, app.Schema.String()); err != nil {
+		return err
+	}
+	version, _, err := app.Schema.Installed(ctx, pool)
+	if err == nil {
+		app.Printf("Schema %s is at version %d.\n", app.Schema, version)
+	}
+	return err
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+const (
+	connectTimeout  = 5 * time.Second
+	pingTimeout     = 2 * time.Second
+	defaultPoolSize = 10
+)
+
+// Database holds the flags that reach PostgreSQL.
+type Database struct {
+	URL          string `name:"database-url" env:"DATABASE_URL" placeholder:"URL" help:"postgres://USER@HOST/DB or 'host=HOST dbname=DB'. TLS goes in it: sslmode, sslrootcert, sslcert, sslkey."`
+	URLFile      string `name:"database-url-file" env:"ONCEPOST_DATABASE_URL_FILE" placeholder:"FILE" help:"Read that from a file, which wins over --database-url."`
+	PasswordFile string `name:"database-password-file" env:"ONCEPOST_DATABASE_PASSWORD_FILE" placeholder:"FILE" help:"Read the password from a file, for each new connection."`
+	PoolSize     int32  `name:"database-pool-size" env:"ONCEPOST_DATABASE_POOL_SIZE" placeholder:"N" help:"The most connections in the pool (default: the URL's pool_max_conns, or 10)."`
+}
+
+// Pool returns a pool on the primary. It does no I/O; the caller closes it.
+func (a *App) Pool(ctx context.Context) (*pgxpool.Pool, error) {
+	return a.pool(ctx, true, a.Database.PoolSize)
+}
+
+// AnyPool is [App.Pool] that also accepts a replica, in order to diagnose one.
+func (a *App) AnyPool(ctx context.Context) (*pgxpool.Pool, error) {
+	return a.pool(ctx, false, a.Database.PoolSize)
+}
+
+// Connect is [App.Pool] for a short command: it fails at once if the server is
+// down or the schema's version is wrong.
+func (a *App) Connect(ctx context.Context) (*pgxpool.Pool, error) {
+	pool, err := a.Pool(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) error { return a.Schema.Check(ctx, pool) }); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return pool, nil
+}
+
+func (a *App) pool(ctx context.Context, primary bool, size int32) (*pgxpool.Pool, error) {
+	if size < 0 {
+		return nil, errors.New("--database-pool-size must be at least 1")
+	}
+	target, err := a.Database.target()
+	if err != nil {
+		return nil, err
+	}
+	config, err := pgxpool.ParseConfig(target)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	if size > 0 || !strings.Contains(target, "pool_max_conns") {
+		config.MaxConns = cmp.Or(size, defaultPoolSize)
+		config.MinConns = min(config.MinConns, config.MaxConns)
+	}
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	conn := config.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], a.Name)
+	if primary && !strings.Contains(target, "target_session_attrs") && os.Getenv("PGTARGETSESSIONATTRS") == "" {
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	if path := a.Database.PasswordFile; path != "" {
+		config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) (err error) {
+			conn.Password, err = readSecret("--database-password-file", path)
+			return err
+		}
+		if err := config.BeforeConnect(ctx, conn); err != nil {
+			return nil, err
+		}
+	}
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+func (d Database) target() (target string, err error) {
+	target = d.URL
+	if d.URLFile != "" {
+		if target, err = readSecret("--database-url-file", d.URLFile); err != nil {
+			return "", err
+		}
+	}
+	target = strings.TrimSpace(target)
+	if target == "" {
+		return "", errors.New("no database is set; give --database-url or DATABASE_URL, as postgres://USER@HOST:5432/DB")
+	}
+	if scheme, rest, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "=") {
+		if scheme = strings.ToLower(scheme); scheme != "postgres" && scheme != "postgresql" {
+			return "", errors.New("--database-url must start with postgres:// or postgresql://, with no quotes, jdbc: or driver name")
+		}
+		// A parser would take part of such a password for the host, and errors name the host.
+		address, _, _ := strings.Cut(rest, "?")
+		if at := strings.LastIndex(address, "@"); at >= 0 && strings.ContainsAny(address[:at], "@/") {
+			return "", errors.New("--database-url has @ or / in its user or password; write them as %40 and %2F, or use --database-password-file")
+		}
+		target = scheme + "://" + rest
+	}
+	return target, nil
+}
+
+// unreadable says what is wrong without the parser's quotation of the string,
+// from which it cannot always remove the password.
+func unreadable(err error) error {
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("--database-url names a file that cannot be read: %w", file)
+	}
+	text := err.Error()
+	cause := "it cannot be parsed"
+	if at := strings.LastIndex(text, "`: "); at >= 0 {
+		cause, _, _ = strings.Cut(text[at+len("`: "):], " (")
+	}
+	return fmt.Errorf("--database-url: %s; write postgres://USER@HOST:PORT/DB with special characters percent-encoded, or 'host=HOST dbname=DB'", cause)
+}

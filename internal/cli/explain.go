@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"crypto/tls"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/safetext"
+)
+
+// A misplaced connection string comes back in the parser's complaint.
+var (
+	urlPassword     = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
+	keywordPassword = regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|\S+)`)
+)
+
+// explain gives an error as one safe line, with the next step where the
+// error's own text has none.
+func explain(err error) string {
+	text := safetext.Escape(strings.Join(strings.Fields(err.Error()), " "))
+	text = urlPassword.ReplaceAllString(text, "${1}xxxxx@")
+	text = keywordPassword.ReplaceAllString(text, "${1}xxxxx")
+	if step := nextStep(err); step != "" {
+		text += "; " + step
+	}
+	return text
+}
+
+func nextStep(err error) string {
+	switch pg.Code(err) {
+	case "28P01":
+		return "check the user and password in --database-url or --database-password-file"
+	case "28000":
+		return "check the user, sslmode and client certificate in --database-url against the server's pg_hba.conf"
+	case "3D000":
+		return "create the database, or correct its name in --database-url"
+	case "42501":
+		return "grant it to this role; oncepost doctor lists what is missing"
+	}
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting {
+		return ""
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return "PostgreSQL's TLS certificate is not trusted: check sslrootcert and the host name in --database-url"
+	}
+	return "check that PostgreSQL is up and that --database-url names its primary"
+}

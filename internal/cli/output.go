@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/term"
+
+	"github.com/oncepost/oncepost/internal/safetext"
+)
+
+// Report holds the flag of a command that reports, which embeds it.
+type Report struct {
+	JSON bool `name:"json" help:"Print JSON, one object a line."`
+}
+
+// PrintJSON writes value as one line. Invalid UTF-8 in a string is replaced,
+// so give exact bytes as []byte. Durations are written as seconds.
+func (a *App) PrintJSON(value any) error {
+	line, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true),
+		json.WithMarshalers(json.MarshalToFunc(func(out *jsontext.Encoder, d time.Duration) error {
+			return out.WriteToken(jsontext.Float(d.Seconds()))
+		})))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(a.Out, printableJSON(string(line)))
+	return err
+}
+
+// Table aligns rows for people. Every cell is escaped.
+type Table struct {
+	out    *tabwriter.Writer
+	header []string
+}
+
+// Table starts a table on standard output. The header, if any, is written
+// with the first row. End it with Flush.
+func (a *App) Table(header ...string) *Table {
+	return &Table{out: tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0), header: header}
+}
+
+// Row adds a row. A time is written in UTC, a duration rounded, bytes as text,
+// a pointer as what it points to, and nil or nothing as a dash.
+func (t *Table) Row(cells ...any) {
+	if len(t.header) > 0 {
+		_, _ = fmt.Fprintln(t.out, strings.Join(t.header, "\t"))
+		t.header = nil
+	}
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = Text(cell)
+	}
+	_, _ = fmt.Fprintln(t.out, strings.Join(texts, "\t"))
+}
+
+// Flush writes the table.
+func (t *Table) Flush() error { return t.out.Flush() }
+
+// Progress reports a growing count on standard error.
+type Progress struct {
+	to       io.Writer
+	what     string
+	terminal bool
+	shown    time.Time
+	dirty    bool
+}
+
+// Progress starts a report of what, such as "receipts pruned". Quick work
+// shows nothing. End it with Done.
+func (a *App) Progress(what string) *Progress {
+	return &Progress{to: a.Err, what: what, terminal: IsTerminal(a.Err), shown: time.Now()}
+}
+
+// Set gives the count so far.
+func (p *Progress) Set(count int64) {
+	every, format := 5*time.Second, "%d %s\n"
+	if p.terminal {
+		every, format = 200*time.Millisecond, "\r%d %s"
+	}
+	if time.Since(p.shown) >= every {
+		p.shown, p.dirty = time.Now(), p.terminal
+		_, _ = fmt.Fprintf(p.to, format, count, safetext.Escape(p.what))
+	}
+}
+
+// Done clears the report from a terminal.
+func (p *Progress) Done() {
+	if p.dirty {
+		_, _ = io.WriteString(p.to, "\r\x1b[K")
+	}
+}
+
+// IsTerminal reports whether stream is one.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // a descriptor fits
+}
