@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/pgproxy"
 	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/test/internal/history"
 )
 
 // Short timings, so that a dead process is replaced in a moment.
@@ -31,6 +31,8 @@ type Ledger struct {
 	CommandTopic, EventsTopic, Group string
 
 	client *kgo.Client
+	opened []string
+	sent   []history.Sent
 }
 
 // NewLedger makes a ledger on the shared servers, with one partition in each topic.
@@ -61,6 +63,7 @@ func NewLedgerOn(t testing.TB, databaseURL string, cluster testenv.Cluster, comm
 func (l *Ledger) Open(accounts ...string) {
 	l.t.Helper()
 	l.MustRun(LedgerProgram, append([]string{"open"}, accounts...)...)
+	l.opened = append(l.opened, accounts...)
 }
 
 // Worker starts `ledger worker`.
@@ -96,28 +99,38 @@ func (l *Ledger) Proxy() *pgproxy.Proxy {
 func (l *Ledger) Admin() *kadm.Client { return kadm.NewClient(l.client) }
 
 // Command is a ledger command.
-type Command struct {
-	MessageID string `json:"message_id"`
-	Tenant    string `json:"tenant,omitempty"`
-	AccountID string `json:"account_id"`
-	Delta     int64  `json:"delta"`
-	PayoutTo  string `json:"payout_to,omitempty"`
-}
+type Command = history.Command
 
 // Record returns the command as a record for the ledger's topic.
 func (l *Ledger) Record(command Command) *kgo.Record {
-	l.t.Helper()
-	value, err := json.Marshal(command)
-	require.NoError(l.t, err)
-	return &kgo.Record{Topic: l.CommandTopic, Key: []byte(command.AccountID), Value: value}
+	return l.RecordOf(history.Sent{Command: command})
+}
+
+// RecordOf returns one of a workload's records, ready to produce.
+func (l *Ledger) RecordOf(sent history.Sent) *kgo.Record {
+	return &kgo.Record{Topic: l.CommandTopic, Key: []byte(sent.AccountID), Value: sent.Value()}
 }
 
 // Send produces commands in order, and returns once Kafka has them.
 func (l *Ledger) Send(commands ...Command) {
 	l.t.Helper()
-	records := make([]*kgo.Record, len(commands))
+	sent := make([]history.Sent, len(commands))
 	for i, command := range commands {
-		records[i] = l.Record(command)
+		sent[i].Command = command
+	}
+	l.SendAll(sent)
+}
+
+// SendAll is [Ledger.Send] for a workload's records.
+func (l *Ledger) SendAll(sent []history.Sent) {
+	l.t.Helper()
+	records := make([]*kgo.Record, len(sent))
+	for i := range sent {
+		records[i] = l.RecordOf(sent[i])
 	}
 	l.Cluster.Produce(l.t, records...)
+	for i, one := range sent {
+		one.Partition, one.Offset = records[i].Partition, records[i].Offset
+		l.sent = append(l.sent, one)
+	}
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/test/internal/history"
 )
 
 // Account is a row of ledger.account.
-type Account struct{ Balance, Version int64 }
+type Account = history.Account
 
 // Accounts returns the default tenant's accounts by ID.
 func (l *Ledger) Accounts() map[string]Account {
@@ -53,13 +54,7 @@ func (l *Ledger) Receipts() []string {
 }
 
 // Quarantined is a row of the quarantine.
-type Quarantined struct {
-	ID            int64
-	Partition     int32
-	Offset        int64
-	Key, Value    []byte
-	Reason, Cause string
-}
+type Quarantined = history.Quarantined
 
 // Quarantine returns the quarantined and held records, oldest first.
 func (l *Ledger) Quarantine() []Quarantined {
@@ -95,7 +90,8 @@ func ParseEvent(record *kgo.Record) (Event, error) {
 			event.Type = string(header.Value)
 		}
 	}
-	return event, json.Unmarshal(record.Value, &event)
+	err := json.Unmarshal(record.Value, &event)
+	return event, err
 }
 
 // Events returns what a read_committed reader finds in the events topic now,
