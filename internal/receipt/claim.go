@@ -125,7 +125,8 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
 	return c
 }
 
-var errPruned = pg.Blame(pg.Contention, errors.New("a receipt was pruned while it was being compared"))
+// ErrPruned asks for the claim to be made again.
+var ErrPruned = pg.Blame(pg.Contention, errors.New("a receipt was pruned while it was being compared"))
 
 // QueueCompare sorts the entries that had a receipt into duplicates and
 // conflicts. It queues nothing if all were new.
@@ -140,7 +141,7 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 			hashes, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 			for i, hash := range hashes {
 				if hash == nil {
-					return errPruned
+					return ErrPruned
 				}
 				entry := seen[i]
 				copy(entry.Stored[:], hash)

@@ -1,0 +1,55 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// ErrNoReceipt is the cause of a look-up that found nothing. That proves
+// nothing: the operation may be about to commit, or its receipt may have expired.
+var ErrNoReceipt = errors.New("inbox: no receipt yet; the operation may be in flight, so retry it with the same identity")
+
+// Lookup reports a stored result as Replayed or Refused, and anything else as
+// Unknown: it never says that an operation did not happen. Only the primary
+// can answer, within [Config.Wait].
+func (b *Inbox) Lookup(ctx context.Context, id Identity) Report {
+	stored, err := b.lookup(ctx, id)
+	if err == nil && !stored.Found {
+		err = ErrNoReceipt
+	}
+	if err != nil {
+		return Report{Outcome: Unknown, Identity: id, Cause: err}
+	}
+	report := reportOf(replayOf(stored))
+	report.Identity = id
+	return report
+}
+
+func (b *Inbox) lookup(ctx context.Context, id Identity) (stored receipt.Stored, err error) {
+	full, err := b.qualify(id)
+	if err != nil {
+		return stored, err
+	}
+	if b.pool == nil {
+		return stored, errNoPool
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.config.Wait)
+	defer cancel()
+	// Callers look up to settle a lost commit, so this writes as settling does.
+	err = txn.Own(ctx, b.pool, func(ctx context.Context, tx pgx.Tx) error {
+		var batch pgx.Batch
+		b.receipts.QueueRead(&batch, full, &stored)
+		b.receipts.QueueWrite(&batch, full)
+		return tx.SendBatch(ctx, &batch).Close()
+	})
+	if err != nil {
+		return stored, fmt.Errorf("inbox: look up: %w", b.advise(err))
+	}
+	return stored, nil
+}

@@ -1,0 +1,53 @@
+package inbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/receipt"
+)
+
+const (
+	pruneEvery = time.Minute
+	// Pruning rests this many times as long as it works, to leave room for requests.
+	pruneRest = 3
+)
+
+// Run records [Config.Retention] and removes expired receipts every minute, in
+// short transactions. Any number of processes may run it, beside consumers of
+// the same name. It waits out outages and returns nil when ctx ends; it fails
+// only at the start, on a database that is not ready for oncepost.
+func (b *Inbox) Run(ctx context.Context) error {
+	if b.pool == nil {
+		return errNoPool
+	}
+	if err := b.schema.AwaitReady(ctx, b.pool, b.config.Logger); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("inbox: %w", err)
+	}
+	store := receipt.NewStore(b.schema, b.config.Consumer)
+	waiting := outage.NewLog(b.config.Logger, "PostgreSQL").Waiter()
+	// Pruning waits for the record, or it could follow an older and shorter window.
+	recorded := b.config.Retention == 0
+	for ctx.Err() == nil {
+		var err error
+		if !recorded {
+			err = store.SetRetention(ctx, b.pool, b.config.Retention)
+			recorded = err == nil
+		}
+		if recorded {
+			var removed int64
+			removed, err = store.Prune(ctx, b.pool, pruneRest, nil)
+			b.signals.pruned.Add(ctx, removed, b.signals.consumer)
+		}
+		// Both waits fail only when ctx ends.
+		if err != nil {
+			_ = waiting.Wait(ctx, err)
+			continue
+		}
+		waiting.Succeeded()
+		_ = outage.Sleep(ctx, pruneEvery)
+	}
+	return nil
+}

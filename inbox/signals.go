@@ -1,0 +1,80 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/telemetry"
+)
+
+// signals are the inbox's metrics, spans and log lines.
+type signals struct {
+	logger *slog.Logger
+	tracer trace.Tracer
+
+	operations, unknownCommits, pruned metric.Int64Counter
+	duration                           metric.Float64Histogram
+
+	consumer  metric.MeasurementOption
+	byOutcome [outcomes]metric.MeasurementOption
+}
+
+func newSignals(config Config) (*signals, error) {
+	name := attribute.String("consumer", config.Consumer)
+	s := &signals{logger: config.Logger, tracer: telemetry.Tracer(config.TracerProvider), consumer: metric.WithAttributes(name)}
+	meter := telemetry.Meter(config.MeterProvider)
+	var errs [4]error
+	s.operations, errs[0] = meter.Int64Counter("oncepost.inbox.operations", metric.WithUnit("{operation}"),
+		metric.WithDescription("Calls that run an operation once, by outcome."))
+	s.unknownCommits, errs[1] = meter.Int64Counter("oncepost.inbox.unknown_commits", metric.WithUnit("{commit}"),
+		metric.WithDescription("Commits whose reply was lost, whether or not they were then settled."))
+	s.pruned, errs[2] = meter.Int64Counter("oncepost.inbox.pruned", metric.WithUnit("{receipt}"),
+		metric.WithDescription("Expired receipts removed."))
+	s.duration, errs[3] = meter.Float64Histogram("oncepost.inbox.duration", metric.WithUnit("s"), telemetry.Seconds,
+		metric.WithDescription("Time to run an operation once, waits and retries included."))
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	// Series start at zero, so that an alert sees the first unknown outcome as a rise.
+	s.unknownCommits.Add(context.Background(), 0, s.consumer)
+	for outcome := range Outcome(outcomes) {
+		s.byOutcome[outcome] = metric.WithAttributes(name, attribute.Stringer("outcome", outcome))
+		s.operations.Add(context.Background(), 0, s.byOutcome[outcome])
+	}
+	return s, nil
+}
+
+func (s *signals) start(ctx context.Context, id identity.Identity) (context.Context, func(Report)) {
+	started := time.Now()
+	ctx, span := s.tracer.Start(ctx, "inbox "+id.Consumer)
+	return ctx, func(report Report) {
+		s.operations.Add(ctx, 1, s.byOutcome[report.Outcome])
+		s.duration.Record(ctx, time.Since(started).Seconds(), s.byOutcome[report.Outcome])
+		if span.IsRecording() {
+			span.SetAttributes(attribute.Stringer("oncepost.outcome", report.Outcome))
+			if !errors.Is(report.Cause, ErrInvalid) {
+				span.SetAttributes(attribute.String("oncepost.tenant", id.Tenant), attribute.String("messaging.message.id", id.MessageID))
+			}
+			if report.Cause != nil {
+				span.SetStatus(codes.Error, safetext.Error(report.Cause))
+			}
+		}
+		span.End()
+	}
+}
+
+func (s *signals) lostCommit(ctx context.Context, id identity.Identity, cause error) {
+	s.unknownCommits.Add(ctx, 1, s.consumer)
+	trace.SpanFromContext(ctx).AddEvent("unknown commit")
+	s.logger.WarnContext(ctx, "a commit's outcome is unknown; claiming its identity again to settle it",
+		"consumer", id.Consumer, "tenant", id.Tenant, "message_id", id.MessageID, "error", safetext.Error(cause))
+}

@@ -1,0 +1,146 @@
+package receipt
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// Single is the SQL for one receipt at a time, alone in its batch at slot 1.
+// Its parameters are scalars, so that any database/sql driver can send them.
+type Single struct {
+	claim, claimWithBatch, read, lock, result string
+}
+
+// SingleSlot is the slot of every receipt that [Single] claims.
+const SingleSlot = 1
+
+// NewSingle prepares the statements for a schema.
+func NewSingle(schema pg.Schema) *Single {
+	const (
+		claim = `
+			insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
+			values (nextval('{schema}.inbox_batch_id'), 1, $1, $2, $3, $4, $5)
+			on conflict do nothing returning batch`
+		named = ` where (consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
+	)
+	return &Single{
+		claim: schema.SQL(claim),
+		claimWithBatch: schema.SQL(`
+			with claimed as (` + claim + `)
+			insert into {schema}.inbox_batch (id, consumer, refused, results)
+			select batch, $1, '{f}', '{null}' from claimed returning id`),
+		read: schema.SQL(`
+			select batch, payload_hash, refused, result, current_setting('synchronous_standby_names') <> ''
+			from {schema}.receipt` + named),
+		// The weakest lock there is: repeats do not wait for each other.
+		lock: schema.SQL(`select from {schema}.consumer_inbox` + named + ` for key share`),
+		result: schema.SQL(`
+			insert into {schema}.inbox_batch (id, consumer, refused, results)
+			values ($1, $2, array[$3::boolean], array[$4::bytea])
+			on conflict (id) do update set refused = excluded.refused, results = excluded.results`),
+	}
+}
+
+// Stored is what a receipt says.
+type Stored struct {
+	Found   bool
+	Batch   int64
+	Hash    []byte
+	Refused bool
+	Result  []byte
+	// Mirrored says that commits here wait for a synchronous standby. A commit
+	// whose wait was cut short is visible although the standby may lack it, so
+	// whoever acknowledges this receipt must first write and commit.
+	Mirrored bool
+}
+
+func (s *Stored) scan(row pgx.Row) error {
+	err := row.Scan(&s.Batch, &s.Hash, &s.Refused, &s.Result, &s.Mirrored)
+	s.Found = err == nil
+	return unlessAbsent(err)
+}
+
+func unlessAbsent(err error) error {
+	if errors.Is(err, sql.ErrNoRows) { // pgx.ErrNoRows is one too
+		return nil
+	}
+	return err
+}
+
+func key(id identity.Identity) []any { return []any{id.Consumer, id.Tenant, id.Source, id.MessageID} }
+
+func claimArguments(id identity.Identity, hash Hash) []any {
+	if failpoint.Sabotaged(failpoint.NoInbox) {
+		id.Source = rand.Text()
+	}
+	return append(key(id), hash[:])
+}
+
+// QueueClaim sets *batchID if the identity was new, and [Single.QueueResult]
+// must then follow. It waits for a transaction that is claiming the same identity.
+func (s *Single) QueueClaim(batch *pgx.Batch, id identity.Identity, hash Hash, batchID *int64) {
+	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return unlessAbsent(row.Scan(batchID)) })
+}
+
+// QueueResult stores the result of a new receipt.
+func (s *Single) QueueResult(batch *pgx.Batch, batchID int64, consumer string, refused bool, result []byte) {
+	batch.Queue(s.result, batchID, consumer, refused, result)
+}
+
+// QueueRead fills in stored.
+func (s *Single) QueueRead(batch *pgx.Batch, id identity.Identity, stored *Stored) {
+	pg.Indexed(batch, func() { batch.Queue(s.read, key(id)...).QueryRow(stored.scan) })
+}
+
+// QueueWrite locks the receipt. That is a write, so the commit waits for a
+// synchronous standby, which by then has the receipt too. A replica refuses it.
+func (s *Single) QueueWrite(batch *pgx.Batch, id identity.Identity) {
+	pg.Indexed(batch, func() { batch.Queue(s.lock, key(id)...) })
+}
+
+// Caller is a transaction that somebody else will commit, from any driver.
+type Caller struct {
+	Exec     func(ctx context.Context, statement string, arguments ...any) error
+	QueryRow func(ctx context.Context, statement string, arguments ...any) pgx.Row
+}
+
+// Claim returns the batch ID if the identity was new, and otherwise its
+// receipt. A new receipt gets its batch at once, since no result may follow.
+func (s *Single) Claim(ctx context.Context, tx Caller, id identity.Identity, hash Hash) (batchID int64, stored Stored, err error) {
+	for range 2 { // the receipt that was in the way may be pruned before it is read
+		if err = unlessAbsent(tx.QueryRow(ctx, s.claimWithBatch, claimArguments(id, hash)...).Scan(&batchID)); err != nil || batchID != 0 {
+			return batchID, stored, err
+		}
+		if stored, err = s.readIn(ctx, tx, id); err != nil || stored.Found {
+			return 0, stored, err
+		}
+	}
+	return 0, stored, ErrPruned
+}
+
+// readIn forces an index for the reason that [pg.Indexed] gives.
+func (s *Single) readIn(ctx context.Context, tx Caller, id identity.Identity) (stored Stored, err error) {
+	if err := tx.Exec(ctx, `set local enable_seqscan = off`); err != nil {
+		return stored, err
+	}
+	if err = stored.scan(tx.QueryRow(ctx, s.read, key(id)...)); err == nil && stored.Mirrored {
+		err = tx.Exec(ctx, s.lock, key(id)...)
+	}
+	if err != nil {
+		return stored, err
+	}
+	return stored, tx.Exec(ctx, `set local enable_seqscan to default`)
+}
+
+// SetResult replaces the result of a receipt that [Single.Claim] made.
+func (s *Single) SetResult(ctx context.Context, tx Caller, batchID int64, consumer string, refused bool, result []byte) error {
+	return tx.Exec(ctx, s.result, batchID, consumer, refused, result)
+}
