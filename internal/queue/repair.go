@@ -1,0 +1,140 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/audit"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+const discardStep = 10_000
+
+const (
+	matchingHolds = `($1::bigint = 0 or h.id = $1) and ($2 = '' or h.topic = $2)`
+
+	selectHolds = `
+		select h.id, h.topic, h.scope, case when h.scope = 'key' then first.key end, counted.events, first.id,
+			coalesce(octet_length(first.key), 0) + coalesce(octet_length(first.value), 0), h.reason, h.held_at, h.retry_at, first.seq, counted.last
+		from {schema}.outbox_hold h,
+			lateral (select seq, id, key, value from {schema}.outbox where hold = h.id order by seq limit 1) first,
+			lateral (select count(*) as events, max(seq) as last from {schema}.outbox where hold = h.id) counted
+		where ` + matchingHolds + ` order by h.id limit $3`
+	retryHolds = `update {schema}.outbox_hold h set retry_at = least(retry_at, now()) where ` + matchingHolds
+
+	lockHold = `
+		select exists (select from {schema}.relay_lease where token = h.sender and expires_at > now())
+			or exists (select from {schema}.relay_unsettled where held)
+		from {schema}.outbox_hold h where id = $1 for update`
+	discardHeld = `
+		with discarded as (
+			delete from {schema}.outbox
+			where held and seq = any(array(select seq from {schema}.outbox where hold = $1 and seq <= $2 order by seq limit $3))
+			returning seq, id
+		)
+		select count(*), coalesce((array_agg(id order by seq))[1], ''), coalesce((array_agg(id order by seq desc))[1], '') from discarded`
+)
+
+var errSending = errors.New("a relay is sending held events, or stopped while it was; see that one is running with oncepost status, then try again")
+
+// Hold is a topic, a key or a lone event that waits because Kafka refused it.
+type Hold struct {
+	ID    int64  `json:"hold"`
+	Topic string `json:"topic"`
+	Scope Scope  `json:"scope"`
+	// Key is nil unless the scope is a key.
+	Key        []byte    `json:"key,omitzero"`
+	Events     int64     `json:"events"`
+	FirstEvent string    `json:"first_event_id"`
+	FirstBytes int64     `json:"first_event_bytes"`
+	Reason     string    `json:"reason"`
+	Since      time.Time `json:"since"`
+	RetryAt    time.Time `json:"retry_at"`
+	FirstSeq   int64     `json:"-"`
+	LastSeq    int64     `json:"-"`
+}
+
+// HoldFilter picks holds. A zero field matches all.
+type HoldFilter struct {
+	ID    int64
+	Topic string
+}
+
+// Holds returns up to limit holds, oldest first.
+func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) (holds []Hold, err error) {
+	var batch pgx.Batch
+	batch.Queue(`select ` + byIndex)
+	batch.Queue(q.schema.SQL(selectHolds), filter.ID, filter.Topic, limit).Query(collectInto(&holds, pgx.RowToStructByPos[Hold]))
+	err = q.send(ctx, &batch)
+	return holds, err
+}
+
+// Retry makes holds due now, and counts them.
+func (q *Queue) Retry(ctx context.Context, filter HoldFilter, by audit.By) (holds int64, err error) {
+	err = txn.Own(ctx, q.pool, func(ctx context.Context, tx pgx.Tx) error {
+		tag, err := tx.Exec(ctx, q.schema.SQL(retryHolds), filter.ID, filter.Topic)
+		if holds = tag.RowsAffected(); err != nil || holds == 0 {
+			return err
+		}
+		return audit.Record(ctx, tx, q.schema, by, "outbox retry", fmt.Sprintf("%d holds (hold %d, topic %q)", holds, filter.ID, filter.Topic))
+	})
+	return holds, err
+}
+
+// Discard deletes a hold's events up to lastSeq, in short audited transactions,
+// and has the relay try the rest. It calls progress with the count so far.
+func (q *Queue) Discard(ctx context.Context, hold Hold, lastSeq int64, by audit.By, progress func(int64)) (discarded int64, err error) {
+	for {
+		step, err := backoff.Retry(ctx, func() (step int64, err error) {
+			err = txn.Own(ctx, q.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+				step, err = q.discardStep(ctx, tx, hold, lastSeq, by)
+				return err
+			})
+			if err != nil && !errors.Is(err, errSending) {
+				return 0, backoff.Permanent(err)
+			}
+			return step, err
+		}, backoff.WithBackOff(backoff.NewConstantBackOff(10*time.Millisecond)), backoff.WithMaxElapsedTime(pg.Timeout))
+		if err != nil {
+			return discarded, err
+		}
+		discarded += step
+		progress(discarded)
+		if step < discardStep {
+			return discarded, nil
+		}
+	}
+}
+
+func (q *Queue) discardStep(ctx context.Context, tx pgx.Tx, hold Hold, lastSeq int64, by audit.By) (count int64, err error) {
+	// The lock keeps the relay from reading these events while they go.
+	var sending bool
+	switch err := tx.QueryRow(ctx, q.schema.SQL(lockHold), hold.ID).Scan(&sending); {
+	case errors.Is(err, pgx.ErrNoRows):
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case sending:
+		return 0, errSending
+	}
+	var first, last string
+	var batch pgx.Batch
+	batch.Queue(`select ` + byIndex)
+	batch.Queue(q.schema.SQL(discardHeld), hold.ID, lastSeq, discardStep).QueryRow(scanInto(&count, &first, &last))
+	batch.Queue(q.schema.SQL(retryHolds), hold.ID, "")
+	batch.Queue(q.schema.SQL(dropEmptyHold), hold.ID)
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil || count == 0 {
+		return 0, err
+	}
+	subject := fmt.Sprintf("event %s for topic %s", first, hold.Topic)
+	if count > 1 {
+		subject = fmt.Sprintf("%d events for topic %s, from %s to %s", count, hold.Topic, first, last)
+	}
+	return count, audit.Record(ctx, tx, q.schema, by, "outbox discard", subject)
+}

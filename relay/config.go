@@ -1,0 +1,95 @@
+package relay
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/telemetry"
+)
+
+const (
+	defaultLease          = 10 * time.Second
+	minLease              = time.Second
+	defaultPublishTimeout = 15 * time.Second
+	defaultRetention      = 7 * 24 * time.Hour
+)
+
+// Format is how an event's attributes become headers. The key and the value are always sent as they are.
+type Format string
+
+const (
+	// CloudEvents is the binary mode of CloudEvents 1.0.
+	CloudEvents Format = "cloudevents"
+	// Debezium puts the event's ID in the header "id", as Debezium's outbox router does.
+	Debezium Format = "debezium"
+)
+
+// Config is a relay's settings. Only Brokers is required.
+type Config struct {
+	// Brokers are Kafka's addresses, as HOST:PORT.
+	Brokers []string
+	// KafkaOptions add to the client's settings: TLS, SASL, compression, hooks.
+	// [New] refuses, by name, an option that would break a guarantee.
+	KafkaOptions []kgo.Opt
+	// Schema holds oncepost's tables. The default is "oncepost".
+	Schema string
+	// Format is [CloudEvents] by default.
+	Format Format
+	// Transactional publishes in Kafka transactions, so that a read_committed
+	// reader sees no repeats. Set it alike on all relays of an outbox.
+	Transactional bool
+	// Name is how `oncepost status` shows this relay. The default is the host's name and the process ID.
+	Name string
+	// Lease is how long after this relay dies a standby takes over: at least a second, and 10 by default.
+	Lease time.Duration
+	// PublishTimeout is how long Kafka may leave a batch unanswered before the
+	// relay starts again from the oldest event. The default is 15 seconds.
+	PublishTimeout time.Duration
+	// DeliveryRetention is how long the record of a delivery is kept. The default is 7 days.
+	DeliveryRetention time.Duration
+
+	// Logger is slog's default if nil.
+	Logger *slog.Logger
+	// MeterProvider and TracerProvider record nothing if nil.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
+}
+
+func (c Config) withDefaults() (Config, error) {
+	host, _ := os.Hostname()
+	c.Name = cmp.Or(c.Name, fmt.Sprintf("%s/%d", host, os.Getpid()))
+	c.Format = cmp.Or(Format(strings.ToLower(strings.TrimSpace(string(c.Format)))), CloudEvents)
+	c.Lease = cmp.Or(c.Lease, defaultLease)
+	c.PublishTimeout = cmp.Or(c.PublishTimeout, defaultPublishTimeout)
+	c.DeliveryRetention = cmp.Or(c.DeliveryRetention, defaultRetention)
+	c.Logger = telemetry.Logger(c.Logger)
+	var err error
+	if c.Brokers, err = kafka.Brokers(c.Brokers); err != nil {
+		return c, err
+	}
+	switch {
+	case c.Format != CloudEvents && c.Format != Debezium:
+		return c, fmt.Errorf("the Format %q is unknown; use %q or %q", c.Format, CloudEvents, Debezium)
+	case c.Lease < minLease:
+		return c, fmt.Errorf("the Lease %s must be at least %s", c.Lease, minLease)
+	case c.PublishTimeout < 0:
+		return c, fmt.Errorf("the PublishTimeout %s is negative", c.PublishTimeout)
+	case c.DeliveryRetention < 0:
+		return c, fmt.Errorf("the DeliveryRetention %s is negative", c.DeliveryRetention)
+	}
+	if err := safetext.Check("the Name", c.Name, identity.MaxName); err != nil {
+		return c, err
+	}
+	return c, c.checkKafkaOptions()
+}

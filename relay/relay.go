@@ -1,0 +1,158 @@
+// Package relay publishes the outbox's events to Kafka. The command
+// `oncepost relay` runs one; use this package to run one inside your service.
+//
+// Start as many as you like for one outbox: one is active, and the others stand
+// by. Every committed event reaches Kafka, and for one topic and key the events
+// first appear in the order in which they were enqueued. After a crash some may
+// appear again, with the same ID, value and headers; a consumer with an inbox
+// drops those, and [Config.Transactional] hides them from read_committed readers.
+//
+// An event that Kafka refuses, for its size or its topic, is held in the outbox
+// with the later events of its key. The rest flow on. The relay keeps retrying
+// it, and `oncepost outbox` lists and discards held events.
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/queue"
+)
+
+const standbyPoll = 250 * time.Millisecond
+
+// Relay publishes one outbox.
+type Relay struct {
+	config   Config
+	pool     *pgxpool.Pool
+	schema   pg.Schema
+	queue    *queue.Queue
+	observer *observer
+	database *outage.Log
+}
+
+// New checks the settings. It uses neither the database nor Kafka.
+func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
+	if pool == nil {
+		return nil, errors.New("relay: the pool is nil")
+	}
+	schema, err := pg.ParseSchema(config.Schema)
+	if err == nil {
+		config, err = config.withDefaults()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("relay: %w", err)
+	}
+	observer, err := newObserver(config)
+	if err != nil {
+		return nil, fmt.Errorf("relay: %w", err)
+	}
+	return &Relay{
+		config: config, pool: pool, schema: schema, queue: queue.New(pool, schema),
+		observer: observer, database: outage.NewLog(config.Logger, "PostgreSQL"),
+	}, nil
+}
+
+// Run publishes, or stands by, until ctx ends. It then finishes the batch in
+// hand, hands over, and returns nil, within 8 seconds whatever the servers do.
+//
+// It waits out outages. It fails only at the start, on what waiting cannot mend:
+// the wrong schema version, or a refused login or certificate.
+func (r *Relay) Run(ctx context.Context) error {
+	if err := r.run(ctx); ctx.Err() == nil {
+		return fmt.Errorf("relay: %w", err)
+	}
+	return nil
+}
+
+func (r *Relay) run(ctx context.Context) error {
+	if err := r.schema.AwaitReady(ctx, r.pool, r.config.Logger); err != nil {
+		return err
+	}
+	watching, err := r.observer.watch(r.queue)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = watching.Unregister() }()
+
+	waiting := outage.NewLog(r.config.Logger, "Kafka and PostgreSQL").Waiter()
+	budgets := budgets{}
+	for started, announce := false, true; ; {
+		// A relay that cannot reach Kafka leaves the lease to one that can.
+		err := r.ping(ctx)
+		if refused := kafka.Refused(err); refused != nil && !started {
+			return refused
+		}
+		if err == nil {
+			started = true
+			err = r.serve(ctx, budgets, announce, waiting.Succeeded)
+			announce = errors.Is(err, queue.ErrDeposed)
+		}
+		if errors.Is(err, queue.ErrDeposed) {
+			r.config.Logger.Warn("relay is no longer active", "cause", err)
+		} else if err := waiting.Wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Relay) ping(ctx context.Context) error {
+	client, err := r.config.newClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, r.config.PublishTimeout)
+	defer cancel()
+	if err := client.Ping(ctx); err != nil {
+		return fmt.Errorf("reach Kafka: %w", err)
+	}
+	return nil
+}
+
+// serve stands by until the lease is free, then publishes until something fails.
+func (r *Relay) serve(ctx context.Context, budgets budgets, announce bool, working func()) error {
+	t := newTerm(ctx, r, budgets, working)
+	defer t.end()
+	if err := r.standBy(ctx, t.lease, working); err != nil {
+		return err
+	}
+	if announce {
+		r.config.Logger.Info("relay is active", "name", r.config.Name)
+	}
+	r.observer.active.Store(true)
+	defer r.observer.active.Store(false)
+	return t.run()
+}
+
+func (r *Relay) standBy(ctx context.Context, lease *queue.Lease, working func()) error {
+	waiting := r.database.Waiter()
+	for announced := false; ; {
+		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.DeliveryRetention)
+		if err != nil {
+			if err := waiting.Wait(ctx, err); err != nil {
+				return err
+			}
+			continue
+		}
+		waiting.Succeeded()
+		if acquired {
+			return nil
+		}
+		if !announced {
+			announced = true
+			working()
+			r.config.Logger.Info("relay is standing by", "name", r.config.Name)
+		}
+		if err := outage.Sleep(ctx, standbyPoll); err != nil {
+			return err
+		}
+	}
+}
