@@ -198,4 +198,3 @@ func TestRecreatedTopicGetsEveryNewEvent(t *testing.T) {
 		require.Equal(t, numbers(11, 15), firstAppearances(ids(published(t, topic))))
 	})
 }
-

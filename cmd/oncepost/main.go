@@ -6,6 +6,8 @@ import "github.com/oncepost/oncepost/internal/cli"
 
 type commands struct {
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade oncepost's tables."`
+	Relay   relayCommand   `cmd:"" help:"Publish the outbox's events to Kafka."`
+	Outbox  outboxCommand  `cmd:"" help:"List, retry and discard held events."`
 }
 
 func program() cli.Program {
