@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,6 +17,9 @@ type Operation struct {
 	// traced to it. Batch is 0 if there is none.
 	Batch int64
 	Slot  int32
+	// Sent is when the message was sent, if that is known. It tells work that is
+	// done again after a restore from new work.
+	Sent time.Time
 
 	events, effects uint32
 }

@@ -7,7 +7,11 @@ create table {schema}.installation (
     compatible_with   integer not null,
     -- No effect is claimed while this is set.
     effects_paused_at timestamptz,
-    effects_paused_for text
+    effects_paused_for text,
+    -- Set with the pause when its cause is a restore.
+    restore_detected_at timestamptz,
+    -- When a runner last found this database current. A restore loses nothing older.
+    effects_alive_at  timestamptz not null default now()
 );
 insert into {schema}.installation (version, compatible_with) values (1, 1);
 

@@ -1,0 +1,114 @@
+package effectstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// Outcome is how an entry in an effect's history ended.
+type Outcome string
+
+// An attempt whose follow-up commits ends as its effect does: succeeded or declined.
+const (
+	// NotSent reached no provider.
+	NotSent Outcome = "not_sent"
+	// Ambiguous got no final answer.
+	Ambiguous Outcome = "ambiguous"
+	// NotFound is a look-up that found nothing, when a repeat was not safe.
+	NotFound Outcome = "not_found"
+	// GaveUp left the effect unknown.
+	GaveUp Outcome = "unknown"
+	// FollowUpFailed kept the answer for another try at the follow-up.
+	FollowUpFailed Outcome = "follow_up_failed"
+	// Resolved and Retried are an operator's entries.
+	Resolved Outcome = "resolved"
+	Retried  Outcome = "retried"
+)
+
+const (
+	// The lock is also a write, so settling an unknown commit waits for a
+	// synchronous standby.
+	fence = `select state from {schema}.effect where key = $1 and token = $2 for update`
+
+	// The token stays, to tell its holder that an unknown commit went through.
+	finish = `
+		with ended as (
+			update {schema}.effect_attempt set ended_at = clock_timestamp(), outcome = $3, detail = $7 where key = $1 and number = $2)
+		update {schema}.effect set state = $3, declined = $4, answer = $5, finished_at = now(), keep_until = now() + $6::interval
+		where key = $1`
+
+	release = `
+		with released as (
+			update {schema}.effect
+			set state = $4, token = null, due_at = now() + $5::interval, declined = $6, answer = $7,
+				tries = tries - ($8 = 'not_sent')::integer,
+				ambiguous_since = coalesce(ambiguous_since, case when $8 <> 'not_sent' then claimed_at end)
+			where key = $1 and token = $2 and state = 'running'
+			returning key)
+		update {schema}.effect_attempt set ended_at = now(), outcome = $8, detail = $9, fenced = not exists (select from released)
+		where key = $1 and token = $2 and number = $3 and ended_at is null
+		returning fenced`
+
+	// A final answer is true whoever got it. It is taken unless someone else is at
+	// work, has an answer, or has since allowed a call that it does not speak for.
+	adopt = `
+		update {schema}.effect e set state = 'answered', due_at = now(), declined = $4, answer = $5
+		where key = $1 and state in ('pending', 'unknown') and exists (
+			select from {schema}.effect_attempt a
+			where (a.key, a.token, a.number) = ($1, $2, $3) and (e.cleared_at is null or e.cleared_at < a.started_at))`
+)
+
+// QueueFence locks the claimed effect and reads its state, which is left empty
+// if the claim's token no longer holds it.
+func (s *Store) QueueFence(batch *pgx.Batch, c Claim, state *State) {
+	pg.Indexed(batch, func() {
+		batch.Queue(s.schema.SQL(fence), c.Key, c.Token).Query(func(rows pgx.Rows) error {
+			_, err := pgx.ForEachRow(rows, []any{state}, func() error { return nil })
+			return err
+		})
+	})
+}
+
+// QueueFinish ends an effect that [Store.QueueFence] found running.
+func (s *Store) QueueFinish(batch *pgx.Batch, c Claim, answer Answer, detail string, retention time.Duration) {
+	pg.Indexed(batch, func() {
+		batch.Queue(s.schema.SQL(finish), c.Key, c.Number, answer.State(), answer.Declined, answer.Body, retention, detail)
+	})
+}
+
+// Ending is the end of an attempt that did not finish its effect.
+type Ending struct {
+	Outcome Outcome
+	Detail  string
+	// Wait is the time until the next attempt.
+	Wait time.Duration
+	// Answer is kept, so that the provider is not asked again.
+	Answer *Answer
+}
+
+// Release records the ending and gives up the lease. If the lease had gone to
+// someone else, it reports that the attempt was fenced. It is safe to repeat.
+func (s *Store) Release(ctx context.Context, tx pgx.Tx, c Claim, end Ending) (fenced bool, err error) {
+	next := Pending
+	var declined *bool
+	var body []byte
+	if end.Answer != nil {
+		next, declined, body = Answered, &end.Answer.Declined, end.Answer.Body
+	} else if end.Outcome == GaveUp {
+		next = Unknown
+	}
+	err = tx.QueryRow(ctx, s.schema.SQL(release), replan,
+		c.Key, c.Token, c.Number, next, end.Wait, declined, body, end.Outcome, end.Detail).Scan(&fenced)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return false, nil
+	case err == nil && fenced && end.Answer != nil:
+		err = exec(ctx, tx, s.schema.SQL(adopt), c.Key, c.Token, c.Number, declined, body)
+	}
+	return fenced, err
+}

@@ -1,0 +1,139 @@
+package effectstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrMissing is for a key that no effect has.
+var ErrMissing = errors.New("no such effect")
+
+// CountLimit is where counting stops, so that it stays quick on any table.
+const CountLimit = 100_000
+
+// Count is the effects in one state.
+type Count struct {
+	State State `json:"state"`
+	// Count is at most [CountLimit].
+	Count int64 `json:"count"`
+	// Oldest is when the first of them was recorded, if there is one.
+	Oldest *time.Time `json:"oldest,omitempty"`
+}
+
+const counts = `
+	select s.state, c.count, c.oldest from unnest($1::text[]) with ordinality s(state, n), lateral (
+		select count(*), min(created_at) as oldest
+		from (select created_at from {schema}.effect e where e.state = s.state order by created_at limit $2) first) c
+	order by n`
+
+// Counts has an entry for each of the states, or for all six if none is given.
+func (s *Store) Counts(ctx context.Context, db Querier, states ...State) ([]Count, error) {
+	if len(states) == 0 {
+		states = append(append(states, OpenStates...), Succeeded, Declined)
+	}
+	rows, _ := db.Query(ctx, s.schema.SQL(counts), replan, states, CountLimit)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Count])
+}
+
+// Summary is an effect without its bytes.
+type Summary struct {
+	Key       string    `json:"key"`
+	Kind      string    `json:"kind"`
+	State     State     `json:"state"`
+	Attempts  int       `json:"attempts"`
+	CreatedAt time.Time `json:"created_at"`
+	// DueAt is the next attempt's time, or the lease's end.
+	DueAt          *time.Time `json:"due_at,omitempty"`
+	AmbiguousSince *time.Time `json:"ambiguous_since,omitempty"`
+	FinishedAt     *time.Time `json:"finished_at,omitempty"`
+	// Tenant and MessageID are from the receipt, while that lasts.
+	Tenant    string `json:"tenant,omitempty"`
+	MessageID string `json:"message_id,omitempty"`
+	// Detail is from the latest entry in the history that has ended.
+	Detail string `json:"detail,omitempty"`
+}
+
+// summarise describes the rows of a query named "chosen".
+const summarise = `
+	select key, kind, state, attempts, created_at,
+		case when state in ('pending', 'running', 'answered') then due_at end,
+		case when declined is null then ambiguous_since end, finished_at,
+		coalesce(i.tenant, ''), coalesce(i.message_id, ''),
+		coalesce((select detail from {schema}.effect_attempt a where a.key = e.key and ended_at is not null order by number desc limit 1), '')
+	from chosen e left join lateral (
+		select tenant, message_id from {schema}.consumer_inbox where batch = e.inbox_batch and slot = e.inbox_slot limit 1) i on true
+	order by created_at, key`
+
+func (s *Store) summaries(ctx context.Context, db Querier, chosen string, args ...any) ([]Summary, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(`with chosen as (`+chosen+`)`+summarise), append([]any{replan}, args...)...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Summary])
+}
+
+// Filter chooses effects. An empty Kind matches any.
+type Filter struct {
+	States []State
+	Kind   string
+	Limit  int
+}
+
+// List returns the oldest effects that match.
+func (s *Store) List(ctx context.Context, db Querier, filter Filter) ([]Summary, error) {
+	return s.summaries(ctx, db, `
+		select e.* from (select distinct unnest($1::text[])) s(state), lateral (
+			select * from {schema}.effect where state = s.state and $2 in ('', kind) order by created_at limit $3) e
+		order by created_at limit $3`, filter.States, filter.Kind, filter.Limit)
+}
+
+// OfReceipt returns the effects of a message, and of their follow-ups.
+func (s *Store) OfReceipt(ctx context.Context, db Querier, batch int64, slot int32) ([]Summary, error) {
+	return s.summaries(ctx, db, `select * from {schema}.effect where inbox_batch = $1 and inbox_slot = $2`, batch, slot)
+}
+
+// Attempt is an entry in an effect's history. It has no outcome while it runs,
+// and never gets one if its runner died.
+type Attempt struct {
+	Number    int        `json:"number"`
+	Actor     string     `json:"actor"`
+	StartedAt time.Time  `json:"started_at"`
+	EndedAt   *time.Time `json:"ended_at,omitempty"`
+	Outcome   Outcome    `json:"outcome,omitempty"`
+	Detail    string     `json:"detail,omitempty"`
+	Fenced    bool       `json:"fenced,omitzero"`
+}
+
+// Story is all that is known of an effect.
+type Story struct {
+	Summary
+	Payload []byte    `json:"payload"`
+	Answer  []byte    `json:"answer"`
+	History []Attempt `json:"history"`
+}
+
+// Story fails with [ErrMissing] if no effect has the key.
+func (s *Store) Story(ctx context.Context, db Querier, key string) (Story, error) {
+	found, err := s.summaries(ctx, db, `select * from {schema}.effect where key = $1`, key)
+	if err != nil {
+		return Story{}, err
+	}
+	if len(found) == 0 {
+		return Story{}, missing(key)
+	}
+	story := Story{Summary: found[0]}
+	err = db.QueryRow(ctx, s.schema.SQL(`select payload, answer from {schema}.effect where key = $1`), key).Scan(&story.Payload, &story.Answer)
+	if err != nil {
+		return Story{}, err
+	}
+	rows, _ := db.Query(ctx, s.schema.SQL(`
+		select number, actor, started_at, ended_at, coalesce(outcome, ''), coalesce(detail, ''), fenced
+		from {schema}.effect_attempt where key = $1 order by number`), key)
+	story.History, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Attempt])
+	return story, err
+}
+
+func missing(key string) error {
+	return fmt.Errorf("%w: %.300q; see oncepost effect list, or oncepost inspect MESSAGE_ID", ErrMissing, key)
+}

@@ -1,0 +1,89 @@
+// Package effectstore is the effects' SQL, shared by the runner and the
+// operator's command.
+package effectstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// State is where an effect stands.
+type State string
+
+const (
+	// Pending waits for its next attempt.
+	Pending State = "pending"
+	// Running is leased to a runner.
+	Running State = "running"
+	// Answered has its final answer, and waits for its follow-up to commit.
+	Answered State = "answered"
+	// Unknown may or may not have happened, and waits for an operator.
+	Unknown State = "unknown"
+	// Succeeded is finished.
+	Succeeded State = "succeeded"
+	// Declined is finished: the provider's final answer was no.
+	Declined State = "declined"
+)
+
+// OpenStates are those of an effect that has not finished, the most urgent first.
+var OpenStates = []State{Unknown, Answered, Running, Pending}
+
+// Answer is the provider's final answer, or an operator's in its place.
+type Answer struct {
+	Declined bool
+	Body     []byte
+}
+
+// State is the one that the answer's follow-up leads to.
+func (a Answer) State() State {
+	if a.Declined {
+		return Declined
+	}
+	return Succeeded
+}
+
+// Querier is a pool or a transaction.
+type Querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// replan has a statement planned each time. A plan cached while the table was
+// empty would go on scanning it as it grows.
+const replan = pgx.QueryExecModeCacheDescribe
+
+// Store is the effects of one schema.
+type Store struct{ schema pg.Schema }
+
+// New does not use the database.
+func New(schema pg.Schema) *Store { return &Store{schema} }
+
+// Intent is an effect as a handler records it. Zero values are stored as null.
+type Intent struct {
+	Key, Kind   string
+	Payload     []byte
+	Batch       int64
+	Slot        int32
+	TraceParent string
+	Origin      time.Time
+}
+
+const insert = `
+	insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, origin_at)
+	values ($1, $2, $3, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6, ''), least($7::timestamptz, now()))
+	on conflict do nothing`
+
+// Insert reports false, and leaves tx usable, if the key is taken.
+func (s *Store) Insert(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
+	var origin *time.Time
+	if !intent.Origin.IsZero() {
+		origin = &intent.Origin
+	}
+	tag, err := tx.Exec(ctx, s.schema.SQL(insert),
+		intent.Key, intent.Kind, intent.Payload, intent.Batch, intent.Slot, intent.TraceParent, origin)
+	return tag.RowsAffected() == 1, pg.Own(err)
+}
