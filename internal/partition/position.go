@@ -178,6 +178,7 @@ func (s *Store) Save(ctx context.Context, tx pgx.Tx, p *Position) error {
 // calls already made may be lost.
 func (s *Store) PauseEffects(ctx context.Context, tx pgx.Tx, why string) error {
 	_, err := tx.Exec(ctx, s.schema.SQL(`
-		update {schema}.installation set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1`), why)
+		update {schema}.installation
+		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()`), why)
 	return err
 }
