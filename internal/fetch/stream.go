@@ -169,3 +169,6 @@ func (s *Stream) Close() {
 	defer s.fetcher.mu.Unlock()
 	s.broker.streams = slices.DeleteFunc(s.broker.streams, func(other *Stream) bool { return other == s })
 }
+
+// Partition is where the stream reads.
+func (s *Stream) Partition() Partition { return s.partition }

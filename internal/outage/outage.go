@@ -73,6 +73,20 @@ func (w *Waiter) Wait(ctx context.Context, cause error) error {
 	return Sleep(ctx, w.delays.NextBackOff())
 }
 
+// Until repeats try until it succeeds. It fails only when ctx ends.
+func (w *Waiter) Until(ctx context.Context, try func() error) error {
+	for {
+		cause := try()
+		if cause == nil {
+			w.Succeeded()
+			return nil
+		}
+		if err := w.Wait(ctx, cause); err != nil {
+			return err
+		}
+	}
+}
+
 // Succeeded ends this goroutine's wait, if it had one.
 func (w *Waiter) Succeeded() {
 	if w.waiting {

@@ -1,0 +1,168 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// batch is the records of one transaction, live or replayed.
+type batch struct {
+	items []item
+	// position is a copy, to be changed and saved with the batch.
+	position partition.Position
+	search   *search
+	// culprit is the item that the handler failed on, or -1.
+	culprit int
+	// late is set if the batch was cut short for taking too long.
+	late bool
+}
+
+var (
+	errHeld     = errors.New("an earlier message of its key is in quarantine")
+	errConflict = errors.New("its identity was already used for other content")
+)
+
+// prepare settles all that can be settled before the transaction. What it reads
+// is still true under the lock, or else the position will have changed.
+func (w *worker) prepare(ctx context.Context, b *batch) error {
+	for i := range b.items {
+		if err := w.read(&b.items[i]); err != nil {
+			return err
+		}
+	}
+	holding := map[partition.KeyHash]bool{}
+	// A replay's rows come in an order that already respects the stored holds.
+	if b.position.Held > 0 && !b.isReplay() && !w.config.DisableHolding {
+		var err error
+		if holding, err = w.heldKeys(ctx, b); err != nil {
+			return err
+		}
+	}
+	if len(b.items) > 0 && b.search.verdict != nil && b.items[0].aside == nil {
+		head := &b.items[0]
+		head.setAside(partition.Failed, b.search.verdict)
+		head.aside.Attempts = b.search.attempts
+		if head.record.Key != nil && !w.config.DisableHolding {
+			head.aside.Holds, holding[partition.HashKey(head.record.Key)] = true, true
+		}
+	}
+	b.hold(holding)
+	if !b.isReplay() {
+		b.endAtFailureLimit(int64(w.config.MaxFailures))
+	}
+	return nil
+}
+
+func (b *batch) isReplay() bool { return len(b.items) > 0 && b.items[0].row != 0 }
+
+func (w *worker) heldKeys(ctx context.Context, b *batch) (holding map[partition.KeyHash]bool, err error) {
+	keys := map[partition.KeyHash]bool{}
+	for i := range b.items {
+		if key := b.items[i].record.Key; key != nil {
+			keys[partition.HashKey(key)] = true
+		}
+	}
+	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		holding, err = w.partitions.HeldKeys(ctx, tx, w.key, keys)
+		return err
+	})
+	return holding, err
+}
+
+func (b *batch) hold(keys map[partition.KeyHash]bool) {
+	for i := 0; i < len(b.items) && len(keys) > 0; i++ {
+		if it := &b.items[i]; it.aside == nil && it.record.Key != nil && keys[partition.HashKey(it.record.Key)] {
+			it.setAside(partition.Held, errHeld)
+		}
+	}
+}
+
+// endAtFailureLimit drops what follows the record that will pause the partition.
+func (b *batch) endAtFailureLimit(limit int64) {
+	run := b.position.Failures
+	for i := range b.items {
+		if run = b.items[i].extend(run); run >= limit {
+			b.items = b.items[:i+1]
+			return
+		}
+	}
+}
+
+// extend returns the length of a run of failures after this item.
+func (it *item) extend(run int64) int64 {
+	switch it.outcome() { //nolint:exhaustive // the others end a run
+	case quarantined:
+		return run + 1
+	case held, conflict:
+		return run
+	}
+	return 0
+}
+
+// entries are the identities to claim, each once.
+func (b *batch) entries() []*receipt.Entry {
+	entries := make([]*receipt.Entry, 0, len(b.items))
+	firsts := make(map[identity.Identity]*item, len(b.items))
+	for i := range b.items {
+		it := &b.items[i]
+		if it.aside != nil {
+			continue
+		}
+		if it.first = firsts[it.entry.Identity]; it.first == nil {
+			firsts[it.entry.Identity] = it
+			entries = append(entries, &it.entry)
+		}
+	}
+	return entries
+}
+
+// setConflictsAside follows the claim.
+func (b *batch) setConflictsAside() {
+	for i := range b.items {
+		it := &b.items[i]
+		if it.first != nil {
+			it.entry.Status = it.first.entry.Judge(it.entry.Hash)
+		}
+		if it.entry.Status == receipt.Conflict {
+			it.setAside(partition.Conflict, errConflict)
+		}
+	}
+}
+
+// tally brings the position's counts, and the pauses that follow from them, up to date.
+func (b *batch) tally(config *Config) {
+	p := &b.position
+	for i := range b.items {
+		it := &b.items[i]
+		if it.aside != nil && it.aside.Holds {
+			p.Held++
+		}
+		// A replay that fails again is no new failure, but one that works shows that the fault is mended.
+		if run := it.extend(p.Failures); run == 0 || !b.isReplay() {
+			p.Failures = run
+		}
+	}
+	if !b.isReplay() {
+		setOwnPause(p, config)
+	}
+}
+
+func setOwnPause(p *partition.Position, config *Config) {
+	switch {
+	case p.Pause.LosesRecords():
+	case p.Failures >= int64(config.MaxFailures):
+		p.Pause, p.PauseDetail = partition.Failures, fmt.Sprintf("%d records in a row have failed", p.Failures)
+	case p.Held >= int64(config.MaxHeld):
+		p.Pause, p.PauseDetail = partition.TooManyHeld, fmt.Sprintf("%d records are holding their keys or held", p.Held)
+	default:
+		p.Pause = ""
+	}
+}

@@ -1,0 +1,105 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncepost/oncepost/internal/fetch"
+	"github.com/oncepost/oncepost/internal/partition"
+)
+
+// askTimeout bounds a question to Kafka.
+const askTimeout = 10 * time.Second
+
+// metadata always asks a broker: a cached answer could hide a re-created topic.
+func (s *session) metadata(ctx context.Context, topics ...string) ([]kmsg.MetadataResponseTopic, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	response, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
+}
+
+func (s *session) locate(ctx context.Context, key partition.Key) (fetch.Partition, error) {
+	topics, err := s.metadata(ctx, key.Topic)
+	if err != nil {
+		return fetch.Partition{}, err
+	}
+	for _, topic := range topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return fetch.Partition{}, err
+		}
+		for _, p := range topic.Partitions {
+			if p.Partition == key.Partition && p.Leader >= 0 {
+				return fetch.Partition{Topic: key.Topic, TopicID: topic.TopicID, Number: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}, nil
+			}
+		}
+	}
+	return fetch.Partition{}, kerr.LeaderNotAvailable
+}
+
+// The timestamps that stand for a log's ends.
+const earliest, latest int64 = -2, -1
+
+// offsetAt asks the partition's leader for the first committed offset at a
+// timestamp, or for the end if there is none.
+func (s *session) offsetAt(ctx context.Context, p fetch.Partition, timestamp int64) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	wanted := kmsg.NewListOffsetsRequestTopicPartition()
+	wanted.Partition, wanted.CurrentLeaderEpoch, wanted.Timestamp = p.Number, p.LeaderEpoch, timestamp
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = 1
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
+	response, err := request.RequestWith(ctx, s.client.Broker(int(p.Leader)))
+	if err != nil {
+		return 0, err
+	}
+	for _, topic := range response.Topics {
+		for _, answer := range topic.Partitions {
+			if answer.ErrorCode == 0 && answer.Offset < 0 && timestamp >= 0 {
+				return s.offsetAt(ctx, p, latest)
+			}
+			return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
+		}
+	}
+	return 0, kerr.UnknownTopicOrPartition
+}
+
+func (s Start) timestamp() int64 {
+	switch {
+	case s.latest:
+		return latest
+	case s.at.IsZero():
+		return earliest
+	}
+	return max(s.at.UnixMilli(), 0)
+}
+
+func (s *session) compacted(ctx context.Context, topic string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	described, err := s.admin.DescribeTopicConfigs(ctx, topic)
+	if err == nil && len(described) > 0 {
+		err = described[0].Err
+	}
+	if err != nil || len(described) == 0 {
+		return false, fmt.Errorf("read the cleanup.policy of topic %s, which a rewind depends on: %w", topic, err)
+	}
+	return slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool {
+		return c.Key == "cleanup.policy" && strings.Contains(c.MaybeValue(), "compact")
+	}), nil
+}

@@ -1,0 +1,153 @@
+package consumer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/safetext"
+)
+
+// Config is a consumer's settings. Brokers, Group, Topics and Handler are required.
+type Config struct {
+	Brokers []string
+	Group   string
+	Topics  []string
+	Handler Handler
+
+	// Name is what receipts and positions are stored under. Consumers and inboxes
+	// of one name apply an identity once between them. The default is Group.
+	Name string
+	// Schema holds oncepost's tables. The default is "oncepost".
+	Schema string
+
+	// Identity finds the message ID. The default is [CloudEvents], which is what
+	// oncepost's relay writes. A record with no ID is quarantined.
+	Identity Field
+	// Tenant finds the tenant, within which IDs are unique. By default it is "default".
+	Tenant Field
+	// Fingerprint returns the bytes that a repeat must match. By default they
+	// come from the decoded value's Fingerprint() []byte method if it has one, and
+	// else from the record's key and data, with JSON compared by its meaning.
+	// Changing it turns repeats of stored messages into conflicts.
+	Fingerprint func(*kgo.Record) ([]byte, error)
+	// Retention is how long receipts last. The default is 30 days.
+	Retention time.Duration
+	// Start is where to begin on a partition with no position and no committed
+	// offset. The default is its earliest record.
+	Start Start
+
+	// Timeout bounds one call of the handler. The default is 15 s.
+	Timeout time.Duration
+	// MaxAttempts is how often a failing message is tried by itself. The default is 5.
+	MaxAttempts int
+	// RetryDelay is the wait after the first attempt. It doubles each time, up to
+	// a minute, and the partition waits too. The default is 100 ms.
+	RetryDelay time.Duration
+	// MaxFailures is how many records in a row may fail, decoding included,
+	// before their partition pauses. The default is 100.
+	MaxFailures int
+	// MaxHeld is how many records may be held before their partition pauses. The default is 10,000.
+	MaxHeld int
+	// DisableHolding lets later messages of a key pass one that is quarantined.
+	DisableHolding bool
+
+	// Isolation is the transactions' level. The default is the database's.
+	Isolation pgx.TxIsoLevel
+	// Concurrency bounds the open transactions. The default is one less than the pool's size.
+	Concurrency int
+	// BatchSize bounds a transaction's messages. The default is 1,000.
+	BatchSize int
+	// BatchBytes bounds their size, give or take one message. The default is 1 MiB.
+	BatchBytes int
+	// BatchTime is how long a transaction may go on calling an ordinary handler. The default is 500 ms.
+	BatchTime time.Duration
+
+	// KafkaOptions set TLS, SASL, timeouts and the like. [New] refuses those that
+	// would take offsets or partitions out of the consumer's hands.
+	KafkaOptions []kgo.Opt
+
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+	// MeterProvider and TracerProvider default to recording nothing.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
+}
+
+// Start is where a new consumer begins. The zero value is the earliest record.
+type Start struct {
+	latest bool
+	at     time.Time
+}
+
+// StartAtLatest skips what a partition holds when it is first assigned.
+func StartAtLatest() Start { return Start{latest: true} }
+
+// StartAt begins with the first record whose timestamp is not before t.
+func StartAt(t time.Time) Start { return Start{at: t} }
+
+const maxBatchSize = 100_000
+
+// complete checks the settings and fills in the defaults.
+func (c *Config) complete(poolSize int) (err error) {
+	if c.Brokers, err = kafka.Brokers(c.Brokers); err != nil {
+		return err
+	}
+	c.Name = cmp.Or(c.Name, c.Group)
+	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
+	if c.Identity.find == nil {
+		c.Identity = CloudEvents()
+	}
+	if c.Tenant.find == nil {
+		c.Tenant = Func(func(*kgo.Record) (string, error) { return identity.DefaultTenant, nil })
+	}
+	c.Isolation = pgx.TxIsoLevel(strings.ToLower(string(c.Isolation)))
+	switch {
+	case c.Group == "":
+		return errors.New("Group is required") //nolint:staticcheck // a field's name
+	case len(c.Topics) == 0 || c.Topics[0] == "":
+		return errors.New("Topics needs at least one name, and no empty one") //nolint:staticcheck // a field's name
+	case c.Handler.decode == nil:
+		return errors.New("Handler is required: make one with Handle or HandleBatch") //nolint:staticcheck // a field's name
+	case c.Identity.fallback != "":
+		return errors.New("Identity cannot have a fallback: it would merge all the messages that lack an ID") //nolint:staticcheck // a field's name
+	case c.BatchSize > maxBatchSize:
+		return fmt.Errorf("BatchSize %d is over the limit of %d", c.BatchSize, maxBatchSize)
+	case !slices.Contains([]pgx.TxIsoLevel{"", pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable}, c.Isolation):
+		return fmt.Errorf("the isolation level %q is not read committed, repeatable read or serializable", c.Isolation)
+	}
+	return errors.Join(
+		safetext.Check("Name", c.Name, identity.MaxName),
+		positive("Retention", &c.Retention, receipt.DefaultRetention),
+		positive("Timeout", &c.Timeout, 15*time.Second),
+		positive("MaxAttempts", &c.MaxAttempts, 5),
+		positive("RetryDelay", &c.RetryDelay, 100*time.Millisecond),
+		positive("MaxFailures", &c.MaxFailures, 100),
+		positive("MaxHeld", &c.MaxHeld, 10_000),
+		positive("Concurrency", &c.Concurrency, max(poolSize-1, 1)),
+		positive("BatchSize", &c.BatchSize, 1000),
+		positive("BatchBytes", &c.BatchBytes, 1<<20),
+		positive("BatchTime", &c.BatchTime, 500*time.Millisecond),
+		checkKafkaOptions(c.KafkaOptions),
+	)
+}
+
+func positive[T int | time.Duration](name string, value *T, fallback T) error {
+	if *value < 0 {
+		return fmt.Errorf("%s %v is negative", name, *value)
+	}
+	*value = cmp.Or(*value, fallback)
+	return nil
+}

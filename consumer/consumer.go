@@ -1,0 +1,120 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/telemetry"
+)
+
+// Consumer is one member of a consumer group.
+type Consumer struct {
+	config      Config
+	pool        *pgxpool.Pool
+	schema      pg.Schema
+	receipts    *receipt.Store
+	partitions  *partition.Store
+	turns       *turns
+	logger      *slog.Logger
+	instruments *instruments
+
+	databaseOutage, kafkaOutage, workOutage *outage.Log
+
+	running atomic.Bool
+	session atomic.Pointer[session]
+}
+
+// New checks the settings. It uses neither server.
+func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
+	if pool == nil {
+		return nil, errors.New("consumer: the pool is nil")
+	}
+	schema, err := pg.ParseSchema(config.Schema)
+	if err = errors.Join(err, config.complete(int(pool.Config().MaxConns))); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	logger := telemetry.Logger(config.Logger).With("consumer", config.Name)
+	instruments, err := newInstruments(config, logger)
+	if err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	return &Consumer{
+		config: config, pool: pool, schema: schema, logger: logger, instruments: instruments,
+		receipts: receipt.NewStore(schema, config.Name), partitions: partition.NewStore(schema), turns: newTurns(config.Concurrency),
+		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
+		workOutage: outage.NewLog(logger, "partitions"),
+	}, nil
+}
+
+// Run consumes until ctx ends, and then returns nil. Open transactions roll
+// back, at no cost in attempts, and Run waits for their handlers to return.
+//
+// It waits out any outage. It fails only at the start, on what waiting cannot
+// mend, such as a schema that needs migrating or a refused password.
+func (c *Consumer) Run(ctx context.Context) error {
+	if !c.running.CompareAndSwap(false, true) {
+		return errors.New("consumer: Run is already running")
+	}
+	defer c.running.Store(false)
+	if err := c.run(ctx); ctx.Err() == nil {
+		return fmt.Errorf("consumer: %w", err)
+	}
+	return nil
+}
+
+func (c *Consumer) run(ctx context.Context) error {
+	if err := c.schema.AwaitReady(ctx, c.pool, c.logger); err != nil {
+		return err
+	}
+	gauges, err := c.instruments.observe(c)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = gauges.Unregister() }()
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	background.Go(func() { c.prune(ctx) })
+
+	for first := true; ctx.Err() == nil; first = false {
+		if err := c.runSession(ctx, first); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const (
+	pruneEvery = time.Minute
+	// Pruning rests for twice as long as it works, leaving most of the database to live traffic.
+	pruneRest = 2
+)
+
+func (c *Consumer) prune(ctx context.Context) {
+	waiting := c.databaseOutage.Waiter()
+	// Until this consumer's window is stored, an older and shorter one may be there.
+	if waiting.Until(ctx, func() error { return c.receipts.SetRetention(ctx, c.pool, c.config.Retention) }) != nil {
+		return
+	}
+	for ctx.Err() == nil {
+		removed, err := c.receipts.Prune(ctx, c.pool, pruneRest, nil)
+		c.instruments.pruned.Add(ctx, removed, c.instruments.name)
+		if err != nil && ctx.Err() == nil {
+			c.databaseOutage.Failed(fmt.Errorf("prune receipts: %w", err))
+		}
+		_ = outage.Sleep(ctx, min(pruneEvery, max(c.config.Retention, time.Second)))
+	}
+}

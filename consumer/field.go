@@ -1,0 +1,103 @@
+package consumer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Field says where in a record to find its message ID or its tenant.
+type Field struct {
+	find     func(*kgo.Record) (found, error)
+	fallback string
+}
+
+type found struct{ text, source string }
+
+var errMissing = errors.New("is missing")
+
+// Header finds the value of a header, whatever the case of its name. A record
+// in which that header has two different values has none.
+func Header(name string) Field {
+	return Func(func(r *kgo.Record) (string, error) { return header(r, name) })
+}
+
+// JSONField finds a string, or an integer's digits, in the record's [Data].
+// Several names lead into nested objects. A name in another case is taken when
+// there is no exact match.
+func JSONField(path ...string) Field {
+	return Func(func(r *kgo.Record) (string, error) {
+		data, err := Data(r)
+		if err != nil {
+			return "", err
+		}
+		return jsonText(data, path...)
+	})
+}
+
+// Key finds the record's key. As an identity it suits only topics whose every
+// operation has a key of its own, not those keyed by account or order.
+func Key() Field {
+	return Func(func(r *kgo.Record) (string, error) {
+		if r.Key == nil {
+			return "", fmt.Errorf("the key %w", errMissing)
+		}
+		return string(r.Key), nil
+	})
+}
+
+// CloudEvents finds the ID of an event in binary or structured JSON mode. As
+// the specification has it, equal IDs from different sources are different messages.
+func CloudEvents() Field { return Field{find: cloudEventID} }
+
+// Func finds what find returns. It must give one answer for one record, always.
+func Func(find func(*kgo.Record) (string, error)) Field {
+	return Field{find: func(r *kgo.Record) (found, error) {
+		text, err := find(r)
+		return found{text: text}, err
+	}}
+}
+
+// Or gives the tenant of a record in which the field is missing or null.
+func (f Field) Or(tenant string) Field {
+	f.fallback = tenant
+	return f
+}
+
+func (f Field) in(r *kgo.Record) (found, error) {
+	result, err := f.find(r)
+	if f.fallback != "" && errors.Is(err, errMissing) {
+		return found{text: f.fallback}, nil
+	}
+	return result, err
+}
+
+func header(r *kgo.Record, name string) (string, error) {
+	var value []byte
+	for _, h := range r.Headers {
+		if h.Value == nil || !strings.EqualFold(h.Key, name) {
+			continue
+		}
+		if value != nil && !bytes.Equal(value, h.Value) {
+			return "", fmt.Errorf("header %q has two different values", name)
+		}
+		value = h.Value
+	}
+	if value == nil {
+		return "", fmt.Errorf("header %q %w", name, errMissing)
+	}
+	return string(value), nil
+}
+
+// optionalHeader spares the hot path an error value for a header that is usually absent.
+func optionalHeader(r *kgo.Record, name string) string {
+	for _, h := range r.Headers {
+		if strings.EqualFold(h.Key, name) {
+			return string(h.Value)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,89 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/oncepost/oncepost/internal/partition"
+)
+
+// observeTimeout keeps a scrape quick while a server is down. Its gauges are then left out.
+const observeTimeout = time.Second
+
+type gauges struct {
+	lag, paused, quarantine metric.Int64ObservableGauge
+}
+
+// observe reports on the partitions that this process owns, so sums over processes are right.
+func (in *instruments) observe(c *Consumer) (metric.Registration, error) {
+	var errs error
+	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		g, err := in.meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = errors.Join(errs, err)
+		return g
+	}
+	g := gauges{
+		lag:        gauge("oncepost.consumer.lag", "{offset}", "Offsets between the stored position and the partition's end."),
+		paused:     gauge("oncepost.consumer.paused", "{partition}", "1 for a paused partition, with the reason; else 0."),
+		quarantine: gauge("oncepost.consumer.quarantine", "{record}", "Records in quarantine by reason, held ones included."),
+	}
+	if errs != nil {
+		return nil, errs
+	}
+	return in.meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
+		if s := c.session.Load(); s != nil {
+			g.observePositions(ctx, s, observer)
+			g.observeQuarantine(ctx, s, observer)
+		}
+		return nil
+	}, g.lag, g.paused, g.quarantine)
+}
+
+func (g gauges) observePositions(ctx context.Context, s *session, observer metric.Observer) {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	ends, _ := s.admin.ListCommittedOffsets(ctx, s.config.Topics...)
+	for _, w := range s.all() {
+		p := w.position.Load()
+		if p == nil {
+			continue
+		}
+		if end, found := ends.Lookup(p.Topic, p.Partition); found && end.Err == nil {
+			observer.ObserveInt64(g.lag, max(end.Offset-p.NextOffset, 0), on(p.Key))
+		}
+		if p.Pause == "" {
+			observer.ObserveInt64(g.paused, 0, on(p.Key))
+		} else {
+			observer.ObserveInt64(g.paused, 1, on(p.Key, attribute.String("reason", string(p.Pause))))
+		}
+	}
+}
+
+func (g gauges) observeQuarantine(ctx context.Context, s *session, observer metric.Observer) {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	counts, err := s.partitions.Counts(ctx, s.pool, s.config.Name)
+	if err != nil {
+		return
+	}
+	for _, w := range s.all() {
+		records := map[partition.Reason]int64{partition.Failed: 0, partition.Held: 0}
+		for _, count := range counts {
+			if count.Topic == w.key.Topic && count.Partition == w.key.Partition {
+				records[count.Reason] = count.Records
+			}
+		}
+		for reason, n := range records {
+			observer.ObserveInt64(g.quarantine, n, on(w.key, attribute.String("reason", string(reason))))
+		}
+	}
+}
+
+func on(key partition.Key, more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributes(append(more,
+		attribute.String("consumer", key.Consumer), attribute.String("topic", key.Topic), attribute.Int("partition", int(key.Partition)))...)
+}

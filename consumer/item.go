@@ -1,0 +1,130 @@
+package consumer
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// outcome is how a record ends, in logs and metrics.
+type outcome int
+
+const (
+	applied outcome = iota
+	refused
+	duplicate
+	conflict
+	quarantined
+	held
+	outcomes // how many there are
+)
+
+func (o outcome) String() string {
+	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held"}[o]
+}
+
+// item is one record in one transaction. A retry starts from the record again,
+// so nothing that a handler did to its value survives a rollback.
+type item struct {
+	record *kgo.Record
+	// row is the record's quarantine ID in a replay.
+	row     int64
+	entry   receipt.Entry
+	message message
+	// first is the earlier item of the batch that has the same identity.
+	first *item
+	// aside is set if the record is to go to quarantine, or stay there.
+	aside *partition.Quarantined
+}
+
+func (it *item) claims() bool { return it.aside == nil && it.first == nil }
+
+func (it *item) isNew() bool { return it.claims() && it.entry.Status == receipt.New }
+
+func (it *item) outcome() outcome {
+	switch {
+	case it.aside != nil && it.aside.Reason == partition.Held:
+		return held
+	case it.aside != nil && it.aside.Reason == partition.Conflict:
+		return conflict
+	case it.aside != nil:
+		return quarantined
+	case !it.isNew():
+		return duplicate
+	case it.entry.Refused:
+		return refused
+	}
+	return applied
+}
+
+func (it *item) setAside(reason partition.Reason, cause error) {
+	it.aside = &partition.Quarantined{
+		ID: it.row, Record: it.record, Identity: it.entry.Identity, Reason: reason, Cause: safetext.Error(cause),
+		Holds: reason == partition.Held,
+	}
+}
+
+// read identifies and decodes the record, or sets it aside. It fails only if
+// the user's code reports an outage.
+func (c *Consumer) read(it *item) error {
+	reason := partition.NoIdentity
+	err := txn.Protect(func() error {
+		if err := c.identify(it); err != nil {
+			return err
+		}
+		reason = partition.Undecodable
+		return c.decode(it)
+	})
+	if err == nil {
+		return nil
+	}
+	if pg.FaultOf(err) != pg.Message {
+		return err
+	}
+	if _, is := errors.AsType[undecodable](err); is {
+		reason = partition.Undecodable
+	}
+	it.setAside(reason, err)
+	return nil
+}
+
+func (c *Consumer) identify(it *item) error {
+	id, err := c.config.Identity.in(it.record)
+	if err != nil {
+		return err
+	}
+	tenant, err := c.config.Tenant.in(it.record)
+	if err != nil {
+		return err
+	}
+	found := identity.Identity{Consumer: c.config.Name, Tenant: tenant.text, Source: id.source, MessageID: id.text}
+	if err := found.Check(); err != nil {
+		return err
+	}
+	it.entry = receipt.Entry{Identity: found, Offset: it.record.Offset}
+	return nil
+}
+
+func (c *Consumer) decode(it *item) (err error) {
+	id := it.entry.Identity
+	if it.message, err = c.config.Handler.decode(it.record, id.Tenant, id.MessageID); err != nil {
+		return err
+	}
+	var content []byte
+	if c.config.Fingerprint != nil {
+		content, err = c.config.Fingerprint(it.record)
+	} else if own, has := it.message.fingerprint(); has {
+		content = own
+	} else {
+		content, err = contentOf(it.record)
+	}
+	it.entry.Hash = receipt.HashOf(content)
+	return err
+}

@@ -1,0 +1,135 @@
+package consumer
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/fingerprint"
+)
+
+var strictJSON = json.JoinOptions(jsonv1.DefaultOptionsV1(),
+	jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+var errNull = errors.New("the value is null or empty")
+
+// JSON decodes the record's [Data] as encoding/json would, but refuses what
+// that would guess at: a null value, a name given twice, and invalid UTF-8.
+func JSON[T any](r *kgo.Record) (value T, err error) {
+	data, err := Data(r)
+	if err != nil {
+		return value, err
+	}
+	if data = withoutBOM(data); isNull(data) {
+		return value, errNull
+	}
+	err = json.Unmarshal(data, &value, strictJSON)
+	return value, err
+}
+
+func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
+
+func isNull(data []byte) bool {
+	data = bytes.TrimSpace(data)
+	return len(data) == 0 || string(data) == "null"
+}
+
+// undecodable is a failure to find a field because the value cannot be read at all.
+type undecodable struct{ error }
+
+// jsonText returns the string, or the digits of the integer, at a path.
+func jsonText(data []byte, path ...string) (string, error) {
+	if data = withoutBOM(data); isNull(data) {
+		return "", undecodable{errNull}
+	}
+	for _, name := range path {
+		member := member{name: name}
+		if err := json.Unmarshal(data, &member); err != nil {
+			return "", undecodable{fmt.Errorf("looking for field %q: %w", name, err)}
+		}
+		if member.matches > 1 {
+			return "", fmt.Errorf("field %q is given twice, in different cases", name)
+		}
+		if data = member.value; isNull(data) {
+			return "", missingField(name)
+		}
+	}
+	if jsontext.Value(data).Kind() == '"' {
+		text, err := jsontext.AppendUnquote(nil, data)
+		return string(text), err
+	}
+	if jsontext.Value(data).Kind() != '0' || bytes.ContainsAny(data, ".eE") {
+		return "", undecodable{fmt.Errorf("field %q must be a string, or an integer written in digits", strings.Join(path, "."))}
+	}
+	return string(data), nil
+}
+
+// missingField costs nothing until it is printed, which an optional field's never is.
+type missingField string
+
+func (m missingField) Error() string { return fmt.Sprintf("field %q %v", string(m), errMissing) }
+func (m missingField) Unwrap() error { return errMissing }
+
+// member picks one member out of an object without decoding the others.
+type member struct {
+	name    string
+	value   []byte
+	exact   bool
+	matches int
+}
+
+func (m *member) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if token, err := d.ReadToken(); err != nil {
+		return err
+	} else if token.Kind() != '{' {
+		return errors.New("it is not an object")
+	}
+	var name []byte
+	for d.PeekKind() != '}' {
+		quoted, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		if name, err = jsontext.AppendUnquote(name[:0], quoted); err != nil {
+			return err
+		}
+		value, err := d.ReadValue()
+		switch {
+		case err != nil:
+			return err
+		case string(name) == m.name:
+			m.value, m.exact, m.matches = bytes.Clone(value), true, 1
+		case !m.exact && strings.EqualFold(string(name), m.name):
+			m.value, m.matches = bytes.Clone(value), m.matches+1
+		}
+	}
+	_, err := d.ReadToken()
+	return err
+}
+
+// contentOf is the default fingerprint, and a stored format. Null and empty differ.
+func contentOf(r *kgo.Record) ([]byte, error) {
+	data, err := Data(r)
+	if err != nil {
+		return nil, err
+	}
+	const isJSON, isBytes, isNil = 'j', 'b', 'n'
+	content := []byte{isNil}
+	if r.Key != nil {
+		content = append(binary.BigEndian.AppendUint64([]byte{isBytes}, uint64(len(r.Key))), r.Key...)
+	}
+	if data == nil {
+		return append(content, isNil), nil
+	}
+	if meaning, err := fingerprint.JSON(data); err == nil {
+		return append(append(content, isJSON), meaning...), nil
+	}
+	return append(append(content, isBytes), data...), nil
+}

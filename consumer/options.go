@@ -1,0 +1,67 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/fetch"
+)
+
+// defaultOptions come before the user's. With them, a dead worker's partitions
+// move on after about ten seconds.
+func defaultOptions() []kgo.Opt {
+	return append(fetch.Defaults(),
+		kgo.ClientID("oncepost"), kgo.SessionTimeout(9*time.Second), kgo.HeartbeatInterval(time.Second),
+		kgo.MetadataMinAge(time.Second))
+}
+
+// reservedOptions decide what is read or committed.
+var reservedOptions = []string{
+	"ConsumerGroup", "ConsumeTopics", "ConsumePartitions", "ConsumeRegex", "ConsumeStartOffset", "ConsumeResetOffset",
+	"FetchIsolationLevel", "KeepControlRecords", "DisableFetchCRCValidation", "TransactionalID",
+	"AutoCommitMarks", "GreedyAutoCommit", "AutoCommitInterval", "BlockRebalanceOnPoll",
+	"AdjustFetchOffsetsFn", "OnOffsetsFetched", "OnPartitionsAssigned", "OnPartitionsRevoked", "OnPartitionsLost",
+}
+
+// checkKafkaOptions compares a client that has the user's options with one that
+// does not, since an option is opaque until it is applied. Neither connects.
+func checkKafkaOptions(options []kgo.Opt) error {
+	if len(options) == 0 {
+		return nil
+	}
+	base := append(defaultOptions(), kgo.ConsumerGroup("oncepost"))
+	plain, err := kgo.NewClient(slices.Concat(base, offline)...)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	custom, err := kgo.NewClient(slices.Concat(base, options, offline)...)
+	if err != nil {
+		return fmt.Errorf("KafkaOptions: %w", err)
+	}
+	defer custom.Close()
+	for _, name := range reservedOptions {
+		if !sameOption(reflect.ValueOf(plain.OptValue(name)), reflect.ValueOf(custom.OptValue(name))) {
+			return fmt.Errorf("KafkaOptions: kgo.%s would break a guarantee; the consumer decides what is read and committed", name)
+		}
+	}
+	return nil
+}
+
+func sameOption(a, b reflect.Value) bool {
+	if a.Kind() == reflect.Func {
+		return a.Pointer() == b.Pointer()
+	}
+	return reflect.DeepEqual(a.Interface(), b.Interface())
+}
+
+var offline = []kgo.Opt{
+	kgo.DialTLSConfig(nil),
+	kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }),
+}

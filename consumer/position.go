@@ -1,0 +1,194 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/fetch"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// readPosition finds out where the partition stands. It waits for any
+// transaction that still has the position, so it settles an unknown commit.
+func (w *worker) readPosition(ctx context.Context) error {
+	known := w.position.Load()
+	first, evidence, err := w.evidence(ctx, known)
+	if err != nil {
+		return err
+	}
+	var p partition.Position
+	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		if err := w.partitions.Create(ctx, tx, first); err != nil {
+			return err
+		}
+		if p, err = w.partitions.Lock(ctx, tx, w.key); err != nil {
+			return err
+		}
+		if known == nil {
+			w.takeOver(&p, evidence)
+		}
+		if evidence.ours && evidence.after(&p) {
+			if err := w.noteRestore(ctx, tx, &p, evidence.mark); err != nil {
+				return err
+			}
+		}
+		return w.partitions.Save(ctx, tx, &p)
+	})
+	if err != nil {
+		return err
+	}
+	if evidence.after(&p) && evidence.next > p.NextOffset && p.Pause != partition.TopicRecreated {
+		if err := w.checkRewind(ctx, &p, evidence); err != nil {
+			return err
+		}
+	}
+	if known == nil || known.NextOffset != p.NextOffset || known.Revision != p.Revision {
+		w.closeStream()
+		w.live = search{}
+	}
+	w.stale = false
+	w.publish(p)
+	return nil
+}
+
+// evidence returns the position to store if there is none, and how far the
+// partition is known to have got.
+func (w *worker) evidence(ctx context.Context, known *partition.Position) (first partition.Position, evidence commit, err error) {
+	if known != nil {
+		return *known, commit{mark: markOf(known), ours: true}, nil
+	}
+	where, err := w.locate(ctx, w.key)
+	if err != nil {
+		return first, evidence, err
+	}
+	commits, err := w.committed(ctx)
+	if err != nil {
+		return first, evidence, err
+	}
+	first = partition.Position{Key: w.key, TopicID: where.TopicID, Group: w.config.Group}
+	evidence, found := commits[w.key]
+	switch {
+	case evidence.ours:
+		first.StartOffset = evidence.start
+	case found:
+		first.StartOffset = evidence.next
+	default:
+		first.StartOffset, err = w.offsetAt(ctx, where, w.config.Start.timestamp())
+	}
+	return first, evidence, err
+}
+
+// takeOver gives the pauses that follow from a worker's settings a second look,
+// since this worker's may be other than the last one's.
+func (w *worker) takeOver(p *partition.Position, evidence commit) {
+	p.Group = w.config.Group
+	switch p.Pause { //nolint:exhaustive // the others wait for an operator
+	case partition.Unreadable:
+		p.Pause = ""
+	case partition.Failures, partition.TooManyHeld:
+		p.ReplayDue = true
+	}
+	if failpoint.Sabotaged(failpoint.NoPositions) {
+		p.NextOffset, p.LeaderEpoch = max(evidence.next, p.StartOffset), -1
+	}
+}
+
+// checkRewind pauses a compacted topic, which may no longer have all that is to be read again.
+func (w *worker) checkRewind(ctx context.Context, p *partition.Position, evidence commit) error {
+	if !evidence.ours {
+		w.logger.Warn("Kafka's committed offset is ahead of the stored position, which decides; to move that, run: oncepost consumer seek",
+			"partition", w.key.String(), "committed", evidence.next, "position", p.NextOffset)
+	}
+	compacted, err := w.compacted(ctx, w.key.Topic)
+	if err != nil || !compacted {
+		return err
+	}
+	p.Pause, p.ResumeOffset = partition.Compacted, p.NextOffset
+	p.PauseDetail = fmt.Sprintf("offsets %d to %d must be read again, and compaction may have removed some", p.NextOffset, evidence.next-1)
+	return w.store(ctx, p, nil)
+}
+
+// store saves a change to the position that no record comes with. If given,
+// prepare runs first, under the position's lock.
+func (w *worker) store(ctx context.Context, p *partition.Position, prepare func(context.Context, pgx.Tx) error) error {
+	return txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
+		var check pgx.Batch
+		w.partitions.QueueCheck(&check, p)
+		if err := tx.SendBatch(ctx, &check).Close(); err != nil {
+			return err
+		}
+		if prepare != nil {
+			if err := prepare(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return w.partitions.Save(ctx, tx, p)
+	})
+}
+
+func (w *worker) pause(ctx context.Context, reason partition.Pause, where fetch.Partition, resume int64, detail string) error {
+	p := *w.position.Load()
+	p.Pause, p.PauseDetail, p.ResumeTopicID, p.ResumeOffset = reason, detail, where.TopicID, resume
+	if err := w.store(ctx, &p, nil); err != nil {
+		return err
+	}
+	w.publish(p)
+	return nil
+}
+
+func (w *worker) openStream(ctx context.Context) error {
+	where, err := w.locate(ctx, w.key)
+	if err != nil {
+		return err
+	}
+	p := w.position.Load()
+	// An old broker has no topic IDs, and its upgrade is no re-creation.
+	if where.TopicID != p.TopicID && p.TopicID != [16]byte{} {
+		start, err := w.offsetAt(ctx, where, earliest)
+		if err != nil {
+			return err
+		}
+		return w.pause(ctx, partition.TopicRecreated, where, start,
+			fmt.Sprintf("the topic was deleted and made again; whatever the old one had from offset %d on is gone", p.NextOffset))
+	}
+	w.stream = w.fetcher.Open(where, fetch.Position{Offset: p.NextOffset, Epoch: p.LeaderEpoch})
+	return nil
+}
+
+// streamEnded pauses the partition if records are missing. Anything else is an outage.
+func (w *worker) streamEnded(ctx context.Context, cause error) error {
+	where, next := w.stream.Partition(), w.position.Load().NextOffset
+	w.closeStream()
+	truncated := func(end int64) error {
+		return w.pause(ctx, partition.Truncated, where, end,
+			fmt.Sprintf("Kafka's log was cut back to offset %d, though records up to %d had been handled", end, next-1))
+	}
+	if diverged, ok := errors.AsType[*fetch.DivergedError](cause); ok {
+		return truncated(min(diverged.End, next))
+	}
+	if unreadable, ok := errors.AsType[*fetch.UnreadableError](cause); ok {
+		return w.pause(ctx, partition.Unreadable, where, unreadable.Next,
+			safetext.Error(cause)+"; if it is only large, restart with a higher kgo.MaxDecompressBatchBytes")
+	}
+	if !errors.Is(cause, fetch.ErrOutOfRange) {
+		return cause
+	}
+	start, err := w.offsetAt(ctx, where, earliest)
+	if err != nil {
+		return err
+	}
+	if next < start {
+		return w.pause(ctx, partition.Gap, where, start, fmt.Sprintf("Kafka deleted offsets %d to %d before they were read", next, start-1))
+	}
+	end, err := w.offsetAt(ctx, where, latest)
+	if err != nil || next <= end {
+		return errors.Join(cause, err)
+	}
+	return truncated(end)
+}

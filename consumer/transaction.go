@@ -1,0 +1,152 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+const maxRetryDelay = time.Minute
+
+// attempt runs a batch's transaction, and learns from how it ends. It may
+// shorten the batch; advance then moves the position past what is left.
+func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(*partition.Position)) error {
+	if err := w.prepare(ctx, b); err != nil {
+		return err
+	}
+	report := w.instruments.begin(ctx, w.key, b)
+	err := w.transact(ctx, b, advance)
+	report(err)
+	if err == nil {
+		b.search.passed(len(b.items))
+		if b.late {
+			b.search.step = 2 * len(b.items) // no use claiming a thousand to handle five
+		}
+		w.publish(b.position)
+		return nil
+	}
+	switch fault := pg.FaultOf(err); {
+	case fault == pg.Contention:
+		w.turns.contended(turn)
+	case fault == pg.Surroundings:
+	case len(b.items) > 1:
+		b.search.failed(len(b.items), b.culprit)
+		return retryAfter(0)
+	case len(b.items) == 1 && b.items[0].aside == nil:
+		return w.failedAlone(b, err)
+	}
+	return err
+}
+
+func (w *worker) failedAlone(b *batch, err error) error {
+	if !b.search.failedAlone(err, errors.Is(err, txn.ErrCutOff), w.config.MaxAttempts) {
+		return retryAfter(0)
+	}
+	it := &b.items[0]
+	w.logger.Debug("attempt failed", "record", place(it.record), "message_id", safetext.Escape(it.entry.Identity.MessageID),
+		"attempts", b.search.attempts, "error", safetext.Error(err))
+	return retryAfter(min(min(w.config.RetryDelay, maxRetryDelay)<<min(max(b.search.attempts-1, 0), 20), maxRetryDelay))
+}
+
+// transact is the path of every message: lock the position, claim, handle, and
+// commit the results, the quarantine rows and the new position together.
+func (w *worker) transact(ctx context.Context, b *batch, advance func(*partition.Position)) error {
+	b.culprit = -1
+	var claim *receipt.Claim
+	tx, err := txn.Begin(ctx, w.pool, txn.Options{Isolation: w.config.Isolation, Timeout: w.config.Timeout}, func(first *pgx.Batch) {
+		w.partitions.QueueCheck(first, &b.position)
+		claim = w.receipts.QueueClaim(first, b.entries())
+	})
+	if err != nil {
+		return err
+	}
+	defer tx.Close()
+	if err := tx.Send(ctx, claim.QueueCompare); err != nil {
+		return err
+	}
+	b.setConflictsAside()
+	failpoint.Reach(failpoint.AfterClaim)
+
+	kept, err := w.handle(ctx, tx, b, claim.Batch)
+	if err != nil {
+		return err
+	}
+	failpoint.Reach(failpoint.AfterBusinessWrite)
+
+	advance(&b.position)
+	b.tally(&w.config)
+	return tx.Commit(ctx, func(last *pgx.Batch) {
+		if b.late {
+			claim.QueueKeep(last, kept)
+		}
+		claim.QueueResults(last, &receipt.Origin{Topic: w.key.Topic, Partition: w.key.Partition})
+		var resolved []int64
+		for i := range b.items {
+			if it := &b.items[i]; it.aside != nil {
+				w.partitions.QueueSetAside(last, &b.position, it.aside)
+			} else if it.row != 0 {
+				resolved = append(resolved, it.row)
+			}
+		}
+		w.partitions.QueueResolve(last, resolved)
+		w.partitions.QueueSave(last, &b.position)
+	})
+}
+
+// handle calls the handler for the new messages. If time runs out it cuts the
+// batch short, and returns how many of the claimed entries remain.
+func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int64) (kept int, err error) {
+	handler, deadline := w.config.Handler, time.Now().Add(w.config.BatchTime)
+	messages := make([]message, 0, len(b.items))
+	for i := range b.items {
+		it := &b.items[i]
+		if !it.isNew() {
+			continue
+		}
+		if handler.one != nil && len(messages) > 0 && time.Now().After(deadline) {
+			b.items, b.late, kept = b.items[:i], true, int(it.entry.Slot)-1
+			break
+		}
+		state := it.message.state()
+		state.operation = txn.Operation{Identity: it.entry.Identity, Batch: receipts, Slot: it.entry.Slot}
+		messages = append(messages, it.message)
+		if handler.one == nil {
+			continue
+		}
+		err := tx.Call(state.traced(ctx), &state.operation, func(ctx context.Context, tx pgx.Tx) error { return handler.one(ctx, tx, it.message) })
+		if err != nil {
+			b.culprit = i
+			return 0, err
+		}
+	}
+	if handler.many != nil && len(messages) > 0 {
+		if err := tx.Call(ctx, nil, func(ctx context.Context, tx pgx.Tx) error { return handler.many(ctx, tx, messages) }); err != nil {
+			return 0, err
+		}
+	}
+	return kept, b.collectResults()
+}
+
+func (b *batch) collectResults() error {
+	for i := range b.items {
+		if it := &b.items[i]; it.isNew() {
+			state := it.message.state()
+			if len(state.result) > receipt.MaxResult {
+				b.culprit = i
+				return Permanent(fmt.Errorf("the result is %d bytes long, over the limit of %d", len(state.result), receipt.MaxResult))
+			}
+			it.entry.Refused, it.entry.Result = state.refused, state.result
+		}
+	}
+	return nil
+}

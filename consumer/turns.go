@@ -1,0 +1,98 @@
+package consumer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// caution is how far batches have backed off from deadlocking with each other.
+type caution int
+
+const (
+	// Full batches, side by side.
+	none caution = iota
+	// Full batches, one at a time. Within one process that ends deadlocks and keeps most of the speed.
+	serial
+	// Small batches, one at a time, for rivals in other processes.
+	small
+	// One message a transaction, side by side again.
+	single
+)
+
+const (
+	smallBatch = 16
+	// Each deadlock costs the server's deadlock_timeout, so caution is relaxed
+	// ever more slowly while they keep coming back.
+	minCalm, maxCalm = 2 * time.Second, 2 * time.Minute
+)
+
+// turns says when a partition may open a transaction, and of what size.
+type turns struct {
+	slots *semaphore.Weighted
+	width int64
+
+	mu      sync.Mutex
+	caution caution
+	changed time.Time
+	calm    time.Duration
+}
+
+type turn struct {
+	caution caution
+	weight  int64
+}
+
+func newTurns(concurrency int) *turns {
+	return &turns{slots: semaphore.NewWeighted(int64(concurrency)), width: int64(concurrency), calm: minCalm}
+}
+
+func (t *turns) take(ctx context.Context) (turn, error) {
+	for {
+		next := t.current()
+		if err := t.slots.Acquire(ctx, next.weight); err != nil {
+			return next, err
+		}
+		if next == t.current() {
+			return next, nil
+		}
+		t.release(next)
+	}
+}
+
+func (t *turns) release(taken turn) { t.slots.Release(taken.weight) }
+
+func (t *turns) current() turn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if quiet := time.Since(t.changed); t.caution > none && quiet > t.calm {
+		t.caution, t.changed = t.caution-1, time.Now()
+	} else if t.caution == none && quiet > maxCalm {
+		t.calm = minCalm
+	}
+	if t.caution == serial || t.caution == small {
+		return turn{t.caution, t.width}
+	}
+	return turn{t.caution, 1}
+}
+
+// contended backs off one step, however many transactions one deadlock ended.
+func (t *turns) contended(taken turn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if taken.caution == t.caution && t.caution < single {
+		t.caution, t.changed, t.calm = t.caution+1, time.Now(), min(2*t.calm, maxCalm)
+	}
+}
+
+func (t turn) size(limit int) int {
+	switch t.caution { //nolint:exhaustive // the others are full size
+	case small:
+		return min(limit, smallBatch)
+	case single:
+		return 1
+	}
+	return limit
+}
