@@ -47,7 +47,9 @@ type Header struct {
 
 var relayHeaders = []string{"ce_id", "ce_source", "ce_specversion", "ce_time", "ce_type", "content-type"}
 
-func (o *Outbox) check(events []Event) error {
+// Check returns the [ErrInvalid] that enqueueing the events would, without a
+// transaction. Use it at start on a topic that comes from configuration.
+func (o *Outbox) Check(events ...Event) error {
 	for _, event := range events {
 		err := event.check()
 		if size := event.size(); err == nil && size > o.maxBytes {

@@ -68,7 +68,7 @@ func New(config Config) (*Outbox, error) {
 // A batch handler says which message the events belong to by passing that
 // message's context.
 func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, events ...Event) error {
-	if err := o.check(events); err != nil {
+	if err := o.Check(events...); err != nil {
 		return err
 	}
 	operation, unnamed := txn.OperationOf(ctx, tx)

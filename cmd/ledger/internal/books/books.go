@@ -1,0 +1,102 @@
+package books
+
+import (
+	"context"
+	"math"
+
+	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/outbox"
+)
+
+// Refusal is why a command changed nothing.
+type Refusal string
+
+// The ledger's refusals. Each is final for its message ID.
+const (
+	AccountMissing    Refusal = "account_missing"
+	InsufficientFunds Refusal = "insufficient_funds"
+	Overflow          Refusal = "overflow"
+)
+
+// Change is an event's value, and the result that is stored with its receipt.
+type Change struct {
+	MessageID string  `json:"message_id"`
+	Tenant    string  `json:"tenant"`
+	AccountID string  `json:"account_id"`
+	Delta     int64   `json:"delta"`
+	PayoutTo  string  `json:"payout_to,omitzero"`
+	Balance   *int64  `json:"balance,omitzero"`
+	Version   int64   `json:"version,omitzero"`
+	Reason    Refusal `json:"reason,omitzero"`
+}
+
+// Result is what came of a command.
+type Result struct {
+	Refused bool
+	// JSON is a [Change].
+	JSON []byte
+}
+
+// Books applies commands and tells the world.
+type Books struct {
+	Events      *outbox.Outbox
+	EventsTopic string
+}
+
+// Apply carries the commands out in order, in two statements however many they
+// are. Each event is enqueued with its command's context, which names its message.
+func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contextOf func(i int) context.Context) ([]Result, error) {
+	accounts, err := lock(ctx, tx, commands)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Result, len(commands))
+	for i, command := range commands {
+		change := apply(command, accounts[accountKey{command.Tenant, command.AccountID}])
+		value, err := b.emit(contextOf(i), tx, change.eventType(), change)
+		if err != nil {
+			return nil, err
+		}
+		results[i] = Result{Refused: change.Reason != "", JSON: value}
+	}
+	return results, save(ctx, tx, accounts)
+}
+
+func apply(c Command, a *account) Change {
+	change := Change{MessageID: c.MessageID, Tenant: c.Tenant, AccountID: c.AccountID, Delta: c.Delta, PayoutTo: c.PayoutTo}
+	switch {
+	case a == nil:
+		change.Reason = AccountMissing
+		return change
+	case c.Delta > 0 && a.balance > math.MaxInt64-c.Delta:
+		change.Reason = Overflow
+	case a.balance+c.Delta < 0:
+		change.Reason = InsufficientFunds
+	default:
+		a.balance += c.Delta
+		a.version++
+		change.Version = a.version
+	}
+	change.Balance = new(a.balance)
+	return change
+}
+
+func (c Change) eventType() string {
+	switch {
+	case c.Reason != "":
+		return "ChangeRefused"
+	case c.Delta > 0:
+		return "AccountCredited"
+	}
+	return "AccountDebited"
+}
+
+func (b *Books) emit(ctx context.Context, tx pgx.Tx, eventType string, change Change) ([]byte, error) {
+	value, err := json.Marshal(&change)
+	if err != nil {
+		return nil, err
+	}
+	return value, b.Events.Enqueue(ctx, tx, outbox.Event{Type: eventType, Topic: b.EventsTopic, Key: []byte(change.AccountID), Value: value})
+}

@@ -1,0 +1,13 @@
+-- Every statement can be repeated, and the lock makes concurrent runs take turns.
+select pg_advisory_xact_lock(hashtextextended('ledger migrate', 0));
+
+create schema if not exists ledger;
+
+-- The spare room in each page lets a balance change without touching the index.
+create table if not exists ledger.account (
+    tenant     text collate "C" not null,
+    account_id text collate "C" not null,
+    balance    bigint not null default 0 check (balance >= 0),
+    version    bigint not null default 0,
+    primary key (account_id, tenant)
+) with (fillfactor = 50);

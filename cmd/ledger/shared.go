@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
+	"github.com/oncepost/oncepost/internal/cli"
+	"github.com/oncepost/oncepost/outbox"
+)
+
+// BooksFlags are those that workers and servers must agree on.
+type BooksFlags struct {
+	Consumer    string        `default:"ledger" help:"The name that receipts are kept under. An operation applies once among all that share it."`
+	EventsTopic string        `default:"ledger.events" help:"The topic that events go to."`
+	Retention   time.Duration `default:"720h" help:"How long receipts last."`
+	Isolation   isolation     `placeholder:"LEVEL" help:"read-committed, repeatable-read or serializable (default: the database's)."`
+}
+
+func (f *BooksFlags) books(ctx context.Context, service *cli.Service) (*books.Books, error) {
+	events, err := outbox.New(outbox.Config{Schema: service.Schema})
+	if err != nil {
+		return nil, err
+	}
+	if err := events.Check(outbox.Event{Type: "AccountCredited", Topic: f.EventsTopic}); err != nil {
+		return nil, fmt.Errorf("--events-topic: %w", err)
+	}
+	return &books.Books{Events: events, EventsTopic: f.EventsTopic}, books.CheckTables(ctx, service.Pool)
+}
+
+type isolation pgx.TxIsoLevel
+
+func (i *isolation) UnmarshalText(text []byte) error {
+	*i = isolation(strings.NewReplacer("-", " ", "_", " ").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
+	return nil
+}
