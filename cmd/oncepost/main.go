@@ -5,9 +5,16 @@ package main
 import "github.com/oncepost/oncepost/internal/cli"
 
 type commands struct {
-	Migrate migrateCommand `cmd:"" help:"Create or upgrade oncepost's tables."`
-	Relay   relayCommand   `cmd:"" help:"Publish the outbox's events to Kafka."`
-	Outbox  outboxCommand  `cmd:"" help:"List, retry and discard held events."`
+	Status     statusCommand     `cmd:"" help:"Say what needs attention, and sum up consumers, the outbox and effects."`
+	Inspect    inspectCommand    `cmd:"" help:"Tell one message's story: outcome, events and effects."`
+	Doctor     doctorCommand     `cmd:"" help:"Check PostgreSQL and Kafka for settings that weaken the guarantees."`
+	Migrate    migrateCommand    `cmd:"" help:"Create or upgrade oncepost's tables."`
+	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`
+	Quarantine quarantineCommand `cmd:"" help:"List, show, retry and discard records that were set aside."`
+	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, and end pauses."`
+	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
+	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
+	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events."`
 }
 
 func program() cli.Program {

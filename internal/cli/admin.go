@@ -89,7 +89,7 @@ func readiness(stopping <-chan struct{}, probes []probe) http.HandlerFunc {
 				body += p.server + ": ok\n"
 			} else {
 				status = http.StatusServiceUnavailable
-				body += p.server + ": down: " + explain(failures[i]) + "\n"
+				body += p.server + ": down: " + Explain(failures[i]) + "\n"
 			}
 		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")

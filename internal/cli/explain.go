@@ -18,9 +18,9 @@ var (
 	keywordPassword = regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|\S+)`)
 )
 
-// explain gives an error as one safe line, with the next step where the
+// Explain gives an error as one safe line, with the next step where the
 // error's own text has none.
-func explain(err error) string {
+func Explain(err error) string {
 	text := safetext.Escape(strings.Join(strings.Fields(err.Error()), " "))
 	text = urlPassword.ReplaceAllString(text, "${1}xxxxx@")
 	text = keywordPassword.ReplaceAllString(text, "${1}xxxxx")

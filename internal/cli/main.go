@@ -99,7 +99,7 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 		app.Schema, err = pg.ParseSchema(shared.Schema)
 	}
 	if err != nil {
-		app.Notef("%s: %s; see: %s --help", app.Name, explain(err), commandPath(app.Name, err))
+		app.Notef("%s: %s; see: %s --help", app.Name, Explain(err), commandPath(app.Name, err))
 		return statusUsage
 	}
 	app.Logger = shared.Logging.logger(streams.Err)
@@ -111,9 +111,9 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 		err = errors.New("interrupted before the work was done")
 	}
 	if shared.Logging.Format == "json" {
-		app.Logger.Error("failed", "error", explain(err))
+		app.Logger.Error("failed", "error", Explain(err))
 	} else {
-		app.Notef("%s: %s", app.Name, explain(err))
+		app.Notef("%s: %s", app.Name, Explain(err))
 	}
 	return statusFailed
 }

@@ -100,5 +100,5 @@ func (p *Progress) Done() {
 // IsTerminal reports whether stream is one.
 func IsTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // a descriptor fits
+	return ok && term.IsTerminal(int(file.Fd()))
 }

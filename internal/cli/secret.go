@@ -11,7 +11,7 @@ const maxSecretBytes = 1 << 20
 
 // readSecret reads the file that flag names, without its trailing line end.
 func readSecret(flag, path string) (string, error) {
-	file, err := os.Open(path) //nolint:gosec // the user names the file
+	file, err := os.Open(path)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", flag, err)
 	}

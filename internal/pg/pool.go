@@ -54,7 +54,7 @@ func (s Schema) AwaitReady(ctx context.Context, pool *pgxpool.Pool, logger *slog
 			if err := s.Check(ctx, pool); err != nil {
 				return err
 			}
-			return checkPooler(ctx, pool)
+			return CheckPooler(ctx, pool)
 		})
 		switch code := Code(err); {
 		case err == nil:

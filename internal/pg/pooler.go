@@ -10,10 +10,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// checkPooler refuses a transaction pooler that does not carry prepared
+// CheckPooler refuses a transaction pooler that does not carry prepared
 // statements from one server connection to another, when the pool relies on
 // them. Such a pair works at first and fails under load.
-func checkPooler(ctx context.Context, pool *pgxpool.Pool) error {
+func CheckPooler(ctx context.Context, pool *pgxpool.Pool) error {
 	mode := pool.Config().ConnConfig.DefaultQueryExecMode
 	if mode != pgx.QueryExecModeCacheStatement {
 		return nil

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/oncepost/oncepost/internal/cli"
+	"github.com/oncepost/oncepost/internal/effectstore"
+	"github.com/oncepost/oncepost/internal/partition"
+)
+
+// attention is something that will not mend itself.
+type attention struct {
+	// Kind is stable, and is the anchor of its entry in docs/runbook.md.
+	Kind    string `json:"kind"`
+	Problem string `json:"problem"`
+	Next    string `json:"next"`
+}
+
+// needs puts what has stopped before what is merely waiting.
+func (r statusReport) needs(app *cli.App, stale time.Duration) []attention {
+	return slices.Concat(r.pauses(app), r.consumerNeeds(app, stale), r.outboxNeeds(app, stale), r.effectNeeds(app, stale), r.quarantineNeeds(app))
+}
+
+func (r statusReport) pauses(app *cli.App) (needs []attention) {
+	if pause := r.EffectsPaused; pause != nil {
+		needs = append(needs, attention{"effects-paused", "Effects are paused: " + pause.Reason,
+			"reconcile with the provider, then: " + suggest(app, "effect resume")})
+	}
+	for _, p := range r.Partitions {
+		problem := fmt.Sprintf("%s is paused on %s (%s): %s", p.Consumer, p.key(), p.Pause, p.PauseDetail)
+		switch which := naming(p.key()); {
+		case p.Pause.LosesRecords():
+			needs = append(needs, attention{"records-missing", problem, "to go on without them: " + suggest(app, "consumer accept-gap %s", which)})
+		case p.Pause == partition.Failures:
+			needs = append(needs, attention{"run-of-failures", problem, "after a fix: " + suggest(app, "quarantine retry %s", which) +
+				"; if the records really are broken: " + suggest(app, "consumer resume %s", which)})
+		case p.Pause != "":
+			needs = append(needs, attention{"too-many-held", problem, suggest(app, "quarantine list --with-reason failed %s", which)})
+		}
+	}
+	return needs
+}
+
+func (r statusReport) consumerNeeds(app *cli.App, stale time.Duration) (needs []attention) {
+	if r.brokers.err != nil {
+		needs = append(needs, attention{"kafka-down", "Lag is not known: " + cli.Explain(r.brokers.err), suggest(app, "doctor")})
+	}
+	for _, topic := range byTopic(r.Partitions) {
+		var waiting int64
+		var stalled []int32
+		for _, p := range topic {
+			if p.Lag != nil && *p.Lag > 0 && p.Pause == "" {
+				if waiting += *p.Lag; r.At.Sub(p.UpdatedAt) > stale {
+					stalled = append(stalled, p.Partition)
+				}
+			}
+		}
+		switch p := topic[0]; {
+		case waiting > 0 && p.Workers != nil && *p.Workers == 0:
+			needs = append(needs, attention{"no-worker", fmt.Sprintf("%s has no worker, and a lag of %d on %s", p.Consumer, waiting, p.Topic),
+				"start a worker in group " + p.Group + ", or read why the last one stopped"})
+		case len(stalled) > 0:
+			needs = append(needs, attention{"consumer-lag", fmt.Sprintf("%s has not moved for over %s on partitions %v of %s, where records wait", p.Consumer, stale, stalled, p.Topic),
+				"read the workers' logs; " + suggest(app, "consumer show --consumer %s", cli.Quote(p.Consumer))})
+		}
+	}
+	return needs
+}
+
+func (r statusReport) outboxNeeds(app *cli.App, stale time.Duration) (needs []attention) {
+	backlog := fmt.Sprintf("%s pending, the oldest for %s", plural(r.Outbox.Pending, "event"), cli.Text(r.backlogAge()))
+	switch {
+	case r.Outbox.Pending > 0 && r.Outbox.Relay == nil:
+		needs = append(needs, attention{"no-relay", "No relay is active: " + backlog, suggest(app, "relay")})
+	case r.Outbox.Pending > 0 && r.backlogAge() > stale:
+		needs = append(needs, attention{"outbox-backlog", "The relay is behind: " + backlog, "read the log of " + r.Outbox.Relay.Name + "; " + suggest(app, "doctor")})
+	}
+	if r.Outbox.Held > 0 {
+		needs = append(needs, attention{"events-held", plural(r.Outbox.Held, "event") + " held by Kafka's refusal", suggest(app, "outbox list")})
+	}
+	return needs
+}
+
+func (r statusReport) effectNeeds(app *cli.App, stale time.Duration) (needs []attention) {
+	for _, count := range r.Effects {
+		if count.Count == 0 || count.Oldest == nil {
+			continue
+		}
+		age, list := r.At.Sub(*count.Oldest), suggest(app, "effect list --state %s", count.State)
+		switch {
+		case count.State == effectstore.Unknown:
+			needs = append(needs, attention{"effect-unknown", plural(count.Count, "effect") + " may or may not have happened", list})
+		case slices.Contains(effectstore.OpenStates, count.State) && age > stale && r.EffectsPaused == nil:
+			needs = append(needs, attention{"effects-late", fmt.Sprintf("%s %s, the oldest recorded %s ago", plural(count.Count, "effect"), count.State, cli.Text(age)), list})
+		}
+	}
+	return needs
+}
+
+func (r statusReport) quarantineNeeds(app *cli.App) (needs []attention) {
+	for _, count := range r.Quarantine {
+		list := suggest(app, "quarantine list --consumer %s --with-reason %s", cli.Quote(count.Consumer), count.Reason)
+		problem := fmt.Sprintf("%s has %s in quarantine", count.Consumer, count)
+		switch count.Reason {
+		case partition.Failed:
+			needs = append(needs, attention{"message-failed", problem, list})
+		case partition.Conflict:
+			needs = append(needs, attention{"message-conflict", problem, list})
+		case partition.Held:
+			needs = append(needs, attention{"messages-held", problem + ", each behind an earlier message of its key",
+				"resolve the failed ones, with a worker running: " + suggest(app, "quarantine list --consumer %s --with-reason failed", cli.Quote(count.Consumer))})
+		default:
+			needs = append(needs, attention{"record-unusable", problem, list})
+		}
+	}
+	return needs
+}
