@@ -33,7 +33,7 @@ const counts = `
 // Counts has an entry for each of the states, or for all six if none is given.
 func (s *Store) Counts(ctx context.Context, db Querier, states ...State) ([]Count, error) {
 	if len(states) == 0 {
-		states = append(append(states, OpenStates...), Succeeded, Declined)
+		states = States
 	}
 	rows, _ := db.Query(ctx, s.schema.SQL(counts), replan, states, CountLimit)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Count])

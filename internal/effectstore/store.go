@@ -32,6 +32,9 @@ const (
 // OpenStates are those of an effect that has not finished, the most urgent first.
 var OpenStates = []State{Unknown, Answered, Running, Pending}
 
+// States are the open ones, and then the finished.
+var States = []State{Unknown, Answered, Running, Pending, Succeeded, Declined}
+
 // Answer is the provider's final answer, or an operator's in its place.
 type Answer struct {
 	Declined bool
