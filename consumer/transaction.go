@@ -118,7 +118,7 @@ func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int6
 			break
 		}
 		state := it.message.state()
-		state.operation = txn.Operation{Identity: it.entry.Identity, Batch: receipts, Slot: it.entry.Slot}
+		state.operation = txn.Operation{Identity: it.entry.Identity, Batch: receipts, Slot: it.entry.Slot, Sent: it.record.Timestamp}
 		messages = append(messages, it.message)
 		if handler.one == nil {
 			continue

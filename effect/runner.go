@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel/trace"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 const (
@@ -48,6 +50,9 @@ type Runner struct {
 	leases  leases
 	// checked is the server on which Config.Check last succeeded, or nil.
 	checked atomic.Pointer[string]
+	// latest is the last claim, kept as evidence of a restore, and latestAt its time.
+	latest   effectstore.Claim
+	latestAt time.Time
 	// freed says that a kind with a backlog has room again.
 	freed chan struct{}
 }
@@ -182,11 +187,32 @@ func (r *Runner) check(ctx context.Context) error {
 		server, err = r.store.Server(ctx, r.pool)
 		return err
 	})
+	if err == nil {
+		err = r.pauseIfForgotten(ctx)
+	}
 	if err == nil && r.config.Check != nil {
 		err = r.config.Check(ctx)
 	}
 	if err == nil {
 		r.checked.Store(&server)
+	}
+	return err
+}
+
+// pauseIfForgotten catches a failover that lost attempts and no message, which
+// positions cannot show.
+func (r *Runner) pauseIfForgotten(ctx context.Context) error {
+	if time.Since(r.latestAt) >= r.config.Retention { // there was no claim, or it may have been pruned
+		return nil
+	}
+	var forgotten bool
+	err := txn.Own(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		forgotten, err = r.store.PauseIfForgotten(ctx, tx, r.latest)
+		return err
+	})
+	if err == nil && forgotten {
+		r.latestAt = time.Time{}
+		r.logger.Warn("the database went back in time and has lost an attempt; effects are paused until: oncepost effect resume", "key", r.latest.Key)
 	}
 	return err
 }
@@ -224,6 +250,7 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 	for _, claim := range claims {
 		failpoint.Reach(failpoint.EffectAfterClaim)
 		request.Room[slices.Index(request.Kinds, claim.Kind)]--
+		r.latest, r.latestAt = claim, asked
 		start(claim, asked)
 	}
 	for i, name := range request.Kinds {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
+	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/outbox"
 )
@@ -29,7 +30,11 @@ func (f *BooksFlags) books(ctx context.Context, service *cli.Service) (*books.Bo
 	if err := events.Check(outbox.Event{Type: "AccountCredited", Topic: f.EventsTopic}); err != nil {
 		return nil, fmt.Errorf("--events-topic: %w", err)
 	}
-	return &books.Books{Events: events, EventsTopic: f.EventsTopic}, books.CheckTables(ctx, service.Pool)
+	effects, err := effect.NewQueue(effect.QueueConfig{Schema: service.Schema})
+	if err != nil {
+		return nil, err
+	}
+	return &books.Books{Effects: effects, Events: events, EventsTopic: f.EventsTopic}, books.CheckTables(ctx, service.Pool)
 }
 
 type isolation pgx.TxIsoLevel

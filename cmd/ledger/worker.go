@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/cli"
@@ -16,6 +17,7 @@ import (
 type workerCommand struct {
 	cli.Admin
 	BooksFlags
+	PayoutFlags `group:"Payouts"`
 
 	Topic     string    `default:"ledger.commands" help:"The topic of commands."`
 	Group     string    `default:"ledger" help:"The Kafka consumer group."`
@@ -49,7 +51,17 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 		if err != nil {
 			return err
 		}
-		return worker.Run(ctx)
+		if c.ProviderURL == "" {
+			return worker.Run(ctx)
+		}
+		payouts, err := c.runner(service, ledger, c.Retention, worker.CheckPositions)
+		if err != nil {
+			return err
+		}
+		both, ctx := errgroup.WithContext(ctx)
+		both.Go(func() error { return worker.Run(ctx) })
+		both.Go(func() error { return payouts.Run(ctx) })
+		return both.Wait()
 	})
 }
 

@@ -12,6 +12,7 @@ type commands struct {
 	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`
 	Quarantine quarantineCommand `cmd:"" help:"List, show, retry and discard records that were set aside."`
 	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, and end pauses."`
+	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
 	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events."`

@@ -137,6 +137,17 @@ func (s *Store) Pause(ctx context.Context, tx pgx.Tx, by audit.By, restored bool
 	return audit.Record(ctx, tx, s.schema, by, "effect pause", "all effects")
 }
 
+// PauseIfForgotten pauses as for a restore if the database has no record of a claim that it committed.
+func (s *Store) PauseIfForgotten(ctx context.Context, tx pgx.Tx, c Claim) (forgotten bool, err error) {
+	err = tx.QueryRow(ctx, s.schema.SQL(`select not exists (select from {schema}.effect where key = $1 and attempts >= $2)`), replan, c.Key, c.Number).
+		Scan(&forgotten)
+	if err != nil || !forgotten {
+		return false, err
+	}
+	why := fmt.Sprintf("the database went back in time: it has lost attempt %d of effect %s", c.Number, c.Key)
+	return true, s.Pause(ctx, tx, audit.By{Actor: "oncepost", Reason: why}, true)
+}
+
 // Resume ends the pause that the operator saw. After a restore, every effect
 // whose message was sent before now is from here on taken as ambiguous.
 func (s *Store) Resume(ctx context.Context, tx pgx.Tx, by audit.By, seen Pause) error {

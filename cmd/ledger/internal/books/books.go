@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/outbox"
 )
 
@@ -41,12 +42,13 @@ type Result struct {
 
 // Books applies commands and tells the world.
 type Books struct {
+	Effects     *effect.Queue
 	Events      *outbox.Outbox
 	EventsTopic string
 }
 
 // Apply carries the commands out in order, in two statements however many they
-// are. Each event is enqueued with its command's context, which names its message.
+// are, and one for each payout. Each event is enqueued with its command's context, which names its message.
 func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contextOf func(i int) context.Context) ([]Result, error) {
 	accounts, err := lock(ctx, tx, commands)
 	if err != nil {
@@ -56,6 +58,9 @@ func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contex
 	for i, command := range commands {
 		change := apply(command, accounts[accountKey{command.Tenant, command.AccountID}])
 		value, err := b.emit(contextOf(i), tx, change.eventType(), change)
+		if err == nil && change.PayoutTo != "" && change.Reason == "" {
+			err = b.recordPayout(contextOf(i), tx, value)
+		}
 		if err != nil {
 			return nil, err
 		}
