@@ -47,6 +47,16 @@ func NewPartitionedLedger(t testing.TB, partitions int32) *Ledger {
 	return NewLedgerOn(t, testenv.DatabaseURL(t), testenv.Brokers(t), testenv.Topic(t, partitions), testenv.Topic(t, partitions))
 }
 
+// NewLedgerOnKafka makes a ledger in an empty database and on a broker of the test's own.
+func NewLedgerOnKafka(t testing.TB, databaseURL string, kafka *Kafka, partitions int32) *Ledger {
+	t.Helper()
+	cluster := testenv.Cluster(kafka.Brokers())
+	commandTopic, eventsTopic := testenv.Name(t, "commands"), testenv.Name(t, "events")
+	cluster.CreateTopic(t, commandTopic, partitions)
+	cluster.CreateTopic(t, eventsTopic, partitions)
+	return NewLedgerOn(t, databaseURL, cluster, commandTopic, eventsTopic)
+}
+
 // NewLedgerOn makes a ledger in an empty database and on topics that exist.
 func NewLedgerOn(t testing.TB, databaseURL string, cluster testenv.Cluster, commandTopic, eventsTopic string) *Ledger {
 	t.Helper()
@@ -133,4 +143,19 @@ func (l *Ledger) SendAll(sent []history.Sent) {
 		one.Partition, one.Offset = records[i].Partition, records[i].Offset
 		l.sent = append(l.sent, one)
 	}
+}
+
+// Load opens the accounts of a workload with a fixed seed, and returns it.
+func (l *Ledger) Load(accounts int, mix history.Mix) *history.Workload {
+	l.t.Helper()
+	workload := history.NewWorkload(1, accounts, mix)
+	l.Open(workload.Accounts...)
+	return workload
+}
+
+// Exec runs SQL in the ledger's database.
+func (l *Ledger) Exec(sql string) {
+	l.t.Helper()
+	_, err := l.Pool.Exec(l.t.Context(), sql)
+	require.NoError(l.t, err)
 }

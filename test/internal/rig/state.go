@@ -3,9 +3,12 @@ package rig
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -111,7 +114,13 @@ func (l *Ledger) Events() []Event {
 // Committed sums the group's committed offsets over the partitions.
 func (l *Ledger) Committed() (sum int64) {
 	l.t.Helper()
-	offsets, err := l.Admin().FetchOffsets(l.t.Context(), l.Group)
+	var offsets kadm.OffsetResponses
+	var err error
+	// A broker that has just started has yet to load its groups.
+	testenv.Eventually(l.t, "the group's coordinator", func() bool {
+		offsets, err = l.Admin().FetchOffsets(l.t.Context(), l.Group)
+		return !kerr.IsRetriable(err)
+	})
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return 0
 	}
@@ -152,4 +161,25 @@ func (l *Ledger) AwaitDrained() {
 	l.t.Helper()
 	l.AwaitConsumed()
 	testenv.Eventually(l.t, "an empty outbox", func() bool { return l.Pending() == 0 })
+}
+
+// AwaitMembers waits until the group is stable with so many members, each of which has a partition.
+func (l *Ledger) AwaitMembers(count int) {
+	l.t.Helper()
+	testenv.Eventually(l.t, fmt.Sprintf("%d members that share the partitions", count), func() bool {
+		group := l.DescribeGroup()
+		return group.State == "Stable" && len(group.Members) == count &&
+			!slices.ContainsFunc(group.Members, func(member kadm.DescribedGroupMember) bool {
+				assigned, _ := member.Assigned.AsConsumer()
+				return assigned == nil || len(assigned.Topics) == 0
+			})
+	})
+}
+
+// DescribeGroup returns the broker's view of the workers' group, which is empty before any has joined.
+func (l *Ledger) DescribeGroup() kadm.DescribedGroup {
+	l.t.Helper()
+	groups, err := l.Admin().DescribeGroups(l.t.Context(), l.Group)
+	require.NoError(l.t, err)
+	return groups[l.Group]
 }
