@@ -1,13 +1,19 @@
 // Package outbox enqueues events in the caller's PostgreSQL transaction. They
 // exist exactly if that transaction commits, and a relay then publishes them.
 //
-// It works with any [pgx.Tx], and links no Kafka client. In the transaction of
-// a consumer, a request or an effect, events are written together just before
-// the commit, and get IDs that are the same on every attempt.
+// It works with any [pgx.Tx] or [sql.Tx], and links no Kafka client. In the
+// transaction of a consumer, a request or an effect, events are written together
+// just before the commit, and get IDs that are the same on every attempt.
+//
+// Events with one topic and key are published in the order in which they were
+// enqueued, if their transactions ran one after another: lock the row that the
+// key names before you enqueue. Triggers and programs in other languages call
+// the schema's SQL function enqueue, which makes the same checks.
 package outbox
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -77,6 +83,19 @@ func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, events ...Event) error 
 			return fmt.Errorf("outbox: %w", unnamed)
 		}
 		if err := txn.Insert(ctx, tx, o.table, o.row(ctx, event, operation)); err != nil {
+			return fmt.Errorf("outbox: enqueue: %w", err)
+		}
+	}
+	return nil
+}
+
+// EnqueueSQL is [Outbox.Enqueue] for database/sql, with any PostgreSQL driver.
+func (o *Outbox) EnqueueSQL(ctx context.Context, tx *sql.Tx, events ...Event) error {
+	if err := o.Check(events...); err != nil {
+		return err
+	}
+	for _, event := range events {
+		if _, err := tx.ExecContext(ctx, o.table.InsertSQL(), o.row(ctx, event, nil).scalars()...); err != nil {
 			return fmt.Errorf("outbox: enqueue: %w", err)
 		}
 	}

@@ -1,6 +1,10 @@
 package outbox
 
-import "bytes"
+import (
+	"bytes"
+	"fmt"
+	"strings"
+)
 
 var columns = []string{"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot"}
 
@@ -42,4 +46,31 @@ func (r *row) Values() []any {
 		values[9], values[10] = r.batch, r.slot
 	}
 	return values
+}
+
+// scalars is Values for a driver that knows no arrays and takes nil bytes for empty ones.
+func (r *row) scalars() []any {
+	values := r.Values()
+	for i, value := range values {
+		switch value := value.(type) {
+		case []byte:
+			if value == nil {
+				values[i] = nil
+			}
+		case [][]byte:
+			values[i] = arrayLiteral(value)
+		}
+	}
+	return values
+}
+
+func arrayLiteral(elements [][]byte) string {
+	written := make([]string, len(elements))
+	for i, element := range elements {
+		written[i] = "NULL"
+		if element != nil {
+			written[i] = fmt.Sprintf(`"\\x%x"`, element)
+		}
+	}
+	return "{" + strings.Join(written, ",") + "}"
 }

@@ -30,6 +30,7 @@ func (c Config) baseOptions() []kgo.Opt {
 		// Other topics wait while the client makes sure that one is gone.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.UnknownTopicRetries(1),
+		kgo.DisableClientMetrics(), // their last push would delay each stop
 	}
 }
 
@@ -48,7 +49,7 @@ var reserved = []struct{ name, why string }{
 	{"RequiredAcks", "an event leaves the outbox only once every in-sync replica has it"},
 	{"TransactionalID", "set Transactional, and the relay derives the ID from its outbox"},
 	{"RecordPartitioner", "a key goes to the partition that Kafka's Java client picks"},
-	{"DefaultProduceTopicAlways", "each event names its topic"},
+	{"DefaultProduceTopic", "each event names its topic"},
 	{"ProducerBatchMaxBytes", keepsOrder},
 	{"MaxBufferedRecords", keepsOrder},
 	{"MaxBufferedBytes", keepsOrder},

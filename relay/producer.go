@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -133,11 +134,9 @@ func produce(ctx context.Context, client *kgo.Client, lanes []*lane) (err error)
 			})
 		}
 	}
-	// Results come in order, and a record with no topic fails at once. So after
-	// this one's, any record that failed while being buffered is known.
-	barrier := make(chan struct{})
-	client.Produce(ctx, &kgo.Record{}, func(*kgo.Record, error) { close(barrier) })
-	<-barrier
+	if slices.ContainsFunc(lanes, func(l *lane) bool { return len(l.flight) > 1 }) {
+		awaitEarlyResults(ctx, client)
+	}
 	if failed.Load() {
 		err = client.AbortBufferedRecords(ctx)
 	} else {
@@ -151,6 +150,14 @@ func produce(ctx context.Context, client *kgo.Client, lanes []*lane) (err error)
 		return nil // the caller reports why ctx ended
 	}
 	return err
+}
+
+// awaitEarlyResults returns once every record that failed while being buffered
+// has its result. Results come in order, and a record with no topic fails at once.
+func awaitEarlyResults(ctx context.Context, client *kgo.Client) {
+	done := make(chan struct{})
+	client.Produce(ctx, &kgo.Record{}, func(*kgo.Record, error) { close(done) })
+	<-done
 }
 
 func addAcknowledged(delivery *queue.Delivery, lanes []*lane) {
