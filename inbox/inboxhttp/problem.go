@@ -38,8 +38,8 @@ func (p *Problem) response() *response {
 	}
 	// Strings and numbers cannot fail to encode once invalid UTF-8 is replaced.
 	body, _ := json.Marshal(struct {
-		Title   string  `json:"title"`
-		Members members `json:",embed"`
+		Title string `json:"title"`
+		members
 	}{http.StatusText(sent.Status), sent}, jsontext.AllowInvalidUTF8(true))
 
 	header := http.Header{"Content-Type": {problemType}}
