@@ -8,6 +8,7 @@ type commands struct {
 	Migrate migrateCommand `cmd:"" help:"Create or upgrade oncepost's tables and the ledger's."`
 	Open    openCommand    `cmd:"" help:"Open accounts at balance 0. Repeating it is harmless."`
 	Worker  workerCommand  `cmd:"" help:"Apply the commands that arrive on a Kafka topic."`
+	Serve   serveCommand   `cmd:"" help:"Serve the HTTP API."`
 }
 
 func program() cli.Program {

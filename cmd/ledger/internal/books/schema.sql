@@ -11,3 +11,17 @@ create table if not exists ledger.account (
     version    bigint not null default 0,
     primary key (account_id, tenant)
 ) with (fillfactor = 50);
+
+-- An approved change. Its result is kept here too, since the receipt expires.
+create table if not exists ledger.intent (
+    id          uuid primary key default gen_random_uuid(),
+    tenant      text collate "C" not null,
+    account_id  text collate "C" not null,
+    delta       bigint not null,
+    payout_to   text not null,
+    executor    text not null, -- empty for any token with the role
+    approved_by text not null,
+    approved_at timestamptz not null default now(),
+    refused     boolean not null default false,
+    result      bytea -- null until it is executed
+);

@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
+	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/inbox/inboxhttp"
+)
+
+// intent is one change that somebody approved for another to carry out. Only
+// its result ever changes.
+type intent struct {
+	ID        string         `json:"id"`
+	AccountID string         `json:"account_id"`
+	Delta     int64          `json:"delta"`
+	PayoutTo  string         `json:"payout_to,omitzero"`
+	Executor  string         `json:"executor,omitzero"`
+	Result    jsontext.Value `json:"result,omitzero"`
+}
+
+func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operation, err error) {
+	key, err := inboxhttp.Key(r)
+	if err != nil {
+		return operation, err
+	}
+	var written struct {
+		books.Written
+		// Overlooking this for its case would open the intent to every executor.
+		Executor *string `json:"executor,case:ignore"`
+	}
+	command, err := readCommand(body, &written)
+	if err != nil {
+		return operation, err
+	}
+	approved := intent{AccountID: command.AccountID, Delta: command.Delta, PayoutTo: command.PayoutTo}
+	if written.Executor != nil {
+		approved.Executor = *written.Executor
+		err = invalid(books.CheckName("executor", approved.Executor))
+	}
+	// No change's fingerprint starts with a zero byte, so a key cannot serve for both.
+	fingerprint := fmt.Appendf(nil, "\x00%s\x00%s", approved.Executor, command.Fingerprint())
+	approver := callerOf(r)
+	return inboxhttp.Operation{Key: key, Fingerprint: fingerprint, Run: func(ctx context.Context, tx pgx.Tx) (result inbox.Result, err error) {
+		err = tx.QueryRow(ctx, `
+			insert into ledger.intent (tenant, account_id, delta, payout_to, executor, approved_by)
+			values ($1, $2, $3, $4, $5, $6) returning id::text`,
+			approver.Tenant, approved.AccountID, approved.Delta, approved.PayoutTo, approved.Executor, approver.Name).Scan(&approved.ID)
+		if err == nil {
+			result.Value, err = json.Marshal(approved)
+		}
+		return result, err
+	}}, err
+}
+
+var errNoIntent = problem(http.StatusNotFound, "There is no such intent. Use the id that its approval returned.")
+
+func (a *API) findIntent(r *http.Request) (found intent, err error) {
+	id, err := uuid.Parse(r.PathValue("id"))
+	if err != nil {
+		return found, errNoIntent
+	}
+	found.ID = id.String() // one spelling, since it is the identity
+	ctx, cancel := context.WithTimeout(r.Context(), a.wait)
+	defer cancel()
+	err = a.pool.QueryRow(ctx, `select account_id, delta, payout_to, executor, result from ledger.intent where id = $1 and tenant = $2`,
+		found.ID, callerOf(r).Tenant).Scan(&found.AccountID, &found.Delta, &found.PayoutTo, &found.Executor, (*[]byte)(&found.Result))
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = errNoIntent
+	}
+	return found, err
+}
+
+func (a *API) getIntent(r *http.Request) (int, any, error) {
+	found, err := a.findIntent(r)
+	return http.StatusOK, found, err
+}
+
+// execute checks the caller and the content on every attempt, before a repeat
+// can be answered from its receipt. A rejection leaves the intent unused.
+func (a *API) execute(r *http.Request, body []byte) (operation inboxhttp.Operation, err error) {
+	approved, err := a.findIntent(r)
+	location := "/v1/intents/" + approved.ID
+	if errors.Is(err, errNoIntent) {
+		return operation, err
+	} else if err != nil { // an earlier attempt may have gone through
+		unknown := a.problemOf(r, err)
+		unknown.Outcome, unknown.Key, unknown.Location = inbox.Unknown.String(), approved.ID, location
+		return operation, unknown
+	}
+	if approved.Executor != "" && approved.Executor != callerOf(r).Name {
+		return operation, problem(http.StatusForbidden, "This intent names another executor.")
+	}
+	command, err := readCommand(body, new(books.Written))
+	if err != nil {
+		return operation, err
+	}
+	if command != (books.Command{AccountID: approved.AccountID, Delta: approved.Delta, PayoutTo: approved.PayoutTo}) {
+		conflict := problem(http.StatusConflict, "This is not what was approved, and nothing was changed. Send the intent's own content, or ask for a new approval.")
+		conflict.Outcome, conflict.Key = inbox.Conflict.String(), approved.ID
+		return operation, conflict
+	}
+	command.MessageID, command.Tenant = approved.ID, callerOf(r).Tenant
+	return inboxhttp.Operation{
+		Key: approved.ID, Fingerprint: command.Fingerprint(), Location: location,
+		Run: func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) { return a.applyIntent(ctx, tx, command) },
+	}, nil
+}
+
+// applyIntent keeps the result on the intent, so that it stays used after its receipt has expired.
+func (a *API) applyIntent(ctx context.Context, tx pgx.Tx, command books.Command) (inbox.Result, error) {
+	earlier := inbox.Result{Repeat: true}
+	err := tx.QueryRow(ctx, `select result, refused from ledger.intent where id = $1 for update`, command.MessageID).
+		Scan(&earlier.Value, &earlier.Refused)
+	if err != nil || earlier.Value != nil {
+		return earlier, err
+	}
+	result, err := a.apply(ctx, tx, command)
+	if err == nil {
+		_, err = tx.Exec(ctx, `update ledger.intent set result = $2, refused = $3 where id = $1`, command.MessageID, result.Value, result.Refused)
+	}
+	return result, err
+}
