@@ -15,6 +15,10 @@ GOLANGCI_VERSION = 2.12.2
 GOLANGCI_PREFIX  = $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI         = $(GOLANGCI_PREFIX)/bin/golangci-lint
 
+SCHEMATHESIS_VERSION = 4.32.5
+SCHEMATHESIS_PREFIX  = $(CURDIR)/bin/schemathesis-$(SCHEMATHESIS_VERSION)
+SCHEMATHESIS         = $(SCHEMATHESIS_PREFIX)/bin/schemathesis
+
 .PHONY: help build demo dev test test-library test-containers servers tools vet lint
 
 help: ## List the targets
@@ -37,6 +41,14 @@ test-library: ## Test the library's packages alone, as with POSTGRES=15
 
 test-containers: ## Run the redelivery suite in locally built containers (Linux, root)
 	test/containers/run $(WITH_SERVERS) $(GO_TEST) $(CONTAINER_SUITES)
+
+.PHONY: test-openapi
+test-openapi: tools $(SCHEMATHESIS) ## Send generated requests to ledger serve, with Schemathesis
+	ONCEPOST_TEST_SCHEMATHESIS=$(SCHEMATHESIS) $(WITH_SERVERS) $(GO_TEST) -tags schemathesis -run Schemathesis ./test/requests
+
+$(SCHEMATHESIS): | tools
+	python3 -m venv $(SCHEMATHESIS_PREFIX)
+	$(SCHEMATHESIS_PREFIX)/bin/pip install --quiet schemathesis==$(SCHEMATHESIS_VERSION)
 
 servers: ## Start the test servers and print their variables, for plain go test
 	@$(WITH_SERVERS)

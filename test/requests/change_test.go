@@ -154,7 +154,7 @@ func TestSpellingsOfOneChangeAreRepeatsAndBadOnesStoreNothing(t *testing.T) {
 	require.Empty(t, l.Receipts())
 
 	first := s.expect(201, credit)
-	for _, body := range []string{`{"delta":30.0}`, "\ufeff{\r\n\t\"delta\": \"30\"\r\n}", `{"note": [1], "tenant": "other", "account_id": "acc-1", "delta": 3e1}`} {
+	for _, body := range []string{`{"Delta":30.0}`, "\ufeff{\r\n\t\"delta\": \"30\"\r\n}", `{"note": [1], "tenant": "other", "account_id": "acc-1", "delta": 3e1}`} {
 		require.Equal(t, first.body, s.expect(200, change(owner, `"k"`, "acc-1", body)).body)
 	}
 	s.expect(409, change(owner, "k", "acc-2", `{"delta": 30}`))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
@@ -96,7 +97,8 @@ func readCommand(body []byte, into interface{ Command() (books.Command, error) }
 		err = errors.New(`the body must be a JSON object, such as {"delta": 30}`)
 	}
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), into)
+		// Names match in any case, as they do for the worker.
+		err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), into, json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
 	}
 	if err != nil {
 		return books.Command{}, invalid(err)

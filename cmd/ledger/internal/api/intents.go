@@ -34,8 +34,7 @@ func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operati
 	}
 	var written struct {
 		books.Written
-		// Overlooking this for its case would open the intent to every executor.
-		Executor *string `json:"executor,case:ignore"`
+		Executor *string `json:"executor"`
 	}
 	command, err := readCommand(body, &written)
 	if err != nil {
