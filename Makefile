@@ -69,3 +69,19 @@ $(GOLANGCI):
 	else \
 		GOBIN=$(GOLANGCI_PREFIX)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION); \
 	fi
+
+ONLY       ?=
+BENCHFLAGS ?=
+BENCH_DIR   = $(CURDIR)/bin/bench
+
+.PHONY: bench bench-docs bench-programs
+
+bench: bench-programs ## Measure against the targets and the peers (ONLY=worker,relay; BENCHFLAGS=--help)
+	$(BENCH_DIR)/bench run --dir $(BENCH_DIR) $(if $(ONLY),--only $(ONLY)) $(BENCHFLAGS)
+
+bench-docs: bench-programs ## Copy the benchmark's last results into docs/performance.md
+	$(BENCH_DIR)/bench publish --dir $(BENCH_DIR) docs/performance.md
+
+bench-programs:
+	go build -o $(BENCH_DIR)/ ./cmd/...
+	go -C test/bench build -o $(BENCH_DIR)/ . ./peer

@@ -1,0 +1,70 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/test/bench/lab"
+)
+
+// PendingEvents selects the events numbered $1 to $2, for any outbox to insert:
+// a random ID, one of the accounts as the key, and 200 bytes of JSON.
+const PendingEvents = `
+	select id, 'AccountCredited' as type, key,
+	       '{"n":"' || lpad(n::text, 9, '0') || '","message_id":"' || id || '","tenant":"default","account_id":"' || key ||
+	       '","delta":30,"balance":' || n * 30 || ',"version":' || n || ',"note":"filler, to make the event as long as a command"}' as value
+	from (select n, gen_random_uuid()::text as id, 'acc-' || lpad((n * 7919 % 10000)::text, 5, '0') as key
+	      from generate_series($1::bigint, $2::bigint) n) e`
+
+// Delivered checks that the topic has the events 1 to n once each and in each
+// key's order. It returns how many arrived each second.
+func Delivered(ctx context.Context, topic *lab.Topic, n int) (float64, error) {
+	d := delivery{seen: make([]bool, n+1), latest: map[string]int{}}
+	if err := topic.Each(ctx, d.add); err != nil {
+		return 0, err
+	}
+	return d.rate()
+}
+
+type delivery struct {
+	seen     []bool
+	latest   map[string]int
+	arrivals []int64 // in milliseconds
+}
+
+func (d *delivery) add(record *kgo.Record) error {
+	const from, to = len(`{"n":"`), len(`{"n":"123456789`)
+	value := record.Value
+	n, err := strconv.Atoi(string(value[min(from, len(value)):min(to, len(value))]))
+	switch {
+	case err != nil, n < 1, n >= len(d.seen):
+		return fmt.Errorf("nobody enqueued the event %s", value)
+	case d.seen[n]:
+		return fmt.Errorf("event %d came twice", n)
+	case n < d.latest[string(record.Key)]:
+		return fmt.Errorf("event %d of %s is out of order", n, record.Key)
+	}
+	d.seen[n], d.latest[string(record.Key)] = true, n
+	d.arrivals = append(d.arrivals, record.Timestamp.UnixMilli())
+	return nil
+}
+
+// rate is taken over the middle 90% of the events. From first to last, it would
+// count a first batch whose work was done before the clock started.
+func (d *delivery) rate() (float64, error) {
+	n := len(d.seen) - 1
+	if len(d.arrivals) != n {
+		return 0, fmt.Errorf("%d of %d events arrived", len(d.arrivals), n)
+	}
+	slices.Sort(d.arrivals)
+	from, to := n/20, n-1-n/20
+	span := d.arrivals[to] - d.arrivals[from]
+	if span == 0 {
+		return 0, fmt.Errorf("%d events arrived at once, which gives no rate; raise --scale", n)
+	}
+	return float64(to-from) * 1000 / float64(span), nil
+}

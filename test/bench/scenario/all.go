@@ -1,0 +1,33 @@
+// Package scenario says what the benchmark measures. Each scenario is a file of
+// its own, and is listed in [All].
+package scenario
+
+import "github.com/oncepost/oncepost/test/bench/measure"
+
+// All is every scenario, in the order of the report.
+var All = []measure.Scenario{
+	workerScenario,
+	worker15Scenario,
+	pipelineScenario,
+	relayScenario,
+	latencyScenario,
+	hotKeyScenario,
+	contentionScenario,
+	dirtyScenario,
+	receiptsScenario,
+	heldScenario,
+	memoryScenario,
+	idleScenario,
+	delayScenario,
+	snapshotScenario,
+	transactionalScenario,
+	footprintScenario,
+	formatScenario,
+}
+
+// Backlogs are sized so that each contender works for a few seconds.
+const (
+	fastBacklog   = 160_000
+	mediumBacklog = 50_000
+	slowBacklog   = 8_000
+)
