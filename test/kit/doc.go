@@ -1,0 +1,14 @@
+// Package kit tests your handlers. It runs the real consumer on your test
+// database and a Kafka in the test's own process, so it needs no broker and no
+// build tag.
+//
+// [Kit.Deliver] hands the consumer some records and returns what came of them:
+//
+//	k := kit.New(t, pool, config)
+//	result := k.Deliver(&kgo.Record{Value: []byte(`{"id": "o-1", "total": 30}`)})
+//	require.Equal(t, "InvoiceRaised", result.Events[0].Type)
+//
+// [Kit.Withstand] does that through duplicates, a failure at each statement and
+// a lost commit reply, and checks your invariant after each. [NewProvider] is a
+// payment provider that fails on cue, for testing effects.
+package kit

@@ -1,0 +1,129 @@
+package kit
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/multitracer"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/pgproxy"
+)
+
+// handlerMark is in the first round trip of each transaction that runs a
+// handler, and of no other.
+const handlerMark = "oncepost_guard"
+
+// link is the consumer's way to the database, which the kit can break.
+type link struct {
+	pool   *pgxpool.Pool
+	proxy  *pgproxy.Proxy
+	cutter *cutter
+}
+
+func newLink(t testing.TB, config *pgxpool.Config) (*link, error) {
+	conn := config.ConnConfig
+	if strings.HasPrefix(conn.Host, "/") {
+		return nil, fmt.Errorf("the pool uses the Unix socket in %s; connect by TCP, as to 127.0.0.1", conn.Host)
+	}
+	server := url.URL{Scheme: "postgres", Host: net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port)))}
+	proxy, err := pgproxy.Start(server.String())
+	if err != nil {
+		return nil, err
+	}
+	t.Cleanup(proxy.Close)
+	through, err := pgx.ParseConfig(proxy.URL())
+	if err != nil {
+		return nil, err
+	}
+	l := &link{proxy: proxy, cutter: &cutter{}}
+	conn.Host, conn.Port, conn.TLSConfig, conn.Fallbacks = through.Host, through.Port, nil, nil
+	if conn.Tracer == nil {
+		conn.Tracer = l.cutter
+	} else {
+		conn.Tracer = multitracer.New(conn.Tracer, l.cutter)
+	}
+	if l.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
+		return nil, err
+	}
+	t.Cleanup(l.pool.Close)
+	if err := l.pool.Ping(t.Context()); err != nil {
+		return nil, fmt.Errorf("connect to %s without TLS: %w", server.Host, err)
+	}
+	return l, nil
+}
+
+// cutter closes the connection in place of a chosen round trip of the
+// handler's transactions. It is a pgx tracer, since it counts calls, whatever
+// their text and however the driver prepares them.
+type cutter struct {
+	mu sync.Mutex
+	// left counts down to the round trip to cut. At 0 nothing is cut.
+	left int
+	// struck is the statement that was not sent.
+	struck string
+}
+
+func (c *cutter) arm(nth int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.left, c.struck = nth, ""
+}
+
+// disarm returns the statement that was cut, or "" if there were too few.
+func (c *cutter) disarm() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.left = 0
+	return c.struck
+}
+
+func (c *cutter) before(conn *pgx.Conn, statements ...string) {
+	const key = "oncepost.kit"
+	server := conn.PgConn()
+	if server.TxStatus() == 'I' {
+		server.CustomData()[key] = slices.ContainsFunc(statements, func(s string) bool { return strings.Contains(s, handlerMark) })
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if server.CustomData()[key] != true || c.left == 0 || len(statements) == 0 {
+		return
+	}
+	if c.left--; c.left == 0 {
+		c.struck = fmt.Sprintf("%.60q", strings.Join(strings.Fields(statements[0]), " "))
+		_ = server.Conn().Close()
+	}
+}
+
+func (c *cutter) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	c.before(conn, data.SQL)
+	return ctx
+}
+
+func (c *cutter) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	var statements []string
+	for _, query := range data.Batch.QueuedQueries {
+		statements = append(statements, query.SQL)
+	}
+	c.before(conn, statements...)
+	return ctx
+}
+
+func (c *cutter) TraceCopyFromStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceCopyFromStartData) context.Context {
+	c.before(conn, "copy "+data.TableName.Sanitize())
+	return ctx
+}
+
+func (*cutter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)       {}
+func (*cutter) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData)   {}
+func (*cutter) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)       {}
+func (*cutter) TraceCopyFromEnd(context.Context, *pgx.Conn, pgx.TraceCopyFromEndData) {}

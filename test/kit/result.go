@@ -1,0 +1,75 @@
+package kit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/outbox"
+)
+
+// Result is what a delivery added to the database. A duplicate adds nothing.
+type Result struct {
+	// Receipts are those of the applied and refused messages, in order.
+	Receipts []Receipt
+	// Events are in the order that a relay would send them.
+	Events []outbox.Event
+	// Quarantined includes the held records, in order.
+	Quarantined []Quarantined
+}
+
+// Receipt is a message's stored outcome.
+type Receipt struct {
+	MessageID, Tenant string
+	Refused           bool
+	Result            []byte
+}
+
+// Quarantined is a record that was set aside.
+type Quarantined struct {
+	// MessageID is empty if the record has none.
+	MessageID string
+	// Reason is no_identity, undecodable, conflict, failed or held.
+	Reason string
+	// Cause is the error's text.
+	Cause string
+}
+
+// stock is the last row of each kind.
+type stock struct{ batch, event, quarantined int64 }
+
+func (k *Kit) takeStock(ctx context.Context) (s stock, err error) {
+	err = k.pool.QueryRow(ctx, k.schema.SQL(`select
+		(select coalesce(max(id), 0) from {schema}.inbox_batch),
+		(select coalesce(max(seq), 0) from {schema}.outbox),
+		(select coalesce(max(id), 0) from {schema}.quarantine)`)).Scan(&s.batch, &s.event, &s.quarantined)
+	return s, err
+}
+
+func (k *Kit) since(ctx context.Context, s stock) (Result, error) {
+	rows, _ := k.pool.Query(ctx, k.schema.SQL(`
+		select message_id, tenant, refused, result from {schema}.receipt where consumer = $1 and batch > $2 order by batch, slot`),
+		k.config.Name, s.batch)
+	receipts, receiptsErr := pgx.CollectRows(rows, pgx.RowToStructByPos[Receipt])
+
+	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
+		select id, type, topic, key, value, coalesce(content_type, ''), headers from {schema}.outbox where seq > $1 order by seq`), s.event)
+	events, eventsErr := pgx.CollectRows(rows, scanEvent)
+
+	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
+		select coalesce(message_id, ''), reason, cause from {schema}.quarantine where consumer = $1 and id > $2 order by id`),
+		k.config.Name, s.quarantined)
+	quarantined, quarantinedErr := pgx.CollectRows(rows, pgx.RowToStructByPos[Quarantined])
+
+	return Result{Receipts: receipts, Events: events, Quarantined: quarantined}, errors.Join(receiptsErr, eventsErr, quarantinedErr)
+}
+
+func scanEvent(row pgx.CollectableRow) (e outbox.Event, err error) {
+	var headers [][]byte
+	err = row.Scan(&e.ID, &e.Type, &e.Topic, &e.Key, &e.Value, &e.ContentType, &headers)
+	for i := 0; i+1 < len(headers); i += 2 {
+		e.Headers = append(e.Headers, outbox.Header{Name: string(headers[i]), Value: headers[i+1]})
+	}
+	return e, err
+}
