@@ -37,7 +37,7 @@ var grants = map[Job]map[string]string{
 		"relay_lease": update, "relay_unsettled": add + " DELETE",
 	},
 	"effects": {
-		"installation": read, "effect": remove, "effect_attempt": all, "effect_restore": read,
+		"installation": update, "audit": "INSERT", "effect": remove, "effect_attempt": all, "effect_restore": read,
 	},
 	"operator": {
 		"installation": update, "audit": add, "consumer_inbox": "SELECT DELETE", "inbox_batch": remove, "consumer_retention": read,

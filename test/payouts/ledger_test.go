@@ -25,6 +25,7 @@ func TestOnlyAnAppliedDebitIsPaidOut(t *testing.T) {
 			require.JSONEq(t, `{"message_id": "payout", "tenant": "default", "account_id": "acc-1", "delta": -30, "payout_to": "bank-1"}`, string(event.Record.Value))
 		}
 	}
+	require.Regexp(t, `(?s)AccountDebited.*PayoutCompleted.*succeeded`, f.oncepost("inspect", payout.MessageID))
 }
 
 func TestPaidMoneyIsNeverRefunded(t *testing.T) {
@@ -78,7 +79,7 @@ func TestRefundWaitsForRoomInTheAccount(t *testing.T) {
 
 	f.Send(rig.Command{MessageID: "spend", AccountID: "acc-1", Delta: -25})
 	f.await("declined", 1)
-	require.EqualValues(t, int64(math.MaxInt64-5), f.Accounts()["acc-1"].Balance)
+	require.Equal(t, int64(math.MaxInt64-5), f.Accounts()["acc-1"].Balance)
 	require.Equal(t, 1, f.provider.Counts().Calls)
 }
 
