@@ -27,6 +27,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
+	// gatherTime lets more attempts end, since a claim costs much the same for one effect as for many.
+	gatherTime = 5 * time.Millisecond
 	// recordGrace is the time that a shutdown leaves, after the calls, to record them.
 	recordGrace = 3 * time.Second
 )
@@ -95,7 +97,7 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 	}
 	for _, k := range config.Kinds {
 		r.kinds[k.Name] = &kind{
-			Kind: k, followUps: make(chan struct{}, max(pool.Config().MaxConns/2, 1)),
+			Kind: k, followUps: make(chan struct{}, max(pool.Config().MaxConns-1, 1)),
 			failures: outage.NewLog(logger, "effects of kind "+k.Name),
 		}
 	}
@@ -175,6 +177,7 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 		select {
 		case <-ctx.Done():
 		case <-r.freed:
+			_ = outage.Sleep(ctx, gatherTime)
 		case <-time.After(pollInterval):
 		}
 	}
