@@ -1,3 +1,4 @@
+// Package kit helps to test a service that is built on oncepost.
 package kit
 
 import (

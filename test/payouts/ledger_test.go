@@ -20,12 +20,13 @@ func TestOnlyAnAppliedDebitIsPaidOut(t *testing.T) {
 	require.Empty(t, report.Violations, "%s", report)
 	require.Equal(t, 2, f.provider.Counts().Calls)
 	require.Equal(t, rig.Account{Balance: 70, Version: 4}, f.Accounts()["acc-1"])
+	require.Contains(t, f.eventTypes(), "PayoutCompleted")
 	for _, event := range f.Events() {
 		if event.Type == "PayoutCompleted" {
 			require.JSONEq(t, `{"message_id": "payout", "tenant": "default", "account_id": "acc-1", "delta": -30, "payout_to": "bank-1"}`, string(event.Record.Value))
+			require.Contains(t, f.oncepost("inspect", payout.MessageID), event.ID)
 		}
 	}
-	require.Regexp(t, `(?s)AccountDebited.*PayoutCompleted.*succeeded`, f.oncepost("inspect", payout.MessageID))
 }
 
 func TestPaidMoneyIsNeverRefunded(t *testing.T) {

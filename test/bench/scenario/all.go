@@ -23,6 +23,7 @@ var All = []measure.Scenario{
 	transactionalScenario,
 	footprintScenario,
 	formatScenario,
+	payoutsScenario,
 }
 
 // Backlogs are sized so that each contender works for a few seconds.
