@@ -98,7 +98,7 @@ func (b *batch) endAtFailureLimit(limit int64) {
 
 // extend returns the length of a run of failures after this item.
 func (it *item) extend(run int64) int64 {
-	switch it.outcome() { //nolint:exhaustive // the others end a run
+	switch it.outcome() {
 	case quarantined:
 		return run + 1
 	case held, conflict:

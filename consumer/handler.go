@@ -90,7 +90,7 @@ type Handler struct {
 // quarantined at once, unless the error is [Transient].
 func Handle[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, *Message[T]) error) Handler {
 	return Handler{decode: decoder(decode), one: func(ctx context.Context, tx pgx.Tx, m message) error {
-		return handle(ctx, tx, m.(*Message[T])) //nolint:errcheck,forcetypeassert // decoder made it
+		return handle(ctx, tx, m.(*Message[T]))
 	}}
 }
 

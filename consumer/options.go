@@ -25,8 +25,7 @@ func defaultOptions() []kgo.Opt {
 var reservedOptions = []string{
 	"ConsumerGroup", "ConsumeTopics", "ConsumePartitions", "ConsumeRegex", "ConsumeStartOffset", "ConsumeResetOffset",
 	"FetchIsolationLevel", "KeepControlRecords", "DisableFetchCRCValidation", "TransactionalID",
-	"AutoCommitMarks", "GreedyAutoCommit", "AutoCommitInterval", "BlockRebalanceOnPoll",
-	"AdjustFetchOffsetsFn", "OnOffsetsFetched", "OnPartitionsAssigned", "OnPartitionsRevoked", "OnPartitionsLost",
+	"BlockRebalanceOnPoll", "AdjustFetchOffsetsFn", "OnOffsetsFetched",
 }
 
 // checkKafkaOptions compares a client that has the user's options with one that
@@ -35,7 +34,8 @@ func checkKafkaOptions(options []kgo.Opt) error {
 	if len(options) == 0 {
 		return nil
 	}
-	base := append(defaultOptions(), kgo.ConsumerGroup("oncepost"))
+	// Outside a group, franz-go itself refuses rebalance callbacks and autocommit settings.
+	base := defaultOptions()
 	plain, err := kgo.NewClient(slices.Concat(base, offline)...)
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func checkKafkaOptions(options []kgo.Opt) error {
 	defer plain.Close()
 	custom, err := kgo.NewClient(slices.Concat(base, options, offline)...)
 	if err != nil {
-		return fmt.Errorf("KafkaOptions: %w", err)
+		return fmt.Errorf("KafkaOptions, in which commits and rebalance callbacks are not yours to set: %w", err)
 	}
 	defer custom.Close()
 	for _, name := range reservedOptions {

@@ -88,7 +88,7 @@ func (w *worker) evidence(ctx context.Context, known *partition.Position) (first
 // since this worker's may be other than the last one's.
 func (w *worker) takeOver(p *partition.Position, evidence commit) {
 	p.Group = w.config.Group
-	switch p.Pause { //nolint:exhaustive // the others wait for an operator
+	switch p.Pause {
 	case partition.Unreadable:
 		p.Pause = ""
 	case partition.Failures, partition.TooManyHeld:

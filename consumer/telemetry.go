@@ -89,7 +89,7 @@ func (in *instruments) begin(ctx context.Context, key partition.Key, b *batch) (
 		it := &items[i]
 		// Without a tracer of our own, a record's trace is still passed on to its events.
 		if parent := optionalHeader(it.record, telemetry.TraceParentHeader); it.message != nil && (in.tracing || parent != "") {
-			_, it.message.state().span = in.tracer.Start(telemetry.WithTraceParent(context.Background(), parent), "process "+key.Topic, //nolint:spancheck,contextcheck // report ends it
+			_, it.message.state().span = in.tracer.Start(telemetry.WithTraceParent(context.Background(), parent), "process "+key.Topic,
 				trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithAttributes(
 					attribute.String("messaging.message.id", it.entry.Identity.MessageID), attribute.Int64("messaging.kafka.offset", it.record.Offset)))
 		}

@@ -88,7 +88,7 @@ func (t *turns) contended(taken turn) {
 }
 
 func (t turn) size(limit int) int {
-	switch t.caution { //nolint:exhaustive // the others are full size
+	switch t.caution {
 	case small:
 		return min(limit, smallBatch)
 	case single:

@@ -20,7 +20,7 @@ type worker struct {
 	*session
 	key partition.Key
 
-	stopped context.Context //nolint:containedctx // a signal that can be given before run starts
+	stopped context.Context
 	stop    context.CancelFunc
 	done    chan struct{}
 	// changed says that the stored position may not be the one known here.
@@ -60,7 +60,7 @@ func (w *worker) run(ctx context.Context) {
 		case errors.Is(err, partition.ErrChanged), pg.FaultOf(err) == pg.Contention:
 			// A moment's stagger, so that two rivals do not meet again at once.
 			w.stale = w.stale || errors.Is(err, partition.ErrChanged)
-			_ = outage.Sleep(ctx, rand.N(10*time.Millisecond)) //nolint:gosec // jitter
+			_ = outage.Sleep(ctx, rand.N(10*time.Millisecond))
 		default:
 			if errors.Is(err, txn.ErrUnknown) {
 				w.logger.Warn("the commit's outcome is unknown; the stored position will settle it", "partition", w.key.String())

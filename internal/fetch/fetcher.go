@@ -128,7 +128,7 @@ func (f *Fetcher) request(b *broker) (*kmsg.FetchRequest, []*Stream) {
 	}
 	request.IsolationLevel, request.SessionEpoch = 1, -1 // read_committed, no fetch session
 	request.MinBytes, request.MaxBytes = f.minBytes, f.maxBytes
-	request.MaxWaitMillis = int32(wait.Milliseconds()) //nolint:gosec // the client keeps it as an int32
+	request.MaxWaitMillis = int32(wait.Milliseconds())
 	return request, streams
 }
 

@@ -107,7 +107,7 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
 	tenants, sources, ids := columns(entries)
 	hashes := make([]byte, 0, len(entries)*sha256.Size)
 	for i, entry := range entries {
-		entry.Status, entry.Slot = Seen, int32(i+1) //nolint:gosec // a batch is far smaller
+		entry.Status, entry.Slot = Seen, int32(i+1)
 		hashes = append(hashes, entry.Hash[:]...)
 		if failpoint.Sabotaged(failpoint.NoInbox) {
 			sources[i] = rand.Text()

@@ -50,7 +50,7 @@ func WithOperation(ctx context.Context, operation *Operation) context.Context {
 func OperationOf(ctx context.Context, tx pgx.Tx) (*Operation, error) {
 	t := owner(tx)
 	if t == nil {
-		return nil, nil //nolint:nilnil // no operation is the normal case outside a handler
+		return nil, nil
 	}
 	if t.operation != nil {
 		return t.operation, nil

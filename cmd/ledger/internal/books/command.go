@@ -104,7 +104,7 @@ func parseDelta(value jsontext.Value) (int64, error) {
 }
 
 func unquoted(field string, value jsontext.Value) (string, error) {
-	switch value.Kind() { //nolint:exhaustive // the others are wrong alike
+	switch value.Kind() {
 	case '0':
 		return string(value), nil
 	case '"':

@@ -1,0 +1,75 @@
+package consumer
+
+import (
+	"errors"
+	"flag"
+	"math/bits"
+	"os"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line, parsed later, can choose another
+	os.Exit(m.Run())
+}
+
+func TestNarrowingFindsExactlyTheMessagesAtFault(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		total, limit := rapid.IntRange(1, 3000).Draw(t, "total"), rapid.IntRange(1, 1000).Draw(t, "limit")
+		bad := rapid.SliceOfNDistinct(rapid.IntRange(0, total-1), 0, 10, rapid.ID).Draw(t, "bad")
+		maxAttempts, named := rapid.IntRange(1, 5).Draw(t, "attempts"), rapid.Bool().Draw(t, "the culprit is known")
+		slices.Sort(bad)
+
+		var s search
+		condemned, rollbacks := []int{}, 0
+		for next := 0; next < total; {
+			s.begin(int64(next))
+			n := min(s.size(limit), total-next)
+			i := slices.IndexFunc(bad, func(b int) bool { return b >= next && b < next+n && (b != next || s.verdict == nil) })
+			switch {
+			case i < 0:
+				if s.verdict != nil {
+					require.Equal(t, maxAttempts, s.attempts)
+					condemned = append(condemned, next)
+				}
+				s.passed(n)
+				next += n
+				continue
+			case n == 1:
+				s.failedAlone(errors.New("bad"), false, maxAttempts)
+			case named:
+				s.failed(n, bad[i]-next)
+			default:
+				s.failed(n, -1)
+			}
+			rollbacks++
+		}
+		require.Equal(t, append([]int{}, bad...), condemned)
+		require.LessOrEqual(t, rollbacks, len(bad)*(maxAttempts+bits.Len(uint(limit))+1))
+	})
+}
+
+func TestDeadlocksShrinkBatchesToOneAndCalmGrowsThemBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns := newTurns(4)
+		var sizes []int
+		for range 4 {
+			taken := turns.current()
+			sizes = append(sizes, taken.size(1000))
+			turns.contended(taken)
+			turns.contended(taken)
+		}
+		for range 3 {
+			<-time.After(maxCalm)
+			sizes = append(sizes, turns.current().size(1000))
+		}
+		require.Equal(t, []int{1000, 1000, 16, 1, 16, 1000, 1000}, sizes)
+		require.EqualValues(t, 1, turns.current().weight)
+	})
+}
