@@ -9,6 +9,7 @@ type commands struct {
 	Open    openCommand    `cmd:"" help:"Open accounts at balance 0. Repeating it is harmless."`
 	Worker  workerCommand  `cmd:"" help:"Apply the commands that arrive on a Kafka topic."`
 	Serve   serveCommand   `cmd:"" help:"Serve the HTTP API."`
+	Demo    demoCommand    `cmd:"" help:"Watch balances stay exact through duplicates and a crash, on throwaway servers."`
 }
 
 func program() cli.Program {

@@ -1,0 +1,42 @@
+package demo
+
+import (
+	"os"
+	"os/exec"
+)
+
+// child is this same program, running another subcommand.
+type child struct {
+	process *os.Process
+	ended   chan struct{}
+}
+
+func (s *stage) spawn(args ...string) (*child, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	command := exec.Command(self, args...)
+	// None of the caller's settings: they may name real servers.
+	command.Env = []string{"DATABASE_URL=" + s.databaseURL, "KAFKA_BROKERS=" + s.brokers}
+	if command.Stderr, err = s.logFile(); err != nil {
+		return nil, err
+	}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	c := &child{process: command.Process, ended: make(chan struct{})}
+	go func() {
+		_ = command.Wait()
+		close(c.ended)
+	}()
+	s.onClose(c.kill)
+	return c, nil
+}
+
+func (c *child) pid() int { return c.process.Pid }
+
+func (c *child) kill() {
+	_ = c.process.Kill()
+	<-c.ended
+}

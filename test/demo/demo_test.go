@@ -1,0 +1,36 @@
+// Package demo_test runs `ledger demo` as a newcomer does.
+package demo_test
+
+import (
+	"os/exec"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncepost/oncepost/test/internal/rig"
+)
+
+func TestTheDemoReconcilesAndWhatItPrintsWorks(t *testing.T) {
+	demo := rig.New(t).Start(rig.LedgerProgram, rig.Args("demo", "--keep", "--commands", "2000"))
+	demo.AwaitLog("The log is")
+	require.Contains(t, demo.Log(), "SIGKILL to the worker")
+	require.Contains(t, demo.Log(), "Every balance is exact")
+
+	printed := func(pattern string) string {
+		match := regexp.MustCompile(pattern).FindStringSubmatch(demo.Log())
+		require.NotNil(t, match, pattern)
+		return match[1]
+	}
+	curl := printed(`(export TOKEN=.*)`) + "\n" + printed(`(curl .*)`)
+	for _, status := range []string{"201 Created", "200 OK"} {
+		response, err := exec.CommandContext(t.Context(), "sh", "-c", curl).Output()
+		require.NoError(t, err)
+		require.Contains(t, string(response), status)
+	}
+	operator := rig.New(t, "DATABASE_URL="+printed(`DATABASE_URL='(.*)'`), "KAFKA_BROKERS="+printed(`KAFKA_BROKERS=(.*)`))
+	require.Contains(t, operator.MustRun(rig.OncepostProgram, "inspect", "payout"), "PayoutCompleted")
+	require.Contains(t, operator.MustRun(rig.OncepostProgram, "quarantine", "list"), "conflict")
+	require.Contains(t, operator.Run(rig.OncepostProgram, rig.Args("status")).Stdout, "ledger.commands")
+	demo.Terminate()
+}
