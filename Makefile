@@ -74,13 +74,16 @@ ONLY       ?=
 BENCHFLAGS ?=
 BENCH_DIR   = $(CURDIR)/bin/bench
 
-.PHONY: bench bench-docs bench-programs
+.PHONY: bench bench-docs bench-test bench-programs
 
 bench: bench-programs ## Measure against the targets and the peers (ONLY=worker,relay; BENCHFLAGS=--help)
 	$(BENCH_DIR)/bench run --dir $(BENCH_DIR) $(if $(ONLY),--only $(ONLY)) $(BENCHFLAGS)
 
 bench-docs: bench-programs ## Copy the benchmark's last results into docs/performance.md
 	$(BENCH_DIR)/bench publish --dir $(BENCH_DIR) docs/performance.md
+
+bench-test: ## Test the benchmark's own checks and arithmetic
+	go -C test/bench test ./...
 
 bench-programs:
 	go build -o $(BENCH_DIR)/ ./cmd/...

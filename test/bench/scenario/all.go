@@ -29,6 +29,6 @@ var All = []measure.Scenario{
 // Backlogs are sized so that each contender works for a few seconds.
 const (
 	fastBacklog   = 160_000
-	mediumBacklog = 50_000
+	mediumBacklog = 40_000
 	slowBacklog   = 8_000
 )

@@ -7,12 +7,14 @@ import (
 
 // Every partition changes the same 100 accounts. The ledger's worker locks them
 // in order; an ordinary handler cannot, so its batches deadlock and must shrink.
-var (
-	sameRows = load.Mix{Records: slowBacklog, Accounts: 100, Partitions: load.Partitions, Scattered: true}
+func sameRows(n int) load.Mix {
+	return load.Mix{Records: n, Accounts: 100, Partitions: load.Partitions, Scattered: true}
+}
 
-	contendedWorker   = drain{contender: ledgerWorker, mix: sameRows}.trial("oncepost, ledger worker, contended")
-	contendedOrdinary = drain{contender: ordinaryHandler, mix: sameRows}.trial("oncepost, ordinary handler, contended")
-	contendedBaseline = drain{mix: sameRows}.baselineTrial("one transaction a message, contended", 8, 16, 32)
+var (
+	contendedWorker   = drain{contender: ledgerWorker, mix: sameRows(mediumBacklog)}.trial("oncepost, ledger worker, contended")
+	contendedOrdinary = drain{contender: ordinaryHandler, mix: sameRows(slowBacklog)}.trial("oncepost, ordinary handler, contended")
+	contendedBaseline = drain{mix: sameRows(slowBacklog)}.baselineTrial("one transaction a message, contended", 8, 16, 32)
 )
 
 var contentionScenario = measure.Scenario{

@@ -10,7 +10,7 @@ import (
 var (
 	distantWorker   = drain{contender: ledgerWorker, mix: load.Clean(fastBacklog), proxied: true, delay: time.Millisecond}.trial("oncepost, ledger worker, 1 ms away")
 	distantOrdinary = drain{contender: ordinaryHandler, mix: load.Clean(slowBacklog), proxied: true, delay: time.Millisecond}.trial("oncepost, ordinary handler, 1 ms away")
-	distantBaseline = drain{mix: load.Clean(slowBacklog), proxied: true, delay: time.Millisecond}.baselineTrial("one transaction a message, 1 ms away", 32, 64)
+	distantBaseline = drain{mix: load.Clean(slowBacklog / 2), proxied: true, delay: time.Millisecond}.baselineTrial("one transaction a message, 1 ms away", 32, 64)
 )
 
 var delayScenario = measure.Scenario{

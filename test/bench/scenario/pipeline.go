@@ -22,16 +22,15 @@ var (
 
 var (
 	pipeline          = through{ledgerWorker, load.Clean(fastBacklog)}.trial("oncepost, worker and relay")
-	watermillDefaults = through{defaultWatermill, load.Clean(slowBacklog)}.trial("Watermill, defaults")
+	watermillDefaults = through{defaultWatermill, load.Clean(slowBacklog / 2)}.trial("Watermill, defaults")
 	watermillTuned    = &measure.Trial{Name: "Watermill, tuned", Run: func(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
-		run := func(l *lab.Lab, flags []string) (measure.Figures, error) {
-			return through{tunedWatermill.with(flags...), load.Clean(slowBacklog)}.run(ctx, l)
-		}
-		best, err := measure.Best(l, "tuning of Watermill", watermillTunings, run)
+		best, err := measure.Best(l, "tuning of Watermill", watermillTunings, func(l *lab.Lab, flags []string) (measure.Figures, error) {
+			return through{tunedWatermill.with(flags...), load.Clean(slowBacklog / 2)}.run(ctx, l)
+		})
 		if err != nil {
 			return nil, err
 		}
-		return run(l, best)
+		return through{tunedWatermill.with(best...), load.Clean(slowBacklog)}.run(ctx, l)
 	}}
 )
 
