@@ -3,10 +3,12 @@ package relay_test
 import (
 	"log/slog"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/testenv"
 	"github.com/oncepost/oncepost/relay"
@@ -63,4 +65,31 @@ func holdAMillion(f *fixture) {
 	defer f.start(relay.Config{})()
 	f.settle(1_000_000)
 	f.t.Logf("holding them took %s", time.Since(started))
+}
+
+// BenchmarkTrickle times an event from the start of its transaction to a reader, at about 300 a second.
+// It then counts the round trips of the idle relay.
+func BenchmarkTrickle(b *testing.B) {
+	f, topic := newFixture(b), testenv.Topic(b, 8)
+	proxy, pool := f.proxied()
+	reader := testenv.Client(b, kgo.ConsumeTopics(topic))
+	stop := f.start(relay.Config{})
+	var took []time.Duration
+	for range 1000 * b.N {
+		next, started := time.After(3*time.Millisecond), time.Now()
+		f.exec(`select oncepost.enqueue($1, 'T', 'k', 'v')`, topic)
+		require.NoError(b, reader.PollRecords(b.Context(), 1).Err())
+		took = append(took, time.Since(started))
+		<-next
+	}
+	stop()
+	slices.Sort(took)
+	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+
+	f.startOn(pool, relay.Config{})
+	<-time.After(2 * time.Second)
+	before := proxy.Counts().RoundTrips
+	<-time.After(4 * time.Second)
+	b.ReportMetric(float64(proxy.Counts().RoundTrips-before)/4, "idle-trips/s")
 }

@@ -232,3 +232,18 @@ func TestRelayNeedsNoPreparedStatementsOrSecondConnection(t *testing.T) {
 		}
 	})
 }
+
+func TestRelayStartsAfreshOnAServerThatReusesSequenceNumbers(t *testing.T) {
+	t.Parallel()
+	f, topic, busy := newFixture(t), testenv.Topic(t, 1), testenv.Topic(t, 1)
+	f.start(relay.Config{})
+	for range 5 {
+		f.fill(busy, 1000, 10)
+		f.settle(0)
+	}
+	// What a failover leaves: a lease taken on another server, and a sequence that went back.
+	f.exec(`update oncepost.relay_lease set server_started_at = '2000-01-01'; alter table oncepost.outbox alter seq restart`)
+	f.enqueue(numbered(topic, "k", 1, 3)...)
+	f.settle(0)
+	require.Equal(t, numbers(1, 3), ids(published(t, topic)))
+}

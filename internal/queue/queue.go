@@ -14,10 +14,12 @@ import (
 )
 
 // The outbox swings between empty and huge, so its statistics are always wrong.
-// These settings leave the planner one choice: walk an index in order.
+// These settings leave the planner one choice, to walk an index in order, and
+// so no reason to plan twice.
 const byIndex = `
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+	set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 // Queue is one schema's outbox.
 type Queue struct {

@@ -155,7 +155,7 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Claim, error) {
 		events  []*Event
 		writers []string
 	)
-	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil))
+	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil, nil))
 	batch.Queue(r.pending, BatchEvents, batchBytes, r.floor, r.claimed()).Query(scanEvents(&events))
 	checking := r.settled < r.highest-floorSlack && time.Since(r.checked) >= floorInterval
 	if checking {
