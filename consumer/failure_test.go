@@ -15,10 +15,13 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/outbox"
 )
 
 func TestOnlyTheMessageAtFaultIsQuarantined(t *testing.T) {
 	t.Parallel()
+	events, err := outbox.New(outbox.Config{})
+	require.NoError(t, err)
 	exec := func(sql string) func(context.Context, pgx.Tx, *message) error {
 		return func(ctx context.Context, tx pgx.Tx, _ *message) error {
 			_, err := tx.Exec(ctx, sql)
@@ -46,6 +49,11 @@ func TestOnlyTheMessageAtFaultIsQuarantined(t *testing.T) {
 		"left rows": func(ctx context.Context, tx pgx.Tx, _ *message) error {
 			_, err := tx.Query(ctx, `select generate_series(1, 3)`)
 			return err
+		},
+		"current transaction is aborted": func(ctx context.Context, tx pgx.Tx, _ *message) error {
+			require.NoError(t, events.Enqueue(ctx, tx, outbox.Event{Type: "T", Topic: "t"}))
+			_, _ = tx.Exec(ctx, `select 1/0`)
+			return events.Flush(ctx, tx)
 		},
 		"over the limit": func(_ context.Context, _ pgx.Tx, m *message) error {
 			m.SetResult(make([]byte, 1<<20+1))

@@ -2,6 +2,7 @@ package pg
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -67,7 +68,22 @@ func Own(err error) error {
 	if code := Code(err); code != "" && (code[:2] == "22" || code[:2] == "23" || code[:2] == "54") {
 		return err
 	}
-	return Blame(Surroundings, err)
+	return Blame(Surroundings, own{err})
+}
+
+type own struct{ error }
+
+func (o own) Unwrap() error { return o.error }
+
+// Misused takes back the benefit of the doubt that [Own] gave, for a statement
+// that the user's code set off on a connection that is still sound. Unless a
+// table or a grant is missing, that code had aborted the transaction, left rows
+// open or run out of time, and would again.
+func Misused(err error) error {
+	if _, is := errors.AsType[own](err); is && !strings.HasPrefix(Code(err), "42") && Code(err) != "3F000" {
+		return Blame(Message, err)
+	}
+	return err
 }
 
 // Code returns the SQLSTATE in err, or "" if there is none.

@@ -45,7 +45,7 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 		if pg.Code(err) == "25006" {
 			t.pool.Reset()
 		}
-		return err
+		return pg.Misused(err)
 	case conn.IsBusy():
 		return errBusy
 	case conn.TxStatus() == 'E':
