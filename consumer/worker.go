@@ -94,6 +94,7 @@ func (w *worker) step(ctx context.Context, waiting *outage.Waiter) (err error) {
 		err = w.liveBatch(ctx)
 	default:
 		w.await(ctx, w.stream.Ready())
+		return nil // no sign of health: what arrived may be an error
 	}
 	if err == nil {
 		waiting.Succeeded()
