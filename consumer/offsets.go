@@ -47,6 +47,11 @@ type commit struct {
 	ours bool
 }
 
+// showsRestore reports a loss that is news. A stopped rewind's was noted when it stopped.
+func (c commit) showsRestore(p *partition.Position) bool {
+	return c.ours && c.after(p) && p.Pause != partition.Compacted
+}
+
 func (s *session) committed(ctx context.Context) (map[partition.Key]commit, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
@@ -122,7 +127,7 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	var positions []*partition.Position
 	var movers []*worker
 	for _, w := range workers {
-		if p := w.position.Load(); p != nil && (w.inKafka == nil || *w.inKafka != markOf(p)) && p.Pause != partition.TopicRecreated {
+		if p := w.position.Load(); p != nil && (w.inKafka == nil || *w.inKafka != markOf(p)) && belongsInKafka(p) {
 			positions, movers = append(positions, p), append(movers, w)
 		}
 	}
@@ -144,6 +149,12 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 		w.inKafka = new(markOf(positions[i]))
 	}
 	return nil
+}
+
+// belongsInKafka is false for an offset of a topic that is gone, and during a
+// stopped rewind, when Kafka's offset is all that another restore would leave of it.
+func belongsInKafka(p *partition.Position) bool {
+	return p.Pause != partition.TopicRecreated && p.Pause != partition.Compacted
 }
 
 func (c *committer) send(ctx context.Context, positions []*partition.Position) error {

@@ -33,7 +33,7 @@ func (w *worker) readPosition(ctx context.Context) error {
 		if known == nil {
 			w.takeOver(&p, evidence)
 		}
-		if evidence.ours && evidence.after(&p) {
+		if evidence.showsRestore(&p) {
 			if err := w.noteRestore(ctx, tx, &p, evidence.mark); err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (w *worker) readPosition(ctx context.Context) error {
 // evidence returns the position to store if there is none, and how far the
 // partition is known to have got.
 func (w *worker) evidence(ctx context.Context, known *partition.Position) (first partition.Position, evidence commit, err error) {
-	if known != nil {
+	if known != nil && known.Pause != partition.Compacted {
 		return *known, commit{mark: markOf(known), ours: true}, nil
 	}
 	where, err := w.locate(ctx, w.key)
@@ -109,7 +109,8 @@ func (w *worker) checkRewind(ctx context.Context, p *partition.Position, evidenc
 	if err != nil || !compacted {
 		return err
 	}
-	p.Pause, p.ResumeOffset = partition.Compacted, p.NextOffset
+	// With the evidence's revision, accepting the gap outranks that evidence.
+	p.Pause, p.ResumeOffset, p.Revision = partition.Compacted, p.NextOffset, max(p.Revision, evidence.revision)
 	p.PauseDetail = fmt.Sprintf("offsets %d to %d must be read again, and compaction may have removed some", p.NextOffset, evidence.next-1)
 	return w.store(ctx, p, nil)
 }

@@ -38,7 +38,7 @@ func (s *session) checkPositions(ctx context.Context) error {
 		return err
 	}
 	for _, w := range s.all() {
-		if known := w.position.Load(); known != nil {
+		if known := w.position.Load(); known != nil && known.Pause != partition.Compacted {
 			commits[w.key] = commit{mark: markOf(known), ours: true}
 		}
 	}
@@ -51,7 +51,7 @@ func (s *session) checkPositions(ctx context.Context) error {
 		if !found {
 			p = partition.Position{Key: key, NextOffset: evidence.start}
 		}
-		if evidence.ours && evidence.after(&p) {
+		if evidence.showsRestore(&p) {
 			return txn.Own(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error { return s.noteRestore(ctx, tx, &p, evidence.mark) })
 		}
 	}
