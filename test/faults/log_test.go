@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -28,6 +29,10 @@ func TestRecreatedInputTopicWaitsForAnOperatorAndLosesNoNewRecord(t *testing.T) 
 
 	_, err := l.Admin().DeleteTopic(t.Context(), l.CommandTopic)
 	require.NoError(t, err)
+	testenv.Eventually(t, "the broker to drop the old log", func() bool {
+		ends, err := l.Admin().ListEndOffsets(t.Context(), l.CommandTopic)
+		return err == nil && errors.Is(ends.Error(), kerr.UnknownTopicOrPartition)
+	})
 	l.Cluster.CreateTopic(t, l.CommandTopic, 1)
 	l.Send(credits("a", 5, 15)...) // more than the old position, and one repeat
 

@@ -40,7 +40,7 @@ func TestConnectionsThatTurnReadOnlyAreDropped(t *testing.T) {
 	l, old := ledgerOnOwnServer(t, 1)
 	l.Open("a")
 	proxy := l.Proxy()
-	worker := l.Worker(rig.Through(proxy), rig.Args("--max-attempts", "1"))
+	worker := l.Worker(rig.Through(proxy), rig.Args("--max-attempts", "1", "--database-pool-size", "1"))
 	l.Send(credits("a", 1, 5)...)
 	l.AwaitConsumed()
 

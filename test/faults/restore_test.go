@@ -147,6 +147,11 @@ func TestRewindOverACompactedTopicWaitsForAnOperator(t *testing.T) {
 		awaitPause(t, restored, worker, "compacted", "offsets 0 to 9 must be read again")
 	}
 
+	// And a third time, under the running worker.
+	execute(t, restored, `delete from oncepost.consumer_position; update oncepost.installation set effects_paused_at = null`)
+	awaitPause(t, restored, worker, "compacted", "offsets 0 to 9 must be read again")
+	require.Equal(t, 1, restored.Count(effectsPaused))
+
 	acceptGap(restored)
 	awaitCredited(restored, worker, "a", 10)
 	requireCredited(t, restored, "a", 10)
