@@ -23,6 +23,7 @@ var All = []measure.Scenario{
 	transactionalScenario,
 	footprintScenario,
 	formatScenario,
+	requestsScenario,
 	payoutsScenario,
 }
 
