@@ -16,7 +16,7 @@ import (
 // Single is the SQL for one receipt at a time, alone in its batch at slot 1.
 // Its parameters are scalars, so that any database/sql driver can send them.
 type Single struct {
-	claim, claimWithBatch, read, lock, result string
+	claim, claimWithBatch, read, lock, result, replaceResult string
 }
 
 // SingleSlot is the slot of every receipt that [Single] claims.
@@ -29,6 +29,9 @@ func NewSingle(schema pg.Schema) *Single {
 			insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
 			values (nextval('{schema}.inbox_batch_id'), 1, $1, $2, $3, $4, $5)
 			on conflict do nothing returning batch`
+		result = `
+			insert into {schema}.inbox_batch (id, consumer, refused, results)
+			values ($1, $2, array[$3::boolean], array[$4::bytea])`
 		named = ` where (consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
 	)
 	return &Single{
@@ -41,11 +44,10 @@ func NewSingle(schema pg.Schema) *Single {
 			select batch, payload_hash, refused, result, current_setting('synchronous_standby_names') <> ''
 			from {schema}.receipt` + named),
 		// The weakest lock there is: repeats do not wait for each other.
-		lock: schema.SQL(`select from {schema}.consumer_inbox` + named + ` for key share`),
-		result: schema.SQL(`
-			insert into {schema}.inbox_batch (id, consumer, refused, results)
-			values ($1, $2, array[$3::boolean], array[$4::bytea])
-			on conflict (id) do update set refused = excluded.refused, results = excluded.results`),
+		lock:   schema.SQL(`select from {schema}.consumer_inbox` + named + ` for key share`),
+		result: schema.SQL(result),
+		// Unlike an update, this has no plan that could be a scan of the table.
+		replaceResult: schema.SQL(result + ` on conflict (id) do update set refused = excluded.refused, results = excluded.results`),
 	}
 }
 
@@ -142,5 +144,5 @@ func (s *Single) readIn(ctx context.Context, tx Caller, id identity.Identity) (s
 
 // SetResult replaces the result of a receipt that [Single.Claim] made.
 func (s *Single) SetResult(ctx context.Context, tx Caller, batchID int64, consumer string, refused bool, result []byte) error {
-	return tx.Exec(ctx, s.result, batchID, consumer, refused, result)
+	return tx.Exec(ctx, s.replaceResult, batchID, consumer, refused, result)
 }
