@@ -88,3 +88,13 @@ bench-test: ## Test the benchmark's own checks and arithmetic
 bench-programs:
 	go build -o $(BENCH_DIR)/ ./cmd/...
 	go -C test/bench build -o $(BENCH_DIR)/ . ./peer
+
+SEED     ?= 1
+MESSAGES ?= 1000000
+FAULTS   ?= 200
+RELAY    ?= plain
+
+.PHONY: chaos
+chaos: ## A million messages through 200 faults (SEED, MESSAGES, FAULTS, RELAY=plain|transactional)
+	go test -count=1 -timeout 60m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$/^$(RELAY)$$' \
+		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS)

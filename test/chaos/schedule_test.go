@@ -1,0 +1,99 @@
+package chaos_test
+
+import (
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	tick     = 20 * time.Millisecond
+	patience = 2 * time.Minute
+	// A fault may start before so many earlier ones whose lanes are busy.
+	lookAhead = 16
+	// No fault starts while the ledger is this many faults' worth of messages
+	// behind. Otherwise most messages would be handled in the calm afterwards.
+	maxBacklog = 8
+)
+
+// turn is a fault in progress. It is a coroutine: all turns run on the test's
+// goroutine, and give way to each other only in until.
+type turn struct {
+	*run
+	fault
+	random  *rand.Rand
+	yield   func(struct{}) bool
+	resume  func() (struct{}, bool)
+	started time.Time
+}
+
+func (t *turn) until(what string, cond func() bool) {
+	for deadline := time.Now().Add(patience); !cond(); t.yield(struct{}{}) {
+		if time.Now().After(deadline) {
+			t.t.Fatalf("%s: waited %s for %s", t.name, patience, what)
+		}
+	}
+}
+
+// hold lets an injury last.
+func (t *turn) hold(d time.Duration) {
+	end := time.Now().Add(d)
+	t.until("time to pass", func() bool { return time.Now().After(end) })
+}
+
+// injectFaults gives each fault an equal part of the messages, which flow while it strikes.
+func (r *run) injectFaults() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	quota := (r.messages + len(r.faults) - 1) / len(r.faults)
+	waiting, lastStart := slices.Clone(r.faults), time.Now()
+	var turns []*turn
+	for owed := 0; len(waiting) > 0 || len(turns) > 0 || owed > 0; <-ticker.C {
+		owed -= r.feed(owed)
+		r.requireProcessesAlive()
+		turns = slices.DeleteFunc(turns, r.finishes)
+		next := slices.IndexFunc(waiting[:min(lookAhead, len(waiting))], func(f fault) bool {
+			return !slices.ContainsFunc(turns, func(t *turn) bool { return t.lane == f.lane })
+		})
+		if next < 0 || owed > 0 || r.backlog() > max(maxBacklog*quota, 10_000) {
+			require.Less(r.t, time.Since(lastStart), 2*patience, "the ledger has stopped catching up: %+v", r.progress.Load())
+			continue
+		}
+		turns = append(turns, r.begin(waiting[next], len(waiting)))
+		waiting, owed, lastStart = slices.Delete(waiting, next, next+1), quota, time.Now()
+		r.mostAtOnce = max(r.mostAtOnce, len(turns))
+	}
+}
+
+func (r *run) begin(f fault, ordinal int) *turn {
+	t := &turn{run: r, fault: f, random: rand.New(rand.NewPCG(r.seed, uint64(1+ordinal))), started: time.Now()}
+	// A turn runs to its end unless the test fails, and then must not be resumed.
+	t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
+		t.yield = yield
+		f.strike(t)
+	})
+	r.note("begin: %s", f.name)
+	return t
+}
+
+func (r *run) finishes(t *turn) bool {
+	if _, busy := t.resume(); busy {
+		return false
+	}
+	r.fired[t.name] = append(r.fired[t.name], time.Since(t.started))
+	r.note("end:   %s, after %.1f s", t.name, time.Since(t.started).Seconds())
+	if r.firedInAll++; r.firedInAll%25 == 0 {
+		r.t.Logf("%d faults and %d messages after %.0f s", r.firedInAll, len(r.sent), time.Since(r.started).Seconds())
+	}
+	return true
+}
+
+// note adds to the timeline, which is kept with the logs.
+func (r *run) note(format string, args ...any) {
+	_, err := fmt.Fprintf(r.timeline, "%s backlog=%-6d %s\n", time.Now().Format("15:04:05.000"), r.backlog(), fmt.Sprintf(format, args...))
+	require.NoError(r.t, err)
+}
