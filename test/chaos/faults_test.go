@@ -122,7 +122,12 @@ func freezeWorker(t *turn) {
 
 // crashWorker adds a member to the group, which dies at the point once it has work.
 func crashWorker(point failpoint.Point) fault {
-	return fault{"kill a worker at " + string(point), "worker at " + string(point), func(t *turn) {
+	// Three lanes: inside the transaction, around the commits, and effects.
+	family, _, _ := strings.Cut(string(point), "-")
+	if strings.HasSuffix(string(point), "-commit") {
+		family = "commit"
+	}
+	return fault{"kill a worker at " + string(point), "doomed worker " + family, func(t *turn) {
 		t.untilFailpoint(t.startWorker(rig.CrashAt(point, 1+t.random.IntN(3))))
 	}}
 }

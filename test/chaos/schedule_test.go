@@ -53,13 +53,16 @@ func (r *run) injectFaults() {
 	waiting, lastStart := slices.Clone(r.faults), time.Now()
 	var turns []*turn
 	for owed := 0; len(waiting) > 0 || len(turns) > 0 || owed > 0; <-ticker.C {
-		owed -= r.feed(owed)
+		behind := r.backlog() > max(maxBacklog*quota, 10_000)
+		if owed > 0 || !behind {
+			owed -= r.feed(owed)
+		}
 		r.requireProcessesAlive()
 		turns = slices.DeleteFunc(turns, r.finishes)
 		next := slices.IndexFunc(waiting[:min(lookAhead, len(waiting))], func(f fault) bool {
 			return !slices.ContainsFunc(turns, func(t *turn) bool { return t.lane == f.lane })
 		})
-		if next < 0 || owed > 0 || r.backlog() > max(maxBacklog*quota, 10_000) {
+		if next < 0 || owed > 0 || behind {
 			require.Less(r.t, time.Since(lastStart), 2*patience, "the ledger has stopped catching up: %+v", r.progress.Load())
 			continue
 		}
