@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"unicode"
 
@@ -40,6 +41,8 @@ func Refused(err error) error {
 		return fmt.Errorf("the broker does not take this SASL mechanism: %w", err)
 	case untrusted(err):
 		return fmt.Errorf("the broker's TLS certificate is not trusted; check the CA file and the host name: %w", err)
+	case certificateRefused(err):
+		return fmt.Errorf("the broker refused the client certificate, or wants one; check the certificate and key files: %w", err)
 	}
 	return nil
 }
@@ -47,4 +50,10 @@ func Refused(err error) error {
 func untrusted(err error) bool {
 	_, is := errors.AsType[*tls.CertificateVerificationError](err)
 	return is
+}
+
+// certificateRefused goes by the alert's text, since crypto/tls hides its type.
+func certificateRefused(err error) bool {
+	alert, is := errors.AsType[*net.OpError](err)
+	return is && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate")
 }
