@@ -188,8 +188,13 @@ func (w *worker) streamEnded(ctx context.Context, cause error) error {
 		return w.pause(ctx, partition.Gap, where, start, fmt.Sprintf("Kafka deleted offsets %d to %d before they were read", next, start-1))
 	}
 	end, err := w.offsetAt(ctx, where, latest)
-	if err != nil || next <= end {
-		return errors.Join(cause, err)
+	switch epoch := w.position.Load().LeaderEpoch; {
+	case err == nil && next > end:
+		return truncated(end)
+	case err == nil && epoch > where.LeaderEpoch:
+		// The broker never knew that epoch, so it cannot say where the two logs part.
+		return w.pause(ctx, partition.Truncated, where, next, fmt.Sprintf("Kafka's log went back from leader epoch %d to %d, "+
+			"so records before offset %d may be new; to read them, run: oncepost consumer seek", epoch, where.LeaderEpoch, next))
 	}
-	return truncated(end)
+	return errors.Join(cause, err)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -110,6 +111,32 @@ func TestTruncatedLogWaitsForAnOperator(t *testing.T) {
 		awaitCredited(d.Ledger, worker, "a", 10+d.added)
 		requireCredited(t, d.Ledger, "a", 10+d.added)
 	}
+}
+
+// A cluster that is restored from its own backup does not know the position's
+// epoch, and its log may have grown past the offset again. Raising the stored
+// epoch gives the real broker the same request.
+func TestLogFromAnOlderEpochWaitsForAnOperator(t *testing.T) {
+	t.Parallel()
+	l := rig.NewLedger(t)
+	l.Open("a")
+	l.Send(credits("a", 1, 5)...)
+	worker := l.Worker()
+	l.AwaitConsumed()
+	worker.Terminate()
+	execute(t, l, `update oncepost.consumer_position set leader_epoch = leader_epoch + 3`)
+	l.Send(credits("a", 6, 10)...)
+
+	worker = l.Worker()
+	worker.Await("a pause or a complaint", func() bool {
+		return strings.Contains(worker.Log(), "partition paused") || strings.Contains(worker.Log(), "outside the partition's log")
+	})
+	require.NotContains(t, worker.Log(), "outside the partition's log", "waiting cannot mend this")
+	awaitPause(t, l, worker, "truncated", "oncepost consumer seek")
+	requireCredited(t, l, "a", 5)
+	acceptGap(l)
+	l.AwaitConsumed()
+	requireCredited(t, l, "a", 10)
 }
 
 func TestAbortedRecordsNeverApplyAndLagReachesZero(t *testing.T) {
