@@ -179,7 +179,7 @@ func TestRefusedFetchesAreOneOutageUntilRecordsFlow(t *testing.T) {
 	t.Cleanup(cluster.Close)
 	var refused atomic.Int64
 	var mended atomic.Bool
-	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		if mended.Load() {
 			return nil, nil, false

@@ -48,7 +48,9 @@ func TestConnectionsThatTurnReadOnlyAreDropped(t *testing.T) {
 	require.NoError(t, successor.Start(t.Context()))
 	execute(t, l, `alter system set default_transaction_read_only = on`)
 	execute(t, l, `select pg_reload_conf()`)
-	testenv.Eventually(t, "a read-only server", func() bool { return l.Count("pg_settings where name = 'transaction_read_only' and setting = 'on'") == 1 })
+	testenv.Eventually(t, "a read-only server", func() bool {
+		return l.Count("pg_settings where name = 'transaction_read_only' and setting = 'on'") == 1
+	})
 	require.NoError(t, proxy.SwitchTo(successor.URL()))
 	l.Send(credits("a", 6, 10)...)
 
