@@ -24,9 +24,17 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 	if err := w.prepare(ctx, b); err != nil {
 		return err
 	}
+	options := txn.Options{Isolation: w.config.Isolation, Timeout: w.config.Timeout}
+	impatient := w.config.Handler.one != nil && len(b.items) > 1
+	if impatient {
+		options.LockTimeout = min(batchLockWait, w.config.Timeout/2)
+	}
 	report := w.instruments.begin(ctx, w.key, b)
-	err := w.transact(ctx, b, advance)
+	err := w.transact(ctx, options, b, advance)
 	report(err)
+	if impatient && pg.Code(err) == "55P03" {
+		err = pg.Blame(pg.Contention, err)
+	}
 	if err == nil {
 		b.search.passed(len(b.items))
 		if b.late {
@@ -60,10 +68,10 @@ func (w *worker) failedAlone(b *batch, err error) error {
 
 // transact is the path of every message: lock the position, claim, handle, and
 // commit the results, the quarantine rows and the new position together.
-func (w *worker) transact(ctx context.Context, b *batch, advance func(*partition.Position)) error {
+func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, advance func(*partition.Position)) error {
 	b.culprit = -1
 	var claim *receipt.Claim
-	tx, err := txn.Begin(ctx, w.pool, txn.Options{Isolation: w.config.Isolation, Timeout: w.config.Timeout}, func(first *pgx.Batch) {
+	tx, err := txn.Begin(ctx, w.pool, options, func(first *pgx.Batch) {
 		w.partitions.QueueCheck(first, &b.position)
 		claim = w.receipts.QueueClaim(first, b.entries())
 	})

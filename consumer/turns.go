@@ -24,9 +24,11 @@ const (
 
 const (
 	smallBatch = 16
-	// Each deadlock costs the server's deadlock_timeout, so caution is relaxed
-	// ever more slowly while they keep coming back.
+	// Each deadlock costs a wait, so caution is relaxed ever more slowly while they keep coming back.
 	minCalm, maxCalm = 2 * time.Second, 2 * time.Minute
+	// An ordinary handler's batch takes its locks in no order. It waits only this
+	// long for one, rather than hold the rest through the server's deadlock_timeout.
+	batchLockWait = 100 * time.Millisecond
 )
 
 // turns says when a partition may open a transaction, and of what size.
@@ -38,6 +40,7 @@ type turns struct {
 	caution caution
 	changed time.Time
 	calm    time.Duration
+	relaxed bool // the last change was towards less caution
 }
 
 type turn struct {
@@ -68,9 +71,9 @@ func (t *turns) current() turn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if quiet := time.Since(t.changed); t.caution > none && quiet > t.calm {
-		t.caution, t.changed = t.caution-1, time.Now()
+		t.caution, t.changed, t.relaxed = t.caution-1, time.Now(), true
 	} else if t.caution == none && quiet > maxCalm {
-		t.calm = minCalm
+		t.calm, t.relaxed = minCalm, false
 	}
 	if t.caution == serial || t.caution == small {
 		return turn{t.caution, t.width}
@@ -82,9 +85,13 @@ func (t *turns) current() turn {
 func (t *turns) contended(taken turn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if taken.caution == t.caution && t.caution < single {
-		t.caution, t.changed, t.calm = t.caution+1, time.Now(), min(2*t.calm, maxCalm)
+	if taken.caution != t.caution || t.caution == single {
+		return
 	}
+	if t.relaxed {
+		t.calm = min(2*t.calm, maxCalm)
+	}
+	t.caution, t.changed, t.relaxed = t.caution+1, time.Now(), false
 }
 
 func (t turn) size(limit int) int {

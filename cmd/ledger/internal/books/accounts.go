@@ -3,13 +3,17 @@
 package books
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -54,44 +58,54 @@ func Open(ctx context.Context, pool *pgxpool.Pool, tenant string, accounts ...st
 
 type accountKey struct{ tenant, id string }
 
-type account struct{ balance, version int64 }
+type account struct {
+	// row is where the account's row lies. It cannot move while it is locked.
+	row              pgtype.TID
+	balance, version int64
+}
 
-// The lateral join keeps to the index, whatever the table's size when the plan
-// was made. Locking in one order keeps batches from deadlocking.
+// The lateral join keeps to the index, whatever the table's size when the plan was made.
 const lockAccounts = `
-	select tenant, account_id, a.balance, a.version
-	from (select distinct * from unnest($1::text[], $2::text[]) k(tenant, account_id) order by 2, 1) k,
-	lateral (select balance, version from ledger.account
-	         where (tenant, account_id) = (k.tenant collate "C", k.account_id collate "C") for no key update) a`
+	select n, a.ctid, a.balance, a.version
+	from unnest($1::text[], $2::text[]) with ordinality k(tenant, account_id, n),
+	lateral (select ctid, balance, version from ledger.account
+	         where (tenant, account_id) = (k.tenant, k.account_id) for no key update) a`
 
+// Going by ctid spares a second descent of the index.
 const saveAccounts = `
 	update ledger.account a set balance = n.balance, version = n.version
-	from unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) n(tenant, account_id, balance, version)
-	where (a.tenant, a.account_id) = (n.tenant, n.account_id)`
+	from unnest($1::tid[], $2::bigint[], $3::bigint[]) n(ctid, balance, version)
+	where a.ctid = n.ctid`
 
+// lock takes the accounts in one order, which keeps batches from deadlocking.
 func lock(ctx context.Context, tx pgx.Tx, commands []Command) (map[accountKey]*account, error) {
-	tenants, ids := make([]string, len(commands)), make([]string, len(commands))
+	keys := make([]accountKey, len(commands))
 	for i, command := range commands {
-		tenants[i], ids[i] = command.Tenant, command.AccountID
+		keys[i] = accountKey{command.Tenant, command.AccountID}
 	}
-	accounts := make(map[accountKey]*account, len(commands))
-	var key accountKey
-	var row account
+	slices.SortFunc(keys, func(a, b accountKey) int { return cmp.Or(strings.Compare(a.id, b.id), strings.Compare(a.tenant, b.tenant)) })
+	keys = slices.Compact(keys)
+	tenants, ids := make([]string, len(keys)), make([]string, len(keys))
+	for i, key := range keys {
+		tenants[i], ids[i] = key.tenant, key.id
+	}
+	accounts := make(map[accountKey]*account, len(keys))
+	var n int
+	var a account
 	rows, _ := tx.Query(ctx, lockAccounts, tenants, ids)
-	_, err := pgx.ForEachRow(rows, []any{&key.tenant, &key.id, &row.balance, &row.version}, func() error {
-		accounts[key] = new(row)
+	_, err := pgx.ForEachRow(rows, []any{&n, &a.row, &a.balance, &a.version}, func() error {
+		accounts[keys[n-1]] = new(a)
 		return nil
 	})
 	return accounts, err
 }
 
 func save(ctx context.Context, tx pgx.Tx, accounts map[accountKey]*account) error {
-	var tenants, ids []string
+	var rows []pgtype.TID
 	var balances, versions []int64
-	for key, a := range accounts {
-		tenants, ids = append(tenants, key.tenant), append(ids, key.id)
-		balances, versions = append(balances, a.balance), append(versions, a.version)
+	for _, a := range accounts {
+		rows, balances, versions = append(rows, a.row), append(balances, a.balance), append(versions, a.version)
 	}
-	_, err := tx.Exec(ctx, saveAccounts, tenants, ids, balances, versions)
+	_, err := tx.Exec(ctx, saveAccounts, rows, balances, versions)
 	return err
 }
