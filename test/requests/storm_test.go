@@ -95,7 +95,7 @@ func TestRetryingClientsAndKilledServersEndWithExactBalances(t *testing.T) {
 	for n := range stormAccounts {
 		requireAccount(t, l, stormAccount(n), s.balances[n].Load(), s.versions[n].Load())
 	}
-	require.EqualValues(t, s.acknowledged.Load(), len(l.Receipts()))
+	require.Len(t, l.Receipts(), int(s.acknowledged.Load()))
 	require.EqualValues(t, s.acknowledged.Load(), l.Pending())
 }
 
