@@ -84,7 +84,7 @@ func TestOddSchemaNamesWorkOrAreRefusedWithTheCause(t *testing.T) {
 	t.Parallel()
 	pool := testenv.Pool(t, testenv.DatabaseURL(t))
 	longest := strings.Repeat("n", 63)
-	for written, created := range map[string]string{" Billing ": "billing", "public": "public", "_9": "_9", longest: longest} {
+	for written, created := range map[string]string{"Billing\r\n": "billing", "public": "public", "_9": "_9", longest: longest} {
 		require.NoError(t, migrations.Apply(t.Context(), pool, written), written)
 		require.NotEmpty(t, shape(t, pool, created), written)
 	}
