@@ -126,3 +126,8 @@ linters:
           files: ["${config-path}/cmd/oncepost/**", "${config-path}/internal/**", "!$test"]
           deny:
             - { pkg: github.com/oncepost/oncepost/cmd/ledger, desc: "the operator's command and the plumbing know no ledger" }
+        examples:
+          list-mode: lax
+          files: ["${config-path}/examples/**", "!$test"]
+          deny:
+            - { pkg: github.com/oncepost/oncepost/internal, desc: an example must work when copied into another module }

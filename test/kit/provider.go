@@ -1,4 +1,3 @@
-// Package kit helps to test a service that is built on oncepost.
 package kit
 
 import (

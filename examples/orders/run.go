@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/oncepost/oncepost/consumer"
+	"github.com/oncepost/oncepost/effect"
+	"github.com/oncepost/oncepost/examples/orders/store"
+	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/inbox/inboxhttp"
+	"github.com/oncepost/oncepost/migrations"
+	"github.com/oncepost/oncepost/outbox"
+	"github.com/oncepost/oncepost/relay"
+)
+
+// run serves until ctx ends or one of the parts cannot start.
+func run(ctx context.Context, s settings, listener net.Listener) error {
+	pool, err := pgxpool.New(ctx, s.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	// With more than one instance, do this in a deploy step.
+	if err := migrate(ctx, pool); err != nil {
+		return err
+	}
+	orders, err := newShop(s.EventsTopic)
+	if err != nil {
+		return err
+	}
+
+	messages, err := consumer.New(pool, orders.consumerConfig(s))
+	if err != nil {
+		return err
+	}
+	publisher, err := relay.New(pool, relay.Config{Brokers: s.Brokers})
+	if err != nil {
+		return err
+	}
+
+	payments, err := effect.NewHTTP(effect.HTTPConfig{URL: s.PaymentsURL})
+	if err != nil {
+		return err
+	}
+	charges, err := effect.New(pool, effect.Config{Check: messages.CheckPositions, Kinds: []effect.Kind{{
+		Name:     "charge",
+		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 23 * time.Hour},
+		FollowUp: orders.settle,
+	}}})
+	if err != nil {
+		return err
+	}
+
+	// A name of its own keeps clients' keys apart from producers' message IDs.
+	requests, err := inbox.New(pool, inbox.Config{Consumer: "orders-http"})
+	if err != nil {
+		return err
+	}
+	// A real service authenticates in front of this, and takes the tenant from there.
+	once, err := inboxhttp.New(requests, inboxhttp.Config{Tenant: func(*http.Request) string { return "default" }})
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /orders", once.Handle(orders.handleRequest))
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second}
+
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return messages.Run(ctx) })
+	parts.Go(func() error { return publisher.Run(ctx) })
+	parts.Go(func() error { return charges.Run(ctx) })
+	parts.Go(func() error { return requests.Run(ctx) })
+	parts.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	parts.Go(func() error {
+		<-ctx.Done()
+		return server.Shutdown(context.WithoutCancel(ctx))
+	})
+	return parts.Wait()
+}
+
+func migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	if err := migrations.Apply(ctx, pool, ""); err != nil {
+		return err
+	}
+	_, err := pool.Exec(ctx, store.Schema)
+	return err
+}
+
+func newShop(eventsTopic string) (shop, error) {
+	events, err := outbox.New(outbox.Config{Source: "/orders"})
+	if err != nil {
+		return shop{}, err
+	}
+	effects, err := effect.NewQueue(effect.QueueConfig{})
+	return shop{events: events, effects: effects, eventsTopic: eventsTopic}, err
+}
+
+func (s shop) consumerConfig(from settings) consumer.Config {
+	return consumer.Config{
+		Brokers: from.Brokers, Group: from.Group, Topics: []string{from.Topic},
+		Identity: consumer.Header("id"),
+		Handler:  consumer.Handle(consumer.JSON, s.handleMessage),
+	}
+}
