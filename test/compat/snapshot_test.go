@@ -1,0 +1,152 @@
+//go:build snapshot
+
+package compat
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncepost/oncepost/effect"
+	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/internal/effectstore"
+	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/queue"
+	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/migrations"
+	"github.com/oncepost/oncepost/outbox"
+)
+
+// TestWriteSnapshot is `make database-snapshot`. It uses the oldest supported
+// PostgreSQL, whose dumps every later one can load.
+func TestWriteSnapshot(t *testing.T) {
+	server, err := servers.StartPostgres(t.Context(), servers.PostgresConfig{Version: 15})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, server.Close()) })
+	s := newService(t, server.URL())
+	s.smallTopic, s.missingTopic = testenv.Topic(t, 1, "max.message.bytes=500"), testenv.Name(t, "missing")
+	require.NoError(t, migrations.Apply(t.Context(), s.pool, ""))
+	s.exec(`create table done (seq bigint generated always as identity, what text not null)`)
+
+	s.resumeAfterARestore()
+	s.consume(s.history()...)()
+	require.Equal(t, inbox.Applied, s.request().Outcome)
+	s.pausePartitions()
+	s.publishAndHold()
+	s.endEffects()
+	s.leaveABatchUnsettled()
+	s.leaveACallRunning()
+	requireEveryTableAndState(t, s.pool)
+
+	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()
+	require.NoError(t, err)
+	// Comments, and commands that only psql knows.
+	dump := regexp.MustCompile(`(?m)^(--( (Name|Data for|Dumped|PostgreSQL).*)?|\\(un)?restrict .*)\n+`).ReplaceAllString(string(output), "")
+	for placeholder, name := range s.kafkaNames() {
+		dump = strings.ReplaceAll(dump, name, placeholder)
+	}
+	const heading = "-- Written by make database-snapshot. Names in braces are filled in by the test.\n"
+	require.NoError(t, os.WriteFile(dumpPath(pg.SchemaVersion), []byte(heading+dump), 0o644))
+}
+
+func (s *service) exec(sql string) {
+	_, err := s.pool.Exec(s.t.Context(), sql)
+	require.NoError(s.t, err)
+}
+
+func (s *service) resumeAfterARestore() {
+	store := effectstore.New(s.schema)
+	s.commit(func(ctx context.Context, tx pgx.Tx) error { return store.Pause(ctx, tx, operator, true) })
+	pause, err := store.Paused(s.t.Context(), s.pool)
+	require.NoError(s.t, err)
+	s.commit(func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, operator, *pause) })
+}
+
+// pausePartitions stores each pause as a worker would, without staging its cause.
+func (s *service) pausePartitions() {
+	store := partition.NewStore(s.schema)
+	for number, reason := range []partition.Pause{"gap", "truncated", "topic_recreated", "compacted", "unreadable", "failures", "too_many_held"} {
+		s.commit(func(ctx context.Context, tx pgx.Tx) error {
+			key := partition.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
+			if err := store.Create(ctx, tx, partition.Position{Key: key, TopicID: uuid.New(), Group: "paused"}); err != nil {
+				return err
+			}
+			p, err := store.Lock(ctx, tx, key)
+			if err != nil {
+				return err
+			}
+			p.Pause, p.PauseDetail, p.ResumeTopicID, p.ResumeOffset = reason, "a drill", p.TopicID, 10
+			return store.Save(ctx, tx, &p)
+		})
+	}
+}
+
+func (s *service) publishAndHold() {
+	var incompressible []byte
+	for range 40 {
+		incompressible = append(incompressible, rand.Text()...)
+	}
+	s.commit(func(ctx context.Context, tx pgx.Tx) error {
+		return s.events.Enqueue(ctx, tx,
+			outbox.Event{Topic: s.missingTopic, Type: "Lost", Value: []byte("{}"), Headers: []outbox.Header{{Name: "a", Value: []byte("b")}, {Name: "null"}}},
+			outbox.Event{Topic: s.smallTopic, Type: "Large", Key: []byte("k"), Value: incompressible},
+			outbox.Event{Topic: s.smallTopic, Type: "Large", Value: incompressible})
+	})
+	defer s.runRelay()()
+	s.await(`(select count(distinct scope) from oncepost.outbox_hold) = 3 and not exists (select from oncepost.outbox where not held)`)
+}
+
+// endEffects also leaves pending events: those of the follow-ups.
+func (s *service) endEffects() {
+	answer := func(declined bool, err error) func(context.Context, effect.Effect) (effect.Answer, error) {
+		return func(context.Context, effect.Effect) (effect.Answer, error) {
+			return effect.Answer{Declined: declined, Body: []byte("old answer")}, err
+		}
+	}
+	unknown := s.kind("unknown", answer(false, errors.New("the reply was lost")))
+	unknown.Provider.KeyLifetime = 0
+	answered := s.kind("answered", answer(false, nil))
+	answered.FollowUp = func(context.Context, pgx.Tx, effect.Effect, effect.Answer) error {
+		return errors.New("the follow-up has a bug")
+	}
+
+	defer s.runEffects(unknown, answered, s.kind("succeeded", answer(false, nil)), s.kind("declined", answer(true, nil)))()
+	s.await(`not exists (select from oncepost.effect where state <> kind and kind <> 'running')`)
+}
+
+// leaveABatchUnsettled does what a transactional relay does just before Kafka's commit.
+func (s *service) leaveABatchUnsettled() {
+	ctx := s.t.Context()
+	first := queue.Event{Topic: s.eventsTopic}
+	require.NoError(s.t, s.pool.QueryRow(ctx, `select seq, id from oncepost.outbox where not held order by seq`).Scan(&first.Seq, &first.ID))
+	var delivery queue.Delivery
+	delivery.Add(&first, 0, 100)
+
+	lease := queue.New(s.pool, s.schema).NewLease(5 * time.Second)
+	acquired, err := lease.Acquire(ctx, "relay", century)
+	require.NoError(s.t, err)
+	require.True(s.t, acquired)
+	require.NoError(s.t, lease.Unsettle(ctx, &delivery, uuid.NewString()))
+}
+
+func (s *service) leaveACallRunning() {
+	endless := s.kind("running", func(ctx context.Context, _ effect.Effect) (effect.Answer, error) {
+		<-ctx.Done()
+		return effect.Answer{}, ctx.Err()
+	})
+	endless.Timeout = time.Hour
+	s.runEffects(endless)
+	s.await(`not exists (select from oncepost.effect where state <> kind)`)
+	s.exec(`update oncepost.effect_attempt set actor = 'runner'`) // in place of this host's name
+}
