@@ -98,3 +98,55 @@ RELAY    ?= plain
 chaos: ## A million messages through 200 faults (SEED, MESSAGES, FAULTS, RELAY=plain|transactional)
 	go test -count=1 -timeout 60m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$/^$(RELAY)$$' \
 		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS)
+
+VERSION   ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: install dist test-install test-interop
+
+install: ## Install both commands where go install puts them
+	go install ./cmd/...
+
+dist: ## Build archives and checksums into dist/ (VERSION, PLATFORMS)
+	@test -n '$(VERSION)' || { echo 'git knows no version here: run make dist VERSION=v1.2.3' >&2; exit 1; }
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=oncepost_$(VERSION)_$${os}_$$arch; echo "dist/$$name.tar.gz"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o dist/$$name/ \
+			-ldflags '-s -w -X github.com/oncepost/oncepost/internal/cli.version=$(VERSION)' ./cmd/...; \
+		cp -R LICENSE $(wildcard README.md) docs dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
+
+test-install: ## Install from an archive and from a clone of HEAD, and run the demo from each
+	$(MAKE) dist PLATFORMS=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH)
+	test/scripts/check-install '$(VERSION)'
+
+test-interop: tools ## Consume what the CloudEvents SDK, Watermill and others write
+	$(WITH_SERVERS) go -C test/interop test -count=1 $(TESTFLAGS) ./...
+
+APIDIFF_VERSION = v0.0.0-20261211212107-2c960c75c82f
+APIDIFF         = $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)/apidiff
+# -trimpath keeps the author's directories out of the snapshots.
+RUN_APIDIFF     = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(APIDIFF) -allow-internal
+# The kit exports fakeprovider's types under names of its own.
+PUBLIC          = consumer effect inbox inbox/inboxhttp migrations outbox relay test/kit internal/fakeprovider
+API_SNAPSHOT    = test/compat/testdata/api/$$(basename $$package).export
+
+.PHONY: api-check api-snapshot database-snapshot
+
+api-check: $(APIDIFF) ## Fail if a program written against the last release could stop compiling
+	@set -e; status=0; for package in $(PUBLIC); do \
+		broken=$$($(RUN_APIDIFF) -incompatible $(API_SNAPSHOT) ./$$package); \
+		if [ -n "$$broken" ]; then printf '%s breaks the released API:\n%s\n' "$$package" "$$broken"; status=1; fi; \
+	done; exit $$status
+
+api-snapshot: $(APIDIFF) ## Record the public API, at a release
+	@set -e; for package in $(PUBLIC); do $(RUN_APIDIFF) -w $(API_SNAPSHOT) ./$$package; done
+
+database-snapshot: ## Record a database of this schema version, at a release
+	$(WITH_SERVERS) go test -count=1 -tags snapshot -run TestWriteSnapshot ./test/compat
+
+$(APIDIFF):
+	GOBIN=$(dir $(APIDIFF)) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
