@@ -68,15 +68,14 @@ func (s *session) offsetAt(ctx context.Context, p fetch.Partition, timestamp int
 	if err != nil {
 		return 0, err
 	}
-	for _, topic := range response.Topics {
-		for _, answer := range topic.Partitions {
-			if answer.ErrorCode == 0 && answer.Offset < 0 && timestamp >= 0 {
-				return s.offsetAt(ctx, p, latest)
-			}
-			return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
-		}
+	if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
+		return 0, kerr.UnknownTopicOrPartition
 	}
-	return 0, kerr.UnknownTopicOrPartition
+	answer := response.Topics[0].Partitions[0]
+	if answer.ErrorCode == 0 && answer.Offset < 0 && timestamp >= 0 {
+		return s.offsetAt(ctx, p, latest)
+	}
+	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }
 
 func (s Start) timestamp() int64 {

@@ -120,7 +120,7 @@ func (c *Config) complete(poolSize int) (err error) {
 	case len(c.Topics) == 0 || c.Topics[0] == "":
 		return errors.New("Topics needs at least one name, and no empty one") //nolint:staticcheck // a field's name
 	case c.Handler.decode == nil:
-		return errors.New("Handler is required: make one with Handle or HandleBatch") //nolint:staticcheck // a field's name
+		return errors.New("Handler is required: make one with Handle or HandleBatch")
 	case c.Identity.fallback != "":
 		return errors.New("Identity cannot have a fallback: it would merge all the messages that lack an ID") //nolint:staticcheck // a field's name
 	case c.BatchSize > maxBatchSize:

@@ -88,7 +88,7 @@ func (c *Consumer) read(it *item) error {
 	if pg.FaultOf(err) != pg.Message {
 		return err
 	}
-	if _, is := errors.AsType[undecodable](err); is {
+	if _, is := errors.AsType[undecodableError](err); is {
 		reason = partition.Undecodable
 	}
 	it.setAside(reason, err)

@@ -41,24 +41,24 @@ func isNull(data []byte) bool {
 	return len(data) == 0 || string(data) == "null"
 }
 
-// undecodable is a failure to find a field because the value cannot be read at all.
-type undecodable struct{ error }
+// undecodableError is a failure to find a field because the value cannot be read at all.
+type undecodableError struct{ error }
 
 // jsonText returns the string, or the digits of the integer, at a path.
 func jsonText(data []byte, path ...string) (string, error) {
 	if data = withoutBOM(data); isNull(data) {
-		return "", undecodable{errNull}
+		return "", undecodableError{errNull}
 	}
 	for _, name := range path {
 		member := member{name: name}
 		if err := json.Unmarshal(data, &member); err != nil {
-			return "", undecodable{fmt.Errorf("looking for field %q: %w", name, err)}
+			return "", undecodableError{fmt.Errorf("looking for field %q: %w", name, err)}
 		}
 		if member.matches > 1 {
 			return "", fmt.Errorf("field %q is given twice, in different cases", name)
 		}
 		if data = member.value; isNull(data) {
-			return "", missingField(name)
+			return "", missingFieldError(name)
 		}
 	}
 	if jsontext.Value(data).Kind() == '"' {
@@ -66,16 +66,16 @@ func jsonText(data []byte, path ...string) (string, error) {
 		return string(text), err
 	}
 	if jsontext.Value(data).Kind() != '0' || bytes.ContainsAny(data, ".eE") {
-		return "", undecodable{fmt.Errorf("field %q must be a string, or an integer written in digits", strings.Join(path, "."))}
+		return "", undecodableError{fmt.Errorf("field %q must be a string, or an integer written in digits", strings.Join(path, "."))}
 	}
 	return string(data), nil
 }
 
-// missingField costs nothing until it is printed, which an optional field's never is.
-type missingField string
+// missingFieldError costs nothing until it is printed, which an optional field's never is.
+type missingFieldError string
 
-func (m missingField) Error() string { return fmt.Sprintf("field %q %v", string(m), errMissing) }
-func (m missingField) Unwrap() error { return errMissing }
+func (m missingFieldError) Error() string { return fmt.Sprintf("field %q %v", string(m), errMissing) }
+func (m missingFieldError) Unwrap() error { return errMissing }
 
 // member picks one member out of an object without decoding the others.
 type member struct {

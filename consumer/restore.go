@@ -66,5 +66,5 @@ func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *partition.Posit
 	if err := s.partitions.PauseEffects(ctx, tx, why); err != nil {
 		return err
 	}
-	return audit.Record(ctx, tx, s.schema, audit.By{Actor: "oncepost", Reason: why}, "restore detected", p.Key.String())
+	return audit.Record(ctx, tx, s.schema, audit.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
 }

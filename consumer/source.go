@@ -11,7 +11,7 @@ import (
 )
 
 // liveBatch handles whatever has arrived from Kafka. It takes its turn before
-// it decompresses anything, so memory follows Concurrency and not the partitions.
+// it decompresses anything, so a waiting partition holds one record batch at most.
 func (w *worker) liveBatch(ctx context.Context) error {
 	turn, err := w.turns.take(ctx)
 	if err != nil {

@@ -49,7 +49,7 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 	case fault == pg.Surroundings:
 	case len(b.items) > 1:
 		b.search.failed(len(b.items), b.culprit)
-		return retryAfter(0)
+		return retryAfterError(0)
 	case len(b.items) == 1 && b.items[0].aside == nil:
 		return w.failedAlone(b, err)
 	}
@@ -58,12 +58,12 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 
 func (w *worker) failedAlone(b *batch, err error) error {
 	if !b.search.failedAlone(err, errors.Is(err, txn.ErrCutOff), w.config.MaxAttempts) {
-		return retryAfter(0)
+		return retryAfterError(0)
 	}
 	it := &b.items[0]
 	w.logger.Debug("attempt failed", "record", place(it.record), "message_id", safetext.Escape(it.entry.Identity.MessageID),
 		"attempts", b.search.attempts, "error", safetext.Error(err))
-	return retryAfter(min(min(w.config.RetryDelay, maxRetryDelay)<<min(max(b.search.attempts-1, 0), 20), maxRetryDelay))
+	return retryAfterError(min(min(w.config.RetryDelay, maxRetryDelay)<<min(max(b.search.attempts-1, 0), 20), maxRetryDelay))
 }
 
 // transact is the path of every message: lock the position, claim, handle, and

@@ -52,7 +52,7 @@ func (w *worker) run(ctx context.Context) {
 	waiting := w.workOutage.Waiter()
 	for ctx.Err() == nil {
 		err := w.step(ctx, waiting)
-		var retry retryAfter
+		var retry retryAfterError
 		switch {
 		case err == nil:
 		case errors.As(err, &retry):
@@ -71,10 +71,10 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-// retryAfter asks for a wait before a failed message's next attempt.
-type retryAfter time.Duration
+// retryAfterError asks for a wait before a failed message's next attempt.
+type retryAfterError time.Duration
 
-func (r retryAfter) Error() string { return "retry after " + time.Duration(r).String() }
+func (r retryAfterError) Error() string { return "retry after " + time.Duration(r).String() }
 
 // step does the one thing that the partition needs next. Replay goes before
 // live records, so that a key's line drains rather than grows.

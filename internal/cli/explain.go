@@ -38,6 +38,8 @@ func nextStep(err error) string {
 		return "check the user, sslmode and client certificate in --database-url against the server's pg_hba.conf"
 	case "3D000":
 		return "create the database, or correct its name in --database-url"
+	case "42P05", "26000":
+		return "a transaction pooler is losing prepared statements: add default_query_exec_mode=cache_describe to --database-url"
 	case "42501":
 		return "grant it to this role; oncepost doctor lists what is missing"
 	}
