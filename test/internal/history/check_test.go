@@ -123,9 +123,10 @@ func TestWorkloadFollowsItsSeedAndMix(t *testing.T) {
 	take := func(seed uint64) []Sent {
 		return NewWorkload(seed, 10, Mix{Duplicates: 0.1, Conflicts: 0.02, Broken: 0.01}).Take(10_000)
 	}
-	require.Equal(t, take(1), take(1))
-	require.NotEqual(t, take(1), take(2))
-	report := Check(History{Sent: take(1)})
+	first := take(1)
+	require.Equal(t, first, take(1))
+	require.NotEqual(t, first, take(2))
+	report := Check(History{Sent: first})
 	require.InEpsilon(t, 1000, report.Duplicates, 0.1)
 	require.InEpsilon(t, 200, report.Conflicts, 0.3)
 	require.InEpsilon(t, 100, report.Undecodable, 0.3)
