@@ -8,7 +8,7 @@ export PATH := $(PATH):/usr/sbin
 GO_TEST          = go test -count=1 -timeout 30m $(TESTFLAGS)
 WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
 MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
-LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect))
+LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat
 CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/testenv ./test/redelivery))
 
 GOLANGCI_VERSION = 2.12.2
