@@ -63,6 +63,7 @@ func heldKey(hold queue.Hold) string {
 
 type outboxRetryCommand struct {
 	cli.Confirm
+	cli.Report
 	Hold  int64  `arg:"" optional:"" help:"A number from outbox list."`
 	Topic string `help:"Every hold of this topic."`
 	All   bool   `help:"Every hold."`
@@ -85,12 +86,18 @@ func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
 	if holds == 0 && c.Hold != 0 {
 		return noSuchHold(c.Hold)
 	}
+	if c.JSON {
+		return app.PrintJSON(struct {
+			Holds int64 `json:"holds"`
+		}{holds})
+	}
 	app.Printf("Holds to be tried again by the active relay: %d. See: oncepost outbox list\n", holds)
 	return nil
 }
 
 type outboxDiscardCommand struct {
 	cli.Confirm
+	cli.Report
 	Hold      int64 `arg:"" help:"A number from outbox list."`
 	AllEvents bool  `help:"Delete every event of the hold, not only its first."`
 }
@@ -126,6 +133,11 @@ func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 	progress := app.Progress("events discarded")
 	discarded, err := outbox.Discard(ctx, hold, lastSeq, by, progress.Set)
 	progress.Done()
+	if c.JSON {
+		return errors.Join(err, app.PrintJSON(struct {
+			Discarded int64 `json:"discarded"`
+		}{discarded}))
+	}
 	app.Printf("Events discarded: %d\n", discarded)
 	return err
 }

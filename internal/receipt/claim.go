@@ -66,12 +66,13 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 	return &Store{
 		schema: schema, consumer: consumer,
 		// Claiming in key order keeps two batches from deadlocking on receipts.
+		// The sub-selects hide the arrays' length, or a small batch is planned anew each time.
 		claim: schema.SQL(`
 			with batch as (select nextval('{schema}.inbox_batch_id') as id),
 			claimed as (
 				insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
 				select (select id from batch), slot, $1, tenant, source, message_id, substring($5::bytea from slot::int * 32 - 31 for 32)
-				from unnest($2::text[], $3::text[], $4::text[]) with ordinality m(tenant, source, message_id, slot)
+				from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, slot)
 				order by message_id collate "C"
 				on conflict do nothing
 				returning slot)
@@ -79,7 +80,7 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 		compare: schema.SQL(`
 			select (select payload_hash from {schema}.consumer_inbox i
 			        where (i.message_id, i.consumer, i.tenant, i.source) = (m.message_id, $1, m.tenant, m.source))
-			from unnest($2::text[], $3::text[], $4::text[]) with ordinality m(tenant, source, message_id, n)
+			from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, n)
 			order by n`),
 		release: schema.SQL(`delete from {schema}.consumer_inbox where batch = $1 and slot > $2`),
 		results: schema.SQL(`

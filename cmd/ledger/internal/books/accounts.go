@@ -64,17 +64,18 @@ type account struct {
 	balance, version int64
 }
 
-// The lateral join keeps to the index, whatever the table's size when the plan was made.
+// The lateral join keeps to the index, whatever the table's size when the plan
+// was made. The sub-selects hide the arrays' length, so that one plan serves all.
 const lockAccounts = `
 	select n, a.ctid, a.balance, a.version
-	from unnest($1::text[], $2::text[]) with ordinality k(tenant, account_id, n),
+	from unnest((select $1::text[]), (select $2::text[])) with ordinality k(tenant, account_id, n),
 	lateral (select ctid, balance, version from ledger.account
 	         where (tenant, account_id) = (k.tenant, k.account_id) for no key update) a`
 
 // Going by ctid spares a second descent of the index.
 const saveAccounts = `
 	update ledger.account a set balance = n.balance, version = n.version
-	from unnest($1::tid[], $2::bigint[], $3::bigint[]) n(ctid, balance, version)
+	from unnest((select $1::tid[]), (select $2::bigint[]), (select $3::bigint[])) n(ctid, balance, version)
 	where a.ctid = n.ctid`
 
 // lock takes the accounts in one order, which keeps batches from deadlocking.
