@@ -105,7 +105,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 .PHONY: install dist test-install test-interop
 
 install: ## Install both commands where go install puts them
-	go install ./cmd/...
+	go install -buildvcs=auto ./cmd/...
 
 dist: ## Build archives and checksums into dist/ (VERSION, PLATFORMS)
 	@test -n '$(VERSION)' || { echo 'git knows no version here: run make dist VERSION=v1.2.3' >&2; exit 1; }
