@@ -41,8 +41,8 @@ var grants = map[Job]map[string]string{
 	},
 	"operator": {
 		"installation": update, "audit": add, "consumer_inbox": "SELECT DELETE", "inbox_batch": remove, "consumer_retention": read,
-		"consumer_position": update, "quarantine": remove, "outbox": remove, "outbox_hold": remove, "outbox_delivery": remove,
-		"relay_lease": read, "effect": remove, "effect_attempt": all, "effect_restore": add,
+		"consumer_position": update, "quarantine": remove, "outbox": "SELECT DELETE", "outbox_hold": remove, "outbox_delivery": remove,
+		"relay_lease": read, "effect": remove, "effect_attempt": add + " DELETE", "effect_restore": add,
 	},
 }
 
