@@ -1,6 +1,7 @@
 version: "2"
 
 run:
+  build-tags: [deploy]
   allow-parallel-runners: true
   relative-path-mode: cfg
 

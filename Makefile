@@ -150,3 +150,27 @@ database-snapshot: ## Record a database of this schema version, at a release
 
 $(APIDIFF):
 	GOBIN=$(dir $(APIDIFF)) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+DEPLOY_PACKAGES = docker-compose=2.40.1 kustomize=5.8.1
+DEPLOY_TOOLS    = $(CURDIR)/bin/deploy-tools-$(word 1,$(shell echo $(DEPLOY_PACKAGES) | cksum))
+PROMETHEUS      = $(CURDIR)/bin/prometheus/usr/bin
+WITH_DEPLOY     = PATH="$(DEPLOY_TOOLS)/bin:$(PROMETHEUS):$$PATH"
+
+.PHONY: test-deploy test-compose
+
+# The tests only drive other programs, so the race detector would find nothing.
+test-deploy: $(DEPLOY_TOOLS) $(PROMETHEUS) ## Check the grants, ACLs, alerts, dashboard and manifests in deploy/
+	$(WITH_DEPLOY) go test -count=1 -tags deploy ./test/deploy
+	cd test/deploy/manifests && $(WITH_DEPLOY) go test -count=1 .
+
+test-compose: $(DEPLOY_TOOLS) ## Build the image and run the Compose stack on local images (Linux, root)
+	$(WITH_DEPLOY) nice -n 3 test/deploy/with-images go test -count=1 -tags deploy ./test/deploy/compose
+
+$(DEPLOY_TOOLS):
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches $(DEPLOY_PACKAGES)" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $@ --override-channels --channel conda-forge $(DEPLOY_PACKAGES)
+
+# Unpacked and not installed, which would start a service.
+$(PROMETHEUS):
+	mkdir -p bin && cd bin && { apt-get download prometheus || { apt-get update -qq && apt-get download prometheus; }; }
+	dpkg-deb --extract bin/prometheus_*.deb bin/prometheus && rm bin/prometheus_*.deb

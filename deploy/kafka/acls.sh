@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Gives each role its Kafka ACLs. The arguments go to kafka-acls.sh, and repeating it is harmless:
+#
+#   acls.sh --bootstrap-server kafka:9093 --command-config admin.properties
+#
+# The migrator, the API server and a service that only enqueues never connect to Kafka.
+set -euo pipefail
+[ $# -gt 0 ] || { echo "usage: $0 --bootstrap-server HOST:PORT [--command-config FILE]" >&2 && exit 2; }
+
+: "${KAFKA_ACLS:=kafka-acls.sh}"
+# Topics are comma-separated.
+: "${INPUT_TOPICS:=ledger.commands}" "${OUTPUT_TOPICS:=ledger.events}" "${GROUP:=ledger}"
+: "${WORKER:=User:oncepost_worker}" "${RELAY:=User:oncepost_relay}"
+: "${OPERATOR:=User:oncepost_operator}" "${READER:=User:oncepost_reader}"
+# For relay --transactional, set this to: select id from oncepost.installation
+: "${INSTALLATION_ID:=}"
+
+connection=("$@") inputs=() outputs=()
+for topic in ${INPUT_TOPICS//,/ }; do inputs+=(--topic "$topic"); done
+for topic in ${OUTPUT_TOPICS//,/ }; do outputs+=(--topic "$topic"); done
+
+allow() { "$KAFKA_ACLS" "${connection[@]}" --add --allow-principal "$@"; }
+
+# Read and Write each imply Describe.
+allow "$WORKER" --operation Read "${inputs[@]}" --group "$GROUP"
+# Before a rewind the worker checks that the topic is not compacted.
+allow "$WORKER" --operation DescribeConfigs "${inputs[@]}"
+
+allow "$RELAY" --operation Write "${outputs[@]}"
+if [ -n "$INSTALLATION_ID" ]; then
+	# The relay marks each transaction by committing an offset of the topics that it wrote to.
+	id=oncepost-relay-$INSTALLATION_ID
+	allow "$RELAY" --operation Write --transactional-id "$id"
+	allow "$RELAY" --operation Read "${outputs[@]}" --group "$id"
+fi
+
+# Repairs are made in PostgreSQL, so an operator only looks at Kafka, and at no record.
+allow "$OPERATOR" --allow-principal "$READER" --operation Describe --operation DescribeConfigs "${inputs[@]}" "${outputs[@]}"
+allow "$OPERATOR" --allow-principal "$READER" --operation Describe --group "$GROUP"

@@ -1,0 +1,151 @@
+# The thresholds are starting points. Services are told apart by a "namespace" label, if they have one.
+# Drop OncepostWorkersSilent if you consume no topic, and OncepostRelaysSilent if you run no relay;
+# with several services, repeat those two with a matcher for each.
+groups:
+  - name: oncepost
+    rules:
+      - alert: OncepostPartitionPaused
+        expr: max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.partition }} is paused: {{ $labels.reason }}"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
+
+      - alert: OncepostConsumerStalled
+        expr: |-
+          sum by (namespace, consumer, topic) (oncepost_consumer_lag) > 0
+          and sum by (namespace, consumer, topic) (rate(oncepost_consumer_messages_total[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.consumer }} has records waiting in {{ $labels.topic }} and handles none"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+
+      - alert: OncepostConsumerLagging
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_lag) > 100000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} is far behind on {{ $labels.topic }}"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+
+      - alert: OncepostWorkersSilent
+        expr: absent(oncepost_consumer_lag)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker reports a partition: all are down, or cannot reach Kafka or PostgreSQL"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-worker
+
+      - alert: OncepostMessageFailed
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason="failed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message of {{ $labels.topic }} kept failing, and is in quarantine"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-failed
+
+      - alert: OncepostMessageConflict
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason="conflict"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message of {{ $labels.topic }} reuses an identity with other content"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-conflict
+
+      - alert: OncepostRecordUnusable
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason=~"undecodable|no_identity"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A record of {{ $labels.topic }} cannot be decoded or identified"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#record-unusable
+
+      - alert: OncepostRecordsHeld
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason="held"}) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records of {{ $labels.topic }} wait behind a failed message of their key"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#messages-held
+
+      - alert: OncepostDatabaseRestored
+        expr: sum by (namespace, consumer) (increase(oncepost_consumer_restores_total[30m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The database of {{ $labels.consumer }} went back in time"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#database-restored
+
+      - alert: OncepostCommitsUnknown
+        expr: sum by (namespace, consumer) (increase(oncepost_consumer_commits_total{outcome="unknown"}[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} keeps losing the replies to its commits"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#unknown-commits
+
+      - alert: OncepostRequestsFailing
+        expr: |-
+          sum by (namespace, consumer) (rate(oncepost_inbox_operations_total{outcome=~"unknown|rolled_back"}[5m]))
+          / sum by (namespace, consumer) (rate(oncepost_inbox_operations_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 5% of the requests to {{ $labels.consumer }} roll back or end unknown"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#database-down
+
+      - alert: OncepostNoActiveRelay
+        expr: max by (namespace) (oncepost_relay_active) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Relays are running and none is active"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-relay
+
+      - alert: OncepostRelaysSilent
+        expr: absent(oncepost_outbox_pending)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No relay reports on the outbox: all are down, or cannot reach PostgreSQL"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-relay
+
+      - alert: OncepostOutboxBacklog
+        expr: max by (namespace) (oncepost_outbox_age_seconds) > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Events have waited in the outbox for over a minute"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#outbox-backlog
+
+      - alert: OncepostEventsHeld
+        expr: max by (namespace) (oncepost_outbox_held) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka refuses an event, and those behind it are held"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-held
+
+      - alert: OncepostEffectsUnknown
+        expr: max by (namespace) (oncepost_effect_open{state="unknown"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nobody knows whether an outside call took effect"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effect-unknown
+
+      - alert: OncepostEffectsStuck
+        expr: max by (namespace, state) (oncepost_effect_oldest_age_seconds{state!="unknown"}) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An effect has been unfinished for over 15 minutes, and is {{ $labels.state }}"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effects-late
+
+      - alert: OncepostEffectsPaused
+        expr: max by (namespace) (oncepost_effect_paused) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Effects are paused, so no outside call is made"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effects-paused

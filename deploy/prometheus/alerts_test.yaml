@@ -1,0 +1,395 @@
+# promtool test rules alerts_test.yaml
+# Each alert has a case that fires it, and a near miss that does not.
+rule_files: [alerts.yaml]
+tests:
+  - name: OncepostPartitionPaused fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="gap"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionPaused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger, topic: in, partition: "0", reason: gap}
+            exp_annotations:
+              summary: "in/0 is paused: gap"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
+  - name: OncepostPartitionPaused stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionPaused
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostConsumerStalled fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 5x30}
+      - {series: 'oncepost_consumer_messages_total{consumer="ledger",topic="in",outcome="applied"}', values: 9x30}
+    alert_rule_test:
+      - alertname: OncepostConsumerStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "ledger has records waiting in in and handles none"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+  - name: OncepostConsumerStalled stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 5x30}
+      - {series: 'oncepost_consumer_messages_total{consumer="ledger",topic="in",outcome="applied"}', values: 0+9x30}
+    alert_rule_test:
+      - alertname: OncepostConsumerStalled
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostConsumerLagging fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 60000x30}
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="1"}', values: 60000x30}
+    alert_rule_test:
+      - alertname: OncepostConsumerLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "ledger is far behind on in"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+  - name: OncepostConsumerLagging stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 60000x30}
+    alert_rule_test:
+      - alertname: OncepostConsumerLagging
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostWorkersSilent fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 0x3 stale}
+    alert_rule_test:
+      - alertname: OncepostWorkersSilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No worker reports a partition: all are down, or cannot reach Kafka or PostgreSQL"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-worker
+  - name: OncepostWorkersSilent stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+    alert_rule_test:
+      - alertname: OncepostWorkersSilent
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostMessageFailed fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessageFailed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "A message of in kept failing, and is in quarantine"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-failed
+  - name: OncepostMessageFailed stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 1x10 0x20}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="held"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessageFailed
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostMessageConflict fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="conflict"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessageConflict
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "A message of in reuses an identity with other content"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-conflict
+  - name: OncepostMessageConflict stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="conflict"}', values: 1x10 0x20}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessageConflict
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostRecordUnusable fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="no_identity"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostRecordUnusable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "A record of in cannot be decoded or identified"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#record-unusable
+  - name: OncepostRecordUnusable stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="no_identity"}', values: 1x10 0x20}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="conflict"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostRecordUnusable
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostRecordsHeld fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="held"}', values: 3x30}
+    alert_rule_test:
+      - alertname: OncepostRecordsHeld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "Records of in wait behind a failed message of their key"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#messages-held
+  - name: OncepostRecordsHeld stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="held"}', values: 0x30}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="undecodable"}', values: 3x30}
+    alert_rule_test:
+      - alertname: OncepostRecordsHeld
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostDatabaseRestored fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_restores_total{consumer="ledger"}', values: 0x10 1x20}
+    alert_rule_test:
+      - alertname: OncepostDatabaseRestored
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger}
+            exp_annotations:
+              summary: "The database of ledger went back in time"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#database-restored
+  - name: OncepostDatabaseRestored stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_restores_total{consumer="ledger"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostDatabaseRestored
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostCommitsUnknown fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_commits_total{consumer="ledger",topic="in",outcome="unknown"}', values: 0+1x30}
+    alert_rule_test:
+      - alertname: OncepostCommitsUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger}
+            exp_annotations:
+              summary: "ledger keeps losing the replies to its commits"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#unknown-commits
+  - name: OncepostCommitsUnknown stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_commits_total{consumer="ledger",topic="in",outcome="unknown"}', values: 0x10 1x20}
+      - {series: 'oncepost_consumer_commits_total{consumer="ledger",topic="in",outcome="committed"}', values: 0+9x30}
+    alert_rule_test:
+      - alertname: OncepostCommitsUnknown
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostRequestsFailing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_inbox_operations_total{consumer="ledger",outcome="unknown"}', values: 0+10x30}
+      - {series: 'oncepost_inbox_operations_total{consumer="ledger",outcome="applied"}', values: 0+90x30}
+    alert_rule_test:
+      - alertname: OncepostRequestsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger}
+            exp_annotations:
+              summary: "Over 5% of the requests to ledger roll back or end unknown"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#database-down
+  - name: OncepostRequestsFailing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_inbox_operations_total{consumer="ledger",outcome="unknown"}', values: 0+1x30}
+      - {series: 'oncepost_inbox_operations_total{consumer="ledger",outcome="refused"}', values: 0+99x30}
+    alert_rule_test:
+      - alertname: OncepostRequestsFailing
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostNoActiveRelay fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_relay_active{instance="a"}', values: 0x30}
+      - {series: 'oncepost_relay_active{instance="b"}', values: 0x30}
+    alert_rule_test:
+      - alertname: OncepostNoActiveRelay
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Relays are running and none is active"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-relay
+  - name: OncepostNoActiveRelay stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_relay_active{instance="a"}', values: 1x10 0x20}
+      - {series: 'oncepost_relay_active{instance="b"}', values: 0x11 1x20}
+    alert_rule_test:
+      - alertname: OncepostNoActiveRelay
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostRelaysSilent fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_pending', values: 0x3 stale}
+    alert_rule_test:
+      - alertname: OncepostRelaysSilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No relay reports on the outbox: all are down, or cannot reach PostgreSQL"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-relay
+  - name: OncepostRelaysSilent stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_pending', values: 0x30}
+    alert_rule_test:
+      - alertname: OncepostRelaysSilent
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostOutboxBacklog fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_age_seconds', values: 0+60x30}
+    alert_rule_test:
+      - alertname: OncepostOutboxBacklog
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Events have waited in the outbox for over a minute"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#outbox-backlog
+  - name: OncepostOutboxBacklog stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_age_seconds', values: 2x30}
+    alert_rule_test:
+      - alertname: OncepostOutboxBacklog
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostEventsHeld fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_held', values: 2x30}
+    alert_rule_test:
+      - alertname: OncepostEventsHeld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Kafka refuses an event, and those behind it are held"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-held
+  - name: OncepostEventsHeld stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_held', values: 0x17 2 2 2}
+    alert_rule_test:
+      - alertname: OncepostEventsHeld
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostEffectsUnknown fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_open{state="unknown"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostEffectsUnknown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Nobody knows whether an outside call took effect"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effect-unknown
+  - name: OncepostEffectsUnknown stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_open{state="unknown"}', values: 0x30}
+      - {series: 'oncepost_effect_open{state="pending"}', values: 7x30}
+    alert_rule_test:
+      - alertname: OncepostEffectsUnknown
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostEffectsStuck fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_oldest_age_seconds{state="pending"}', values: 900+60x30}
+    alert_rule_test:
+      - alertname: OncepostEffectsStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, state: pending}
+            exp_annotations:
+              summary: "An effect has been unfinished for over 15 minutes, and is pending"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effects-late
+  - name: OncepostEffectsStuck stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_oldest_age_seconds{state="pending"}', values: 30x30}
+      - {series: 'oncepost_effect_oldest_age_seconds{state="unknown"}', values: 9000x30}
+    alert_rule_test:
+      - alertname: OncepostEffectsStuck
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostEffectsPaused fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_paused', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostEffectsPaused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Effects are paused, so no outside call is made"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#effects-paused
+  - name: OncepostEffectsPaused stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_effect_paused', values: 1x10 0x20}
+    alert_rule_test:
+      - alertname: OncepostEffectsPaused
+        eval_time: 20m
+        exp_alerts: []

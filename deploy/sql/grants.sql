@@ -1,0 +1,69 @@
+-- What each role may do in oncepost's schema. Run it as the migrator after every migration:
+--
+--   psql "$MIGRATOR_URL" --file grants.sql
+--
+-- It replaces these roles' rights in one transaction, so running services see no gap.
+-- PostgreSQL demands the right to update some column from whoever locks a row. Grants
+-- marked "lock" exist for that alone, and name a column that decides as little as possible.
+\set ON_ERROR_STOP on
+\ir names.sql
+
+begin;
+set local search_path = :"schema";
+
+revoke all on all tables in schema :"schema" from :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
+revoke all on all sequences in schema :"schema" from :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
+grant usage on schema :"schema" to :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
+grant select on installation to :"worker", :"api", :"relay", :"enqueuer";
+
+-- Enqueuing events. None of these can read or change an event afterwards.
+grant insert on outbox to :"enqueuer", :"worker", :"api";
+
+-- Claiming, replaying and pruning receipts, and recording the intent of an effect.
+grant usage on sequence inbox_batch_id to :"worker", :"api";
+grant select, insert, delete on consumer_inbox, inbox_batch to :"worker", :"api";
+grant update (refused, results) on inbox_batch to :"worker", :"api";
+grant select, insert, update (retention) on consumer_retention to :"worker", :"api";
+grant insert on effect to :"worker", :"api";
+grant select on receipt to :"api";
+grant update (slot) on consumer_inbox to :"api"; -- lock
+-- Pruning keeps a receipt that a quarantined record names.
+grant select (consumer, tenant, source, message_id) on quarantine to :"api";
+
+-- The worker: positions, quarantine, and noting a restore.
+grant select, insert, update on consumer_position to :"worker";
+grant select, insert, update, delete on quarantine to :"worker";
+grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"worker";
+grant insert on audit to :"worker";
+-- The worker as an effect runner.
+grant select, delete on effect to :"worker";
+grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until) on effect to :"worker";
+grant select, insert, update, delete on effect_attempt to :"worker";
+grant select on effect_restore to :"worker";
+grant update (effects_alive_at) on installation to :"worker";
+
+-- The relay, in both modes. It cannot write or alter an event's content.
+grant select, update (held, hold), delete on outbox to :"relay";
+grant select, insert, update, delete on outbox_hold to :"relay";
+grant select, update on relay_lease to :"relay";
+grant select, insert, delete on outbox_delivery, relay_unsettled to :"relay";
+grant update (delivered_at) on outbox_delivery to :"relay"; -- lock
+
+-- Looking: status, inspect, audit, list and show. This includes payloads.
+grant select on all tables in schema :"schema" to :"reader", :"operator";
+
+-- Repairing. The operator cannot forge a receipt or an event, or rewrite the audit trail.
+grant insert on audit to :"operator";
+grant update on consumer_position to :"operator";
+grant update (retry), delete on quarantine to :"operator";
+grant delete on outbox to :"operator";
+grant update (retry_at), delete on outbox_hold to :"operator";
+grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at, declined, answer) on effect to :"operator";
+grant insert on effect_attempt, effect_restore to :"operator";
+grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"operator";
+-- oncepost prune.
+grant delete on consumer_inbox, inbox_batch, outbox_delivery, effect, effect_attempt to :"operator";
+grant update (partition) on inbox_batch to :"operator"; -- lock
+grant update (delivered_at) on outbox_delivery to :"operator"; -- lock
+
+commit;

@@ -1,0 +1,2 @@
+#!/bin/bash
+exec kafka-run -Dorg.slf4j.simpleLogger.defaultLogLevel=warn org.apache.kafka.tools.TopicCommand "$@"
