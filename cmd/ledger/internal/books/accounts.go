@@ -84,7 +84,9 @@ func lock(ctx context.Context, tx pgx.Tx, commands []Command) (map[accountKey]*a
 	for i, command := range commands {
 		keys[i] = accountKey{command.Tenant, command.AccountID}
 	}
-	slices.SortFunc(keys, func(a, b accountKey) int { return cmp.Or(strings.Compare(a.id, b.id), strings.Compare(a.tenant, b.tenant)) })
+	slices.SortFunc(keys, func(a, b accountKey) int {
+		return cmp.Or(strings.Compare(a.id, b.id), strings.Compare(a.tenant, b.tenant))
+	})
 	keys = slices.Compact(keys)
 	tenants, ids := make([]string, len(keys)), make([]string, len(keys))
 	for i, key := range keys {
