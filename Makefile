@@ -5,7 +5,8 @@ POSTGRES  ?= 18
 # Debian keeps pgbouncer in /usr/sbin.
 export PATH := $(PATH):/usr/sbin
 
-GO_TEST          = go test -count=1 -timeout 30m $(TESTFLAGS)
+# The tests mostly wait for servers, so more of them run at once than there are cores.
+GO_TEST          = go test -count=1 -timeout 30m -p 3 -parallel 4 $(TESTFLAGS)
 WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
 MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
 LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat

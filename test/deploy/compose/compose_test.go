@@ -54,6 +54,7 @@ func TestTheStackTurnsCommandsIntoAnExactBalanceAndEvents(t *testing.T) {
 		}
 		compose("down", "--volumes", "--timeout", "0")
 	})
+	compose("down", "--volumes", "--timeout", "0") // the engine keeps what an interrupted run left
 	compose("up", "--build", "--wait")
 	testenv.Eventually(t, "the API to open an account", func() bool {
 		status, _ := request(t, http.MethodPut, "accounts/acc-1", "")
