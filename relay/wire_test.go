@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,7 +98,8 @@ type wireConn struct {
 func (c *wireConn) Write(request []byte) (int, error) {
 	c.wire.mu.Lock()
 	fault := c.wire.fault
-	if fault != nil && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == fault.request {
+	// A client finds out that an idle connection was cut only by writing to it, and that must not use the fault up.
+	if fault != nil && slices.Contains(c.wire.conns, c.Conn) && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == fault.request {
 		c.wire.fault = nil
 		c.struck.Store(fault)
 	}
