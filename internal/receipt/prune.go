@@ -57,7 +57,7 @@ type expiredBatch struct {
 // calls progress, if given, with the count so far. It keeps a receipt that a
 // quarantined or held record names. It rests for rest times as long as it works.
 func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, rest float64, progress func(removed int64)) (removed int64, err error) {
-	var cursor expiredBatch
+	cursor := expiredBatch{Size: pruneStep} // a small first step leaves the other pruners something to find
 	for {
 		started := time.Now()
 		var last expiredBatch

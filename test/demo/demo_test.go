@@ -29,7 +29,7 @@ func TestTheDemoReconcilesAndWhatItPrintsWorks(t *testing.T) {
 		require.Contains(t, string(response), status)
 	}
 	operator := rig.New(t, "DATABASE_URL="+printed(`DATABASE_URL='(.*)'`), "KAFKA_BROKERS="+printed(`KAFKA_BROKERS=(.*)`))
-	require.Contains(t, operator.MustRun(rig.OncepostProgram, "inspect", "payout"), "PayoutCompleted")
+	require.Contains(t, operator.MustRun(rig.OncepostProgram, "inspect", "payout"), "succeeded after 2 attempts")
 	require.Contains(t, operator.MustRun(rig.OncepostProgram, "quarantine", "list"), "conflict")
 	require.Contains(t, operator.Run(rig.OncepostProgram, rig.Args("status")).Stdout, "ledger.commands")
 	demo.Terminate()
