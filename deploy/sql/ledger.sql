@@ -12,6 +12,4 @@ grant select, update (balance, version) on ledger.account to :"worker", :"api";
 grant insert (tenant, account_id) on ledger.account to :"api";
 -- What was approved cannot be changed afterwards.
 grant select, insert, update (result, refused) on ledger.intent to :"api";
--- A starting worker checks that the table exists.
-grant select (id) on ledger.intent to :"worker";
 commit;

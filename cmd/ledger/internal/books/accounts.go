@@ -31,7 +31,7 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 // CheckTables fails only if the database says that the ledger's tables are
 // missing. An outage is for the caller to wait out.
 func CheckTables(ctx context.Context, pool *pgxpool.Pool) error {
-	_, err := pool.Exec(ctx, `select from ledger.account, ledger.intent limit 0`)
+	_, err := pool.Exec(ctx, `select from ledger.account limit 0`)
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == "42P01" {
 		return errors.New("the ledger's tables are missing; run: ledger migrate (which includes oncepost migrate)")
 	}
