@@ -1,5 +1,10 @@
 package consumer
 
+import (
+	"cmp"
+	"time"
+)
+
 // search narrows a failed batch down to the message at fault, and counts that
 // message's attempts. Batches always start at the first unfinished record, so
 // order is kept throughout. Only a failure alone counts as an attempt: in
@@ -9,6 +14,8 @@ type search struct {
 	step int
 	// suspects is how many of the next records are known to include a failure.
 	suspects int
+	// fit bounds it too, by the pace of an ordinary handler; 0 is no bound.
+	fit int
 
 	// head is the first record's offset or quarantine ID, which the rest is about.
 	head     int64
@@ -22,10 +29,13 @@ type search struct {
 const regrowFrom = 16
 
 func (s *search) size(limit int) int {
-	if s.step == 0 {
-		return limit
-	}
-	return min(limit, s.step)
+	return min(limit, cmp.Or(s.step, limit), cmp.Or(s.fit, limit))
+}
+
+// paced notes how long n records took to handle. The next batch aims at half of
+// the time allowed, since what is cut from a late one was claimed for nothing.
+func (s *search) paced(n int, took, allowed time.Duration) {
+	s.fit = int(min(1+float64(n)*float64(allowed/2)/float64(max(took, 1)), maxBatchSize))
 }
 
 // begin forgets what was known of another first record.

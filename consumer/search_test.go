@@ -73,3 +73,20 @@ func TestDeadlocksShrinkBatchesToOneAndCalmGrowsThemBack(t *testing.T) {
 		require.EqualValues(t, 1, turns.current().weight)
 	})
 }
+
+func TestABatchIsSizedToEndInTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const allowed, limit = 500 * time.Millisecond, 1000
+		each := time.Duration(rapid.Int64Range(0, int64(time.Second)).Draw(t, "each"))
+		handled := rapid.IntRange(1, limit).Draw(t, "handled")
+		var s search
+		s.paced(handled, time.Duration(handled)*each, allowed)
+
+		size := s.size(limit)
+		require.Positive(t, size)
+		require.Less(t, time.Duration(size-1)*each, allowed, "the last message starts in time")
+		if size < limit {
+			require.Greater(t, time.Duration(size)*each, allowed/3, "the batch is not needlessly small")
+		}
+	})
+}

@@ -37,9 +37,6 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 	}
 	if err == nil {
 		b.search.passed(len(b.items))
-		if b.late {
-			b.search.step = 2 * len(b.items) // no use claiming a thousand to handle five
-		}
 		w.publish(b.position)
 		return nil
 	}
@@ -114,14 +111,14 @@ func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, ad
 // handle calls the handler for the new messages. If time runs out it cuts the
 // batch short, and returns how many of the claimed entries remain.
 func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int64) (kept int, err error) {
-	handler, deadline := w.config.Handler, time.Now().Add(w.config.BatchTime)
+	handler, began := w.config.Handler, time.Now()
 	messages := make([]message, 0, len(b.items))
 	for i := range b.items {
 		it := &b.items[i]
 		if !it.isNew() {
 			continue
 		}
-		if handler.one != nil && len(messages) > 0 && time.Now().After(deadline) {
+		if handler.one != nil && len(messages) > 0 && time.Since(began) > w.config.BatchTime {
 			b.items, b.late, kept = b.items[:i], true, int(it.entry.Slot)-1
 			break
 		}
@@ -137,7 +134,9 @@ func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int6
 			return 0, err
 		}
 	}
-	if handler.many != nil && len(messages) > 0 {
+	if handler.one != nil && len(messages) > 0 {
+		b.search.paced(len(b.items), time.Since(began), w.config.BatchTime)
+	} else if len(messages) > 0 {
 		if err := tx.Call(ctx, nil, func(ctx context.Context, tx pgx.Tx) error { return handler.many(ctx, tx, messages) }); err != nil {
 			return 0, err
 		}
