@@ -39,6 +39,9 @@ type steady struct {
 }
 
 func (st steady) run(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
+	if err := warmBroker(ctx, l); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.Patience)
 	defer cancel()
 	timed := int(l.Span(5*time.Second).Seconds() * steadyRate)
@@ -50,6 +53,7 @@ func (st steady) run(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
 	for n := range records {
 		records[n] = commands.Next()
 	}
+	st.contender.relayed = st.contender.relayed && st.publishes
 	s, err := startService(ctx, l, timingServer, st.contender, commands)
 	if err != nil {
 		return nil, err
