@@ -66,6 +66,11 @@ func TestDoctorListsMissingGrants(t *testing.T) {
 	s.finds(doctor.Fail, "grant it INSERT on outbox; USAGE on the schema", as, "--for=enqueue")
 	s.exec("grant usage on schema oncepost to " + role + "; grant insert on oncepost.outbox to " + role)
 	s.finds(doctor.OK, "can do: enqueue; not: ", as)
+
+	s.exec("revoke insert on oncepost.outbox from " + role + "; grant select on all tables in schema oncepost to " + role)
+	require.Contains(t, s.must("doctor", as), "can do: read; not: ")
+	s.must("status", as)
+	s.finds(doctor.Fail, `lacks what the job "operator" needs`, as, "--for=operator")
 }
 
 func TestDoctorKnowsAReplicaAndAServerWithoutFsync(t *testing.T) {

@@ -39,6 +39,11 @@ var grants = map[Job]map[string]string{
 	"effects": {
 		"installation": update, "audit": "INSERT", "effect": remove, "effect_attempt": all, "effect_restore": read,
 	},
+	"read": {
+		"installation": read, "audit": read, "consumer_inbox": read, "inbox_batch": read, "consumer_retention": read,
+		"consumer_position": read, "quarantine": read, "outbox": read, "outbox_hold": read, "outbox_delivery": read,
+		"relay_lease": read, "effect": read, "effect_attempt": read,
+	},
 	"operator": {
 		"installation": update, "audit": add, "consumer_inbox": "SELECT DELETE", "inbox_batch": remove, "consumer_retention": read,
 		"consumer_position": update, "quarantine": remove, "outbox": "SELECT DELETE", "outbox_hold": remove, "outbox_delivery": remove,
