@@ -63,7 +63,7 @@ func (c *doctorCommand) Run(ctx context.Context, app *cli.App) error {
 			})
 		}
 	}
-	c.examineKafka(ctx, admin, uses, &report)
+	c.examineKafka(ctx, app, admin, uses, &report)
 	if err := errors.Join(ctx.Err(), c.print(app, report)); err != nil {
 		return err
 	}
@@ -84,14 +84,15 @@ func addTopicUses(ctx context.Context, app *cli.App, pool *pgxpool.Pool, uses ma
 	return err
 }
 
-func (c *doctorCommand) examineKafka(ctx context.Context, admin *kadm.Client, uses map[string]doctor.Use, report *doctor.Report) {
+func (c *doctorCommand) examineKafka(ctx context.Context, app *cli.App, admin *kadm.Client, uses map[string]doctor.Use, report *doctor.Report) {
 	if admin == nil {
 		*report = append(*report, doctor.Finding{Check: "brokers", Level: doctor.Warn, Detail: "Kafka was not checked", Remedy: "give --brokers"})
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*kafkaTimeout)
 	defer cancel()
-	if err := (doctor.Topics{Admin: admin, Uses: uses, EventLimit: c.EventLimit}).Examine(ctx, report); err != nil {
+	topics := doctor.Topics{Admin: admin, Uses: uses, EventLimit: c.EventLimit, RetryHeld: suggest(app, "outbox retry --all")}
+	if err := topics.Examine(ctx, report); err != nil {
 		*report = append(*report, doctor.Finding{Check: "brokers", Level: doctor.Fail, Detail: cli.Explain(kafkaFailure(err)), Remedy: "mend that, and run this again"})
 	}
 }

@@ -91,7 +91,7 @@ func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
 			Holds int64 `json:"holds"`
 		}{holds})
 	}
-	app.Printf("Holds to be tried again by the active relay: %d. See: oncepost outbox list\n", holds)
+	app.Printf("Holds to be tried again by the active relay: %d. See: %s\n", holds, suggest(app, "outbox list"))
 	return nil
 }
 

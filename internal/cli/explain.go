@@ -30,6 +30,18 @@ func Explain(err error) string {
 	return text
 }
 
+var suggestedCommand = regexp.MustCompile(`\b(oncepost|ledger) (migrate|status|inspect|doctor|quarantine|consumer|outbox|effect)\b`)
+
+// explain is [Explain] for a command's failure. The layers that suggest a command
+// in an error know no flags, and without --schema it would act on other tables.
+func (a *App) explain(err error) string {
+	text := Explain(err)
+	if schema := a.Schema.String(); schema != pg.DefaultSchema && suggestedCommand.MatchString(text) && !strings.Contains(text, "--schema") {
+		text += " (with --schema " + schema + ")"
+	}
+	return text
+}
+
 func nextStep(err error) string {
 	switch pg.Code(err) {
 	case "28P01":

@@ -111,9 +111,9 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 		err = errors.New("interrupted before the work was done")
 	}
 	if shared.Logging.Format == "json" {
-		app.Logger.Error("failed", "error", Explain(err))
+		app.Logger.Error("failed", "error", app.explain(err))
 	} else {
-		app.Notef("%s: %s", app.Name, Explain(err))
+		app.Notef("%s: %s", app.Name, app.explain(err))
 	}
 	return statusFailed
 }

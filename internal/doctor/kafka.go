@@ -30,6 +30,8 @@ type Topics struct {
 	Uses  map[string]Use
 	// EventLimit is the size in bytes of the largest event that can be enqueued by default.
 	EventLimit int64
+	// RetryHeld is the command that has the relay try held events again.
+	RetryHeld string
 }
 
 // Examine checks each topic. It fails only if the brokers do not answer.
@@ -132,7 +134,7 @@ func (t Topics) examineLimits(report *Report, check string, use Use, config sett
 	case limit == 0:
 	case use.LargestEvent > limit:
 		report.add(Fail, check, fmt.Sprintf("max.message.bytes is %d, and an event of %d bytes is waiting", limit, use.LargestEvent),
-			"raise max.message.bytes, then: oncepost outbox retry --all")
+			"raise max.message.bytes, then: "+t.RetryHeld)
 	case limit < t.EventLimit && (!use.Consumed || use.LargestEvent > 0):
 		report.add(Warn, check, fmt.Sprintf("max.message.bytes is %d, below the %d that can be enqueued by default: a larger event would be held", limit, t.EventLimit),
 			"raise max.message.bytes, or lower the outbox's size limit to match")
