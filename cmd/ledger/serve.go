@@ -53,6 +53,11 @@ func (c *serveCommand) Run(ctx context.Context, app *cli.App) error {
 		if err != nil {
 			return err
 		}
+		// A server that is about to refuse its schema must take no request first.
+		// The admin listener is already up, so /healthz answers during the wait.
+		if err := app.Schema.AwaitReady(ctx, service.Pool, service.Logger); err != nil {
+			return err
+		}
 		listener, err := cli.Listen(ctx, "--listen", c.Listen)
 		if err != nil {
 			return err
