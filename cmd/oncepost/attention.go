@@ -25,7 +25,7 @@ func (r statusReport) needs(app *cli.App, stale time.Duration) []attention {
 
 func (r statusReport) pauses(app *cli.App) (needs []attention) {
 	if pause := r.EffectsPaused; pause != nil {
-		needs = append(needs, attention{"effects-paused", "Effects are paused: " + pause.Reason,
+		needs = append(needs, attention{"effects-paused", "Effects are paused: " + whyPaused(pause),
 			"reconcile with the provider, then: " + suggest(app, "effect resume")})
 	}
 	for _, p := range r.Partitions {

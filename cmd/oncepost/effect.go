@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,11 +72,19 @@ func withEffects(ctx context.Context, app *cli.App, do func(*pgxpool.Pool, *effe
 	return do(pool, effectstore.New(app.Schema))
 }
 
+// whyPaused tells a restore from an ordinary pause when the operator gave no reason.
+func whyPaused(pause *effectstore.Pause) string {
+	if pause.LostFrom != nil {
+		return cmp.Or(pause.Reason, "the database was restored")
+	}
+	return cmp.Or(pause.Reason, "an operator gave no reason")
+}
+
 // notePause explains why nothing moves.
 func notePause(ctx context.Context, app *cli.App, pool *pgxpool.Pool, store *effectstore.Store) error {
 	pause, err := store.Paused(ctx, pool)
 	if pause != nil {
-		app.Notef("Effects have been paused since %s (%s); see: %s", cli.Text(pause.Since), cli.Text(pause.Reason), suggest(app, "effect resume"))
+		app.Notef("Effects have been paused since %s (%s); see: %s", cli.Text(pause.Since), cli.Text(whyPaused(pause)), suggest(app, "effect resume"))
 	}
 	return err
 }

@@ -76,6 +76,17 @@ func TestWatchReportsChangesUntilItIsInterrupted(t *testing.T) {
 	require.Zero(t, <-status)
 }
 
+func TestStatusTellsAPauseFromARestore(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.must("effect", "pause")
+	require.Contains(t, s.must("status"), "Effects are paused: an operator gave no reason\n")
+	s.must("effect", "pause", "--restored")
+	require.Contains(t, s.must("status"), "Effects are paused: the database was restored\n")
+	s.must("effect", "pause", "--restored", "--reason=failed over")
+	require.Contains(t, s.must("status"), "Effects are paused: failed over\n")
+}
+
 func TestTheRunbookCoversEveryKindOfAttention(t *testing.T) {
 	t.Parallel()
 	source, err := os.ReadFile("attention.go")
