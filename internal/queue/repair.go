@@ -66,6 +66,16 @@ type HoldFilter struct {
 	Topic string
 }
 
+func (f HoldFilter) String() string {
+	switch {
+	case f.ID != 0:
+		return fmt.Sprintf("hold %d", f.ID)
+	case f.Topic != "":
+		return fmt.Sprintf("holds of topic %q", f.Topic)
+	}
+	return "all holds"
+}
+
 // Holds returns up to limit holds, oldest first.
 func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) (holds []Hold, err error) {
 	var batch pgx.Batch
@@ -82,7 +92,7 @@ func (q *Queue) Retry(ctx context.Context, filter HoldFilter, by audit.By) (hold
 		if holds = tag.RowsAffected(); err != nil || holds == 0 {
 			return err
 		}
-		return audit.Record(ctx, tx, q.schema, by, "outbox retry", fmt.Sprintf("%d holds (hold %d, topic %q)", holds, filter.ID, filter.Topic))
+		return audit.Record(ctx, tx, q.schema, by, "outbox retry", fmt.Sprintf("%s: %d due", filter, holds))
 	})
 	return holds, err
 }
