@@ -5,6 +5,7 @@ package failpoint
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +30,11 @@ func Reach(point Point) {
 	}
 	fmt.Fprintln(os.Stderr, "failpoint", point)
 	if armed[2] == "stop" {
+		// The signal may go to another thread, and this one would run on until that one is scheduled.
+		thawed := make(chan os.Signal, 1)
+		signal.Notify(thawed, syscall.SIGCONT)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		<-thawed
 		return
 	}
 	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
