@@ -21,7 +21,7 @@ const (
 const (
 	// The wait between empty reads grows with the quiet, between these bounds.
 	busyPoll = 500 * time.Microsecond
-	idlePoll = 55 * time.Millisecond
+	idlePoll = 100 * time.Millisecond
 	// After this much quiet, a cheaper statement does the polling.
 	idleAfter = 50 * time.Millisecond
 	// Small batches share a delivery record. No reader waits for it.
