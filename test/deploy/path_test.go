@@ -142,7 +142,11 @@ func (s *stack) repairQuarantine() {
 	require.Contains(s.t, s.look("quarantine", "list"), poison)
 	undecodable := value[string](s, "select id::text from once.quarantine where reason = 'undecodable'")
 	require.Contains(s.t, s.look("quarantine", "show", undecodable), "not JSON")
+	// Two failures have paused the partition. The worker ends that pause a
+	// moment after the discard, and it must not be taken for the next one.
+	s.await("select pause_reason = 'failures' from once.consumer_position")
 	s.repair("quarantine", "discard", undecodable, "--yes", "--reason", "a test")
+	s.await("select pause_reason is null from once.consumer_position")
 
 	s.send("other", 666, "")
 	s.send("third", 666, "")
