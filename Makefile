@@ -60,6 +60,8 @@ tools: ## Install the programs that the tests need, if they are missing
 vet: ## Run go vet on every module
 	@set -e; for module in $(MODULES); do echo "go vet $$module"; (cd $$module && go vet ./...); done
 
+# The cache records absolute paths, so a shared one gives false findings once another checkout is deleted.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/golangci-lint-cache
 lint: $(GOLANGCI) ## Run golangci-lint on every module (PKGS narrows it to part of the main one)
 	@set -e; for module in $(if $(filter ./...,$(PKGS)),$(MODULES),.); do echo "golangci-lint $$module"; \
 		(cd $$module && $(GOLANGCI) run --config $(CURDIR)/.golangci.yml $(PKGS)); done
