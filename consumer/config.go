@@ -38,6 +38,10 @@ type Config struct {
 	Identity Field
 	// Tenant finds the tenant, within which IDs are unique. By default it is "default".
 	Tenant Field
+	// TopicsShareIDs says that an ID means the same message on all of Topics, as
+	// when one mirrors another. Otherwise an ID that was applied from one topic
+	// is a conflict on the next, unless the identity is a CloudEvent's.
+	TopicsShareIDs bool
 	// Fingerprint returns the bytes that a repeat must match. By default they
 	// come from the decoded value's Fingerprint() []byte method if it has one, and
 	// else from the record's key and data, with JSON compared by its meaning.
@@ -63,6 +67,9 @@ type Config struct {
 	MaxHeld int
 	// DisableHolding lets later messages of a key pass one that is quarantined.
 	DisableHolding bool
+	// HoldFailedOnly lets them pass a record that cannot be decoded or has no ID.
+	// A message that the handler failed on still holds its key.
+	HoldFailedOnly bool
 
 	// Isolation is the transactions' level. The default is the database's.
 	Isolation pgx.TxIsoLevel

@@ -18,7 +18,7 @@ const (
 	// DefaultSchema holds the tables unless the user names another.
 	DefaultSchema = "oncepost"
 	// SchemaVersion is the version that this release is written for.
-	SchemaVersion = 1
+	SchemaVersion = 2
 )
 
 // ErrIncompatible marks a database that no amount of waiting will make usable.
