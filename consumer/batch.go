@@ -7,9 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -25,10 +23,7 @@ type batch struct {
 	late bool
 }
 
-var (
-	errHeld     = errors.New("an earlier message of its key is in quarantine")
-	errConflict = errors.New("its identity was already used for other content")
-)
+var errHeld = errors.New("an earlier message of its key is in quarantine")
 
 // prepare settles all that can be settled before the transaction. What it reads
 // is still true under the lock, or else the position will have changed.
@@ -105,36 +100,6 @@ func (it *item) extend(run int64) int64 {
 		return run
 	}
 	return 0
-}
-
-// entries are the identities to claim, each once.
-func (b *batch) entries() []*receipt.Entry {
-	entries := make([]*receipt.Entry, 0, len(b.items))
-	firsts := make(map[identity.Identity]*item, len(b.items))
-	for i := range b.items {
-		it := &b.items[i]
-		if it.aside != nil {
-			continue
-		}
-		if it.first = firsts[it.entry.Identity]; it.first == nil {
-			firsts[it.entry.Identity] = it
-			entries = append(entries, &it.entry)
-		}
-	}
-	return entries
-}
-
-// setConflictsAside follows the claim.
-func (b *batch) setConflictsAside() {
-	for i := range b.items {
-		it := &b.items[i]
-		if it.first != nil {
-			it.entry.Status = it.first.entry.Judge(it.entry.Hash)
-		}
-		if it.entry.Status == receipt.Conflict {
-			it.setAside(partition.Conflict, errConflict)
-		}
-	}
 }
 
 // tally brings the position's counts, and the pauses that follow from them, up to date.

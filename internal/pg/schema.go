@@ -40,6 +40,15 @@ func ParseSchema(name string) (Schema, error) {
 
 func (s Schema) String() string { return s.name }
 
+// Command is the command line that a hint shows, such as "oncepost effect resume",
+// with this schema named unless it is the default.
+func (s Schema) Command(arguments string) string {
+	if s.name == DefaultSchema {
+		return "oncepost " + arguments
+	}
+	return "oncepost " + arguments + " --schema " + s.name
+}
+
 // SQL puts the quoted name in place of each {schema}.
 func (s Schema) SQL(statement string) string {
 	return strings.ReplaceAll(statement, "{schema}", `"`+s.name+`"`)
