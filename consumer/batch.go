@@ -45,11 +45,10 @@ func (w *worker) prepare(ctx context.Context, b *batch) error {
 		head := &b.items[0]
 		head.setAside(partition.Failed, b.search.verdict)
 		head.aside.Attempts = b.search.attempts
-		if head.record.Key != nil && !w.config.DisableHolding {
-			head.aside.Holds, holding[partition.HashKey(head.record.Key)] = true, true
-		}
 	}
-	b.hold(holding)
+	if !w.config.DisableHolding {
+		b.hold(holding, w.config.HoldFailedOnly)
+	}
 	if !b.isReplay() {
 		b.endAtFailureLimit(int64(w.config.MaxFailures))
 	}
@@ -72,10 +71,17 @@ func (w *worker) heldKeys(ctx context.Context, b *batch) (holding map[partition.
 	return holding, err
 }
 
-func (b *batch) hold(keys map[partition.KeyHash]bool) {
-	for i := 0; i < len(b.items) && len(keys) > 0; i++ {
-		if it := &b.items[i]; it.aside == nil && it.record.Key != nil && keys[partition.HashKey(it.record.Key)] {
-			it.setAside(partition.Held, errHeld)
+// hold sets aside the records of the held keys, and of the keys that come to be held within the batch.
+func (b *batch) hold(keys map[partition.KeyHash]bool, failedOnly bool) {
+	for i := range b.items {
+		switch it := &b.items[i]; {
+		case it.record.Key == nil:
+		case it.aside == nil:
+			if len(keys) > 0 && keys[partition.HashKey(it.record.Key)] {
+				it.setAside(partition.Held, errHeld)
+			}
+		case it.aside.Reason == partition.Failed, it.isUnusable() && !failedOnly && !isTombstone(it.record):
+			it.aside.Holds, keys[partition.HashKey(it.record.Key)] = true, true
 		}
 	}
 }
@@ -95,6 +101,10 @@ func (b *batch) endAtFailureLimit(limit int64) {
 func (it *item) extend(run int64) int64 {
 	switch it.outcome() {
 	case quarantined:
+		// Tombstones come in runs on a healthy topic, so they are no sign of a bad deploy.
+		if it.isUnusable() && isTombstone(it.record) {
+			return run
+		}
 		return run + 1
 	case held, conflict:
 		return run

@@ -62,7 +62,7 @@ func TestABacklogSharesTransactionsWithinTheBounds(t *testing.T) {
 func TestASlowBatchIsCutShortAndLosesNothing(t *testing.T) {
 	f := newFixture(t, 1)
 	f.config.BatchTime = time.Nanosecond
-	f.send(record("a", "k", "v"), record("a", "k", "v"), record("b", "k", "v"), record("x", "k", "garbage"), record("c", "k", "v"), record("b", "k", "w"))
+	f.send(record("a", "k", "v"), record("a", "k", "v"), record("b", "k", "v"), record("x", "other", "garbage"), record("c", "k", "v"), record("b", "k", "w"))
 	f.start()
 	f.settle()
 	require.Equal(t, []string{"a", "b", "c"}, f.done())

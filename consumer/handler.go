@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -17,6 +18,8 @@ import (
 type Message[T any] struct {
 	ID     string
 	Tenant string
+	// Source is the CloudEvent's source if the identity is [CloudEvents], and else empty.
+	Source string
 	Value  T
 	// Record must not be changed, or kept after the handler returns.
 	Record *kgo.Record
@@ -80,14 +83,16 @@ func (m *Message[T]) fingerprint() ([]byte, bool) {
 
 // Handler is a decoder and the code that applies what it decodes.
 type Handler struct {
-	decode func(r *kgo.Record, tenant, id string) (message, error)
+	decode func(*kgo.Record, identity.Identity) (message, error)
 	one    func(context.Context, pgx.Tx, message) error
 	many   func(context.Context, pgx.Tx, []message) error
+
+	takesTombstones bool
 }
 
 // Handle calls handle for each new message, in its partition's order. Calls for
 // different partitions run concurrently. A record that decode fails on is
-// quarantined at once, unless the error is [Transient].
+// quarantined at once and holds its key, unless the error is [Transient].
 func Handle[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, *Message[T]) error) Handler {
 	return Handler{decode: decoder(decode), one: func(ctx context.Context, tx pgx.Tx, m message) error {
 		return handle(ctx, tx, m.(*Message[T]))
@@ -107,11 +112,15 @@ func HandleBatch[T any](decode func(*kgo.Record) (T, error), handle func(context
 	}}
 }
 
-func decoder[T any](decode func(*kgo.Record) (T, error)) func(*kgo.Record, string, string) (message, error) {
-	return func(r *kgo.Record, tenant, id string) (message, error) {
+func decoder[T any](decode func(*kgo.Record) (T, error)) func(*kgo.Record, identity.Identity) (message, error) {
+	return func(r *kgo.Record, id identity.Identity) (message, error) {
 		value, err := decode(r)
-		return &Message[T]{ID: id, Tenant: tenant, Value: value, Record: r}, err
+		return newMessage(r, id, value), err
 	}
+}
+
+func newMessage[T any](r *kgo.Record, id identity.Identity, value T) *Message[T] {
+	return &Message[T]{ID: id.MessageID, Tenant: id.Tenant, Source: id.Source, Value: value, Record: r}
 }
 
 type permanent struct{ error }

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -35,7 +36,9 @@ func (o outcome) String() string {
 type item struct {
 	record *kgo.Record
 	// row is the record's quarantine ID in a replay.
-	row     int64
+	row int64
+	// passed says that the row held no key, so later records may have gone before it.
+	passed  bool
 	entry   receipt.Entry
 	message message
 	// first is the earlier item of the batch that has the same identity.
@@ -71,6 +74,10 @@ func (it *item) setAside(reason partition.Reason, cause error) {
 	}
 }
 
+func (it *item) isUnusable() bool {
+	return it.aside != nil && (it.aside.Reason == partition.Undecodable || it.aside.Reason == partition.NoIdentity)
+}
+
 // read identifies and decodes the record, or sets it aside. It fails only if
 // the user's code reports an outage.
 func (c *Consumer) read(it *item) error {
@@ -91,12 +98,18 @@ func (c *Consumer) read(it *item) error {
 	if _, is := errors.AsType[undecodableError](err); is {
 		reason = partition.Undecodable
 	}
+	if isTombstone(it.record) && !c.config.Handler.takesTombstones {
+		err = fmt.Errorf("it is a tombstone, and the handler has no OnTombstone: %w", err)
+	}
 	it.setAside(reason, err)
 	return nil
 }
 
 func (c *Consumer) identify(it *item) error {
 	id, err := c.config.Identity.in(it.record)
+	if id.text == "" && c.config.Handler.takesAsTombstone(it.record) && pg.FaultOf(err) == pg.Message {
+		id, err = found{text: tombstoneID(it.record)}, nil
+	}
 	if err != nil {
 		return err
 	}
@@ -113,12 +126,20 @@ func (c *Consumer) identify(it *item) error {
 }
 
 func (c *Consumer) decode(it *item) (err error) {
-	id := it.entry.Identity
-	if it.message, err = c.config.Handler.decode(it.record, id.Tenant, id.MessageID); err != nil {
+	tombstone := c.config.Handler.takesAsTombstone(it.record)
+	switch {
+	case !tombstone:
+		it.message, err = c.config.Handler.decode(it.record, it.entry.Identity)
+	case it.passed && !c.config.DisableHolding:
+		err = errTombstonePassed
+	default:
+		it.message = newMessage(it.record, it.entry.Identity, Tombstone{})
+	}
+	if err != nil {
 		return err
 	}
 	var content []byte
-	if c.config.Fingerprint != nil {
+	if c.config.Fingerprint != nil && !tombstone {
 		content, err = c.config.Fingerprint(it.record)
 	} else if own, has := it.message.fingerprint(); has {
 		content = own

@@ -19,7 +19,7 @@ import (
 
 func TestAFailingMessageHoldsOnlyItsKey(t *testing.T) {
 	f := newFixture(t, 1)
-	f.send(record("a1", "a", "v"), record("a2", "a", "poison"), record("b1", "b", "v"), record("a3", "a", "v"), record("b2", "b", "garbage"))
+	f.send(record("a1", "a", "v"), record("a2", "a", "poison"), record("b1", "b", "v"), record("a3", "a", "v"), record("c1", "c", "garbage"))
 	stop := f.start()
 	f.settle()
 	stop()
@@ -27,11 +27,11 @@ func TestAFailingMessageHoldsOnlyItsKey(t *testing.T) {
 	f.send(record("a4", "a", "v"), record("b3", "b", "v"))
 	f.settle()
 	require.Equal(t, []string{"a1", "b1", "b3"}, f.done())
-	require.Equal(t, []string{"a2:failed", "a3:held", "b2:undecodable", "a4:held"}, f.quarantine())
+	require.Equal(t, []string{"a2:failed", "a3:held", "c1:undecodable", "a4:held"}, f.quarantine())
 
 	f.operate(f.store.Retry, `true`)
 	f.settle()
-	require.Equal(t, []string{"a2:failed", "a3:held", "b2:undecodable", "a4:held"}, f.quarantine(), "a retry that fails again changes nothing")
+	require.Equal(t, []string{"a2:failed", "a3:held", "c1:undecodable", "a4:held"}, f.quarantine(), "a retry that fails again changes nothing")
 
 	f.mended.Store(true)
 	f.operate(f.store.Retry, `message_id = 'a4'`)
@@ -42,7 +42,7 @@ func TestAFailingMessageHoldsOnlyItsKey(t *testing.T) {
 	f.send(record("a5", "a", "v"))
 	f.settle()
 	require.Equal(t, []string{"a1", "b1", "b3", "a2", "a3", "a4", "a5"}, f.done())
-	require.Equal(t, []string{"b2:undecodable"}, f.quarantine())
+	require.Equal(t, []string{"c1:undecodable"}, f.quarantine())
 }
 
 func TestDiscardingReleasesTheLineUpToTheNextFailure(t *testing.T) {
@@ -110,7 +110,7 @@ func TestARunOfBrokenRecordsHasAWayPast(t *testing.T) {
 	for i := range 10 {
 		f.send(record(fmt.Sprint(i), "k", "garbage"))
 	}
-	f.send(record("good", "k", "v"))
+	f.send(record("good", "other", "v"))
 	f.start()
 	f.awaitPause(partition.Failures)
 	require.NoError(t, pgx.BeginFunc(t.Context(), f.pool, func(tx pgx.Tx) error {
@@ -183,7 +183,7 @@ func TestARecordWithNoUsableIdentityIsQuarantined(t *testing.T) {
 	twice.Headers = append(twice.Headers, kgo.RecordHeader{Key: "id", Value: []byte("other")})
 	longest := strings.Repeat("é", 512)
 	f.send(&kgo.Record{Value: []byte("v")}, twice, record("", "k", "v"), record("a\x00", "k", "v"), record("\xff", "k", "v"),
-		record(longest+"x", "k", "v"), record(longest, "k", "v"), record(`'); drop table done; --`, "k", "v"))
+		record(longest+"x", "k", "v"), record(longest, "l", "v"), record(`'); drop table done; --`, "l", "v"))
 	f.start()
 	f.settle()
 	require.Equal(t, []string{longest, `'); drop table done; --`}, f.done())
@@ -215,7 +215,7 @@ func TestEachKeyKeepsItsOrderThroughFailuresAndReplay(t *testing.T) {
 			for i, s := range script {
 				id, key, value := fmt.Sprint(i), fmt.Sprint(s.key), "v"
 				if s.kind == 7 {
-					value, blocked[key] = "poison", true
+					value, blocked[key] = []string{"poison", "garbage"}[i%2], true
 				}
 				records = append(records, record(id, key, value))
 				if s.kind == 8 {
@@ -243,7 +243,7 @@ func TestEachKeyKeepsItsOrderThroughFailuresAndReplay(t *testing.T) {
 				f.send(record(id, key, "v"))
 				want[key] = append(want[key], id)
 				if i == len(script)-10 {
-					f.operate(f.store.Retry, `reason = 'failed'`)
+					f.operate(f.store.Retry, `reason <> 'held'`)
 				} else if i < len(script)-30 {
 					break
 				}

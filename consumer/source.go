@@ -69,7 +69,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 	}
 	b := &batch{items: make([]item, len(due)), position: *w.position.Load(), search: &w.replay}
 	for i, row := range due {
-		b.items[i] = item{record: row.Record, row: row.ID}
+		b.items[i] = item{record: row.Record, row: row.ID, passed: !row.Holds}
 	}
 	w.replay.begin(due[0].ID)
 	return w.attempt(ctx, turn, b, func(*partition.Position) {})

@@ -18,6 +18,9 @@ type attention struct {
 	Next    string `json:"next"`
 }
 
+// holdingReasons are those of the records that others can be held behind.
+const holdingReasons = "failed,undecodable,no_identity"
+
 // needs puts what has stopped before what is merely waiting.
 func (r statusReport) needs(app *cli.App, stale time.Duration) []attention {
 	return slices.Concat(r.pauses(app), r.consumerNeeds(app, stale), r.outboxNeeds(app, stale), r.effectNeeds(app, stale), r.quarantineNeeds(app))
@@ -37,7 +40,7 @@ func (r statusReport) pauses(app *cli.App) (needs []attention) {
 			needs = append(needs, attention{"run-of-failures", problem, "after a fix: " + suggest(app, "quarantine retry %s", which) +
 				"; if the records really are broken: " + suggest(app, "consumer resume %s", which)})
 		case p.Pause != "":
-			needs = append(needs, attention{"too-many-held", problem, suggest(app, "quarantine list --with-reason failed %s", which)})
+			needs = append(needs, attention{"too-many-held", problem, suggest(app, "quarantine list --with-reason %s %s", holdingReasons, which)})
 		}
 	}
 	return needs
@@ -110,7 +113,7 @@ func (r statusReport) quarantineNeeds(app *cli.App) (needs []attention) {
 			needs = append(needs, attention{"message-conflict", problem, list})
 		case partition.Held:
 			needs = append(needs, attention{"messages-held", problem + ", each behind an earlier message of its key",
-				"resolve the failed ones, with a worker running: " + suggest(app, "quarantine list --consumer %s --with-reason failed", cli.Quote(count.Consumer))})
+				"resolve those, with a worker running: " + suggest(app, "quarantine list --consumer %s --with-reason %s", cli.Quote(count.Consumer), holdingReasons)})
 		default:
 			needs = append(needs, attention{"record-unusable", problem, list})
 		}

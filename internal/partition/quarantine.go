@@ -15,7 +15,7 @@ import (
 // Reason is why a record is in quarantine.
 type Reason string
 
-// Only the last two hold a key.
+// A conflict never holds its key. Whether the others do is in [Quarantined.Holds].
 const (
 	NoIdentity  Reason = "no_identity"
 	Undecodable Reason = "undecodable"
@@ -63,17 +63,27 @@ const (
 		select hash from unnest($4::bytea[]) hash
 		where (select true from {schema}.quarantine where` + byKey + `and holds = hash limit 1)`
 
-	// A row is due if it is marked or merely held, and no failed message that is
-	// not marked stands before it in its key's line.
+	// A row is due if it is marked or merely held, and no row that waits for an
+	// operator stands before it in its key's line. MaxHeld bounds the first
+	// branch. The second is for rows that hold nothing: all but conflicts still
+	// wait their turn.
 	selectDue = `
-		select id, "offset", leader_epoch, key, value, headers, timestamp_ms from (
+		with due as (
+			select id from (
+				select id, bool_or(reason <> 'held' and not retry) over (partition by holds order by id) as blocked
+				from {schema}.quarantine where` + byKey + `and holds is not null) lines
+			where not blocked
+			union all (
+				select id from {schema}.quarantine q
+				where` + byKey + `and retry and holds is null and (reason = 'conflict' or (
+					select true from {schema}.quarantine
+					where` + byKey + `and holds = sha256(q.key) and id < q.id and reason <> 'held' and not retry limit 1) is null)
+				order by id limit $4)
+			order by id limit $4)
+		select id, "offset", leader_epoch, key, value, headers, timestamp_ms, holds is not null from (
 			select *, sum(size) over (order by id) - size as bytes_before from (
 				select *, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + pg_column_size(headers) as size
-				from {schema}.quarantine q
-				where` + byKey + `and (retry or reason = 'held') and (
-					select true from {schema}.quarantine
-					where` + byKey + `and holds = q.holds and id < q.id and reason = 'failed' and not retry limit 1) is null
-				order by id limit $4) due) sized
+				from {schema}.quarantine where id = any(array(table due))) due) sized
 		where bytes_before < $5 order by id`
 )
 
@@ -144,7 +154,7 @@ func scanDue(row pgx.CollectableRow, key Key) (Quarantined, error) {
 	q := Quarantined{Record: r}
 	var headers [][]byte
 	var timestamp int64
-	err := row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp)
+	err := row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds)
 	r.Timestamp = time.UnixMilli(timestamp)
 	for i := 0; i+1 < len(headers); i += 2 {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
