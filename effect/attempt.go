@@ -47,7 +47,7 @@ func (r *Runner) begin(calling context.Context, claim effectstore.Claim, asked t
 // run records under ctx, which outlasts the lease: an answer is worth keeping however late.
 func (a *attempt) run(ctx context.Context) {
 	defer a.free()
-	ctx, span := a.tracer.Start(telemetry.WithTraceParent(ctx, a.claimed.TraceParent), "effect "+a.kind.Name,
+	ctx, span := a.tracer.Start(telemetry.WithTrace(ctx, a.claimed.Trace), "effect "+a.kind.Name,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(kindKey.String(a.kind.Name),
 			attribute.String("oncepost.effect.key", a.claimed.Key), attribute.Int("oncepost.effect.attempt", a.claimed.Number)))
 	defer span.End()
@@ -83,6 +83,7 @@ func (a *attempt) seekAnswer(ctx context.Context) effectstore.Ending {
 	if a.claimed.Ambiguous == nil {
 		return a.ending(a.ask(ctx, "call", provider.Call))
 	}
+	ctx = asRepeat(ctx)
 	if a.claimed.Tries > a.kind.MaxAttempts {
 		return a.giveUp("the last attempt that is allowed has no recorded end")
 	}
@@ -104,7 +105,7 @@ func (a *attempt) keyHonoured() bool {
 	if a.claimed.Ambiguous != nil {
 		age += max(*a.claimed.Ambiguous, 0)
 	}
-	return age < a.kind.Provider.KeyLifetime-a.kind.Timeout
+	return age < a.kind.Provider.usableLifetime()-a.kind.Timeout
 }
 
 func (a *attempt) ask(ctx context.Context, step string, send func(context.Context, Effect) (Answer, error)) (answer Answer, err error) {
@@ -139,7 +140,8 @@ func (a *attempt) ask(ctx context.Context, step string, send func(context.Contex
 // ending decides what follows the attempt's last request.
 func (a *attempt) ending(answer Answer, err error) effectstore.Ending {
 	if err == nil {
-		return effectstore.Ending{Answer: (*effectstore.Answer)(&answer)}
+		// Whoever took over may have called again and been paid, which a late decline does not know.
+		return effectstore.Ending{Answer: (*effectstore.Answer)(&answer), OnlyIfLeased: answer.Declined && a.kind.Provider.KeyLifetime > 0}
 	}
 	end := effectstore.Ending{Outcome: effectstore.Ambiguous, Wait: max(a.kind.backoff(a.claimed.Number), askedWait(err))}
 	switch {
@@ -176,7 +178,7 @@ func (a *attempt) log(ctx context.Context, outcome effectstore.Outcome) {
 	about := []any{"kind", a.kind.Name, "key", a.claimed.Key, "attempt", a.claimed.Number, "outcome", outcome, "detail", a.detail()}
 	switch outcome {
 	case effectstore.GaveUp:
-		a.logger.ErrorContext(ctx, "an effect is unknown and needs an operator; see oncepost effect show "+a.claimed.Key, about...)
+		a.logger.ErrorContext(ctx, "an effect is unknown and needs an operator; see "+a.store.ShowCommand(a.claimed.Key), about...)
 		return
 	case fenced, unrecorded:
 		a.logger.WarnContext(ctx, "an attempt could not record its end", about...)

@@ -26,7 +26,9 @@ type Config struct {
 	// Lease is how long a dead runner's effects wait for another. A live runner
 	// renews it. The default is 15 s.
 	Lease time.Duration
-	// Retention is how long a finished effect is kept. The default is 30 days.
+	// Retention is how long a finished effect is kept, and so how long its key
+	// stays taken. It is stored for each of the kinds. Zero keeps what is stored,
+	// at first 30 days.
 	Retention time.Duration
 	// ShutdownGrace is how long calls may go on after Run's context ends. Those
 	// cut off then are ambiguous. The default is 10 s.
@@ -68,7 +70,6 @@ type Kind struct {
 
 func (c Config) withDefaults() (Config, error) {
 	c.Lease = cmp.Or(c.Lease, 15*time.Second)
-	c.Retention = cmp.Or(c.Retention, 30*24*time.Hour)
 	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, 10*time.Second)
 	switch {
 	case len(c.Kinds) == 0:

@@ -44,7 +44,7 @@ func Example() {
 	}))
 	runner := must(effect.New(pool, effect.Config{Kinds: []effect.Kind{{
 		Name:     "charge",
-		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 23 * time.Hour},
+		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
 		FollowUp: func(ctx context.Context, tx pgx.Tx, charge effect.Effect, answer effect.Answer) error {
 			status, event := "paid", outbox.Event{Topic: "orders", Type: "OrderPaid", Value: charge.Payload}
 			if answer.Declined {

@@ -1,9 +1,11 @@
 package effect_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
@@ -88,6 +90,13 @@ func newHTTP(t *testing.T, url string) *effect.HTTP {
 	return caller
 }
 
+func serveURL(t *testing.T, handler http.HandlerFunc) string {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 func (f *fixture) followUp(ctx context.Context, tx pgx.Tx, e effect.Effect, answer effect.Answer) error {
 	event := outbox.Event{Type: "paid", Topic: "payouts", Key: []byte(e.Key), Value: answer.Body}
 	if answer.Declined {
@@ -100,7 +109,7 @@ func (f *fixture) run() (stop func()) { return f.runOn(f.pool, effect.Config{}) 
 
 func (f *fixture) runOn(pool *pgxpool.Pool, config effect.Config) (stop func()) {
 	f.t.Helper()
-	config.Kinds, config.Logger = append(config.Kinds, f.kind), testenv.Logger(f.t)
+	config.Kinds, config.Logger = append(config.Kinds, f.kind), cmp.Or(config.Logger, testenv.Logger(f.t))
 	runner, err := effect.New(pool, config)
 	require.NoError(f.t, err)
 	ctx, cancel := context.WithCancel(context.Background())

@@ -30,6 +30,10 @@ type HTTPConfig struct {
 	Succeeded []int
 	// Declined are the statuses that mean "not done, and never under this key":
 	// 402 by default. Any status in neither list leaves the outcome open.
+	//
+	// Any but 402 counts only in answer to the first call that reaches the
+	// provider. Later, a 400 or a 422 may refuse the repeat or the look-up of a
+	// payment that was made.
 	Declined []int
 	// Transport, if set, must not send a request twice. Unless it is, or wraps,
 	// an [http.Transport], every failure counts as one that may have landed.
@@ -103,6 +107,12 @@ func (h *HTTP) Call(ctx context.Context, effect Effect) (Answer, error) {
 		return Answer{}, err
 	}
 	request.ContentLength = int64(len(effect.Payload))
+	if request.ContentLength == 0 {
+		// With a hidden reader, net/http takes 0 for "unknown" and sends chunks; with
+		// no reader, it resends. It drops a Content-Length header only in that spelling.
+		request.TransferEncoding = []string{"identity"}
+		request.Header["content-length"] = []string{"0"} //nolint:staticcheck // see above
+	}
 	request.Header.Set("Idempotency-Key", effect.Key)
 	if request.Header.Get("Content-Type") == "" {
 		request.Header.Set("Content-Type", "application/json")
@@ -126,8 +136,11 @@ func (h *HTTP) request(ctx context.Context, method string, address *url.URL, bod
 		return nil, NotSent(errors.Join(err, context.Cause(ctx)))
 	}
 	request.Header = h.header.Clone()
-	if parent := telemetry.TraceParent(ctx); parent != "" {
-		request.Header.Set(telemetry.TraceParentHeader, parent)
+	if trace := telemetry.TraceOf(ctx); trace.Parent != "" {
+		request.Header.Set(telemetry.TraceParentHeader, trace.Parent)
+		if trace.State != "" {
+			request.Header.Set(telemetry.TraceStateHeader, trace.State)
+		}
 	}
 	return request, nil
 }
@@ -156,7 +169,10 @@ func (h *HTTP) send(request *http.Request) (Answer, error) {
 	case slices.Contains(h.succeeded, status):
 		return Answer{Body: body}, nil
 	case slices.Contains(h.declined, status):
-		return Answer{Declined: true, Body: body}, nil
+		if status == http.StatusPaymentRequired || request.Method == http.MethodPost && !isRepeat(request.Context()) {
+			return Answer{Declined: true, Body: body}, nil
+		}
+		err = fmt.Errorf("the provider answered %d %s, which does not prove that an earlier call did nothing", status, http.StatusText(status))
 	case status == http.StatusNotFound && request.Method == http.MethodGet:
 		err = ErrNotFound
 	default:

@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -34,6 +35,32 @@ func TestRequestsCarryTheKey(t *testing.T) {
 	answer, err = caller.Lookup(t.Context(), effect)
 	require.NoError(t, err)
 	require.Equal(t, "GET /pay/a%2F..%2Fb%3F%25?secret=1 Bearer t  ", string(answer.Body))
+}
+
+func TestEveryPayloadIsSentWithItsLength(t *testing.T) {
+	caller := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, r.Header["Content-Length"], r.TransferEncoding, r.Header["Idempotency-Key"])
+	})
+	for _, payload := range [][]byte{nil, {}, []byte("{}")} {
+		answer, err := caller.Call(t.Context(), Effect{Key: "a", Payload: payload})
+		require.NoError(t, err)
+		require.Equal(t, fmt.Sprintf("[%d] [] [a]", len(payload)), string(answer.Body))
+	}
+}
+
+func TestEmptyPayloadIsSentOverHTTP2(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		_, _ = fmt.Fprintln(w, r.Proto, len(body), err, r.TransferEncoding)
+	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	caller, err := NewHTTP(HTTPConfig{URL: server.URL, Transport: server.Client().Transport})
+	require.NoError(t, err)
+	answer, err := caller.Call(t.Context(), Effect{Key: "a"})
+	require.NoError(t, err)
+	require.Equal(t, "HTTP/2.0 0 <nil> []\n", string(answer.Body))
 }
 
 func TestBrokenReusedConnectionIsNotResent(t *testing.T) {

@@ -26,14 +26,24 @@ type Provider struct {
 	// or an error, such as [ErrNotFound]. It must change nothing.
 	Lookup func(ctx context.Context, effect Effect) (Answer, error)
 	// KeyLifetime is how long after first seeing a key the provider is sure to
-	// act on it only once. Zero says that it ignores keys.
+	// act on it only once. Zero says that it ignores keys. No repeat is made
+	// in the last 24th of it, in case a request is delayed on its way.
 	KeyLifetime time.Duration
 }
+
+func (p Provider) usableLifetime() time.Duration { return p.KeyLifetime - p.KeyLifetime/24 }
+
+type repeatKey struct{}
+
+// asRepeat marks the requests about an effect whose earlier call may have landed.
+func asRepeat(ctx context.Context) context.Context { return context.WithValue(ctx, repeatKey{}, true) }
+
+func isRepeat(ctx context.Context) bool { return ctx.Value(repeatKey{}) != nil }
 
 // Answer is a provider's last word on a key.
 type Answer struct {
 	// Declined says that the provider did not act and never will under this key.
-	// A refusal of one request, such as a 401, 409 or 429, is an error instead.
+	// A refusal of one request, such as a 400, 401, 409 or 429, is an error instead.
 	Declined bool
 	// Body is stored with the effect and passed to the follow-up. It can be
 	// empty there, as when an operator resolved the effect without giving one.

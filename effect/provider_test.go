@@ -126,6 +126,19 @@ func TestExpiredKeyIsNeverSentAgain(t *testing.T) {
 	}
 }
 
+func TestKeyNearTheEndOfItsLifetimeIsNotSentAgain(t *testing.T) {
+	f := newFixture(t, abilities{lifetime: 24 * time.Hour})
+	f.provider.Script(kit.Fault{DropReply: true, After: func() {
+		f.exec(`update oncepost.effect set claimed_at = claimed_at - interval '23 hours 50 minutes'`)
+	}}, kit.Fault{Before: f.provider.ExpireKeys}) // a repeat is held up on its way until the key has expired
+	f.pay("a")
+	f.run()
+
+	testenv.Eventually(t, "the last attempt", func() bool { return f.story("a").DueAt == nil })
+	require.NoError(t, f.provider.CheckOnce())
+	require.Equal(t, effectstore.Unknown, f.story("a").State)
+}
+
 func TestKeyLifetimeCountsFromTheFirstCall(t *testing.T) {
 	f := newFixture(t, keyOnly)
 	fortyMinutesPass := kit.Fault{DropReply: true, After: func() {

@@ -21,8 +21,8 @@ var (
 	// ErrInvalid marks an effect that cannot be recorded.
 	ErrInvalid = errors.New("effect: invalid effect")
 	// ErrExists marks a key that an earlier effect has. With a derived key, the
-	// message was applied before and its receipt has been pruned since: return
-	// the error, so that writes which count on a new call roll back.
+	// message was applied before and its receipt has been pruned since. The
+	// transaction then cannot commit, because its writes count on a new call.
 	ErrExists = errors.New("effect: an earlier effect has this key")
 )
 
@@ -80,7 +80,7 @@ func NewQueue(config QueueConfig) (*Queue, error) {
 }
 
 // Enqueue records the effect in tx and returns its key. It runs exactly if tx
-// commits. After [ErrInvalid] or [ErrExists], tx is still usable.
+// commits. After [ErrInvalid], or [ErrExists] for a key of your own, tx is still usable.
 //
 // A batch handler says which message the effect belongs to by passing that
 // message's context.
@@ -92,22 +92,23 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	intent := effectstore.Intent{Key: effect.Key, Kind: effect.Kind, Payload: effect.Payload, TraceParent: telemetry.TraceParent(ctx)}
+	intent := effectstore.Intent{Key: effect.Key, Kind: effect.Kind, Payload: effect.Payload, Trace: telemetry.TraceOf(ctx)}
+	insert := q.store.Insert
 	if operation != nil {
 		intent.Batch, intent.Slot, intent.Origin = operation.Batch, operation.Slot, operation.Sent
 		if intent.Key == "" {
-			intent.Key = operation.NextID(identity.Effect)
+			intent.Key, insert = operation.NextID(identity.Effect), q.store.InsertOrAbort
 		}
 	}
 	if intent.Key == "" {
 		return "", fmt.Errorf("%w: outside a handler there is no message to derive the key from; set Key", ErrInvalid)
 	}
-	inserted, err := q.store.Insert(ctx, tx, intent)
+	inserted, err := insert(ctx, tx, intent)
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("effect: enqueue: %w", err)
 	case !inserted:
-		return intent.Key, fmt.Errorf("%w; see oncepost effect show %s", ErrExists, intent.Key)
+		return intent.Key, fmt.Errorf("%w; see %s", ErrExists, q.store.ShowCommand(intent.Key))
 	}
 	return intent.Key, nil
 }

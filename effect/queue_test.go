@@ -3,6 +3,7 @@ package effect_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -10,14 +11,17 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/txn"
 	"github.com/oncepost/oncepost/test/kit"
 )
@@ -49,6 +53,53 @@ func TestMessageAppliedAgainMeetsItsEffect(t *testing.T) {
 	require.ErrorIs(t, err, effect.ErrExists)
 	require.ErrorContains(t, err, key)
 	require.Contains(t, string(f.story(key).Payload), "first")
+}
+
+func TestHandlerThatIgnoresATakenKeyCommitsNothing(t *testing.T) {
+	f := newFixture(t, neither)
+	f.exec(`create table debit (amount integer)`)
+	debitAndPay := func() error {
+		tx, err := txn.Begin(t.Context(), f.pool, txn.Options{Timeout: time.Minute}, nil)
+		require.NoError(t, err)
+		defer tx.Close()
+		if err := tx.Call(t.Context(), new(message), func(ctx context.Context, tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, `insert into debit values (30)`)
+			_, _ = f.queue.Enqueue(ctx, tx, payout("", "bank"))
+			return err
+		}); err != nil {
+			return err
+		}
+		return tx.Commit(t.Context(), nil)
+	}
+	require.NoError(t, debitAndPay())
+	err := debitAndPay()
+	require.Equal(t, []string{"30"}, f.strings(`select amount::text from debit`))
+	require.Equal(t, pg.Message, pg.FaultOf(err))
+}
+
+func TestTraceStateReachesTheProviderAndTheFollowUp(t *testing.T) {
+	const parent, state = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "rojo=00f067aa0ba902b7,congo=t61rcWkgMzE"
+	for name, tracers := range map[string]trace.TracerProvider{"no tracer": nil, "a tracer": sdktrace.NewTracerProvider()} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, keyAndLookup)
+			seen := make(chan string, 2)
+			caller := newHTTP(t, serveURL(t, func(w http.ResponseWriter, r *http.Request) {
+				seen <- r.Method + " " + r.Header.Get("Tracestate")
+				if r.Method == http.MethodPost {
+					w.WriteHeader(http.StatusBadGateway)
+				}
+			}))
+			f.kind.Provider.Call, f.kind.Provider.Lookup = caller.Call, caller.Lookup
+			ctx := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": parent, "tracestate": state})
+			key, err := f.handle(ctx, message, payout("", "bank"))
+			require.NoError(t, err)
+			f.runOn(f.pool, effect.Config{TracerProvider: tracers})
+			f.await(key, effectstore.Succeeded)
+
+			require.Equal(t, []string{"POST " + state, "GET " + state}, []string{<-seen, <-seen})
+			require.Equal(t, []string{"tracestate", state}, f.strings(`select convert_from(unnest(headers), 'UTF8') from oncepost.outbox`))
+		})
+	}
 }
 
 func TestIntentGoesWithItsTransaction(t *testing.T) {

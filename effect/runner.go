@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -190,8 +191,12 @@ func (r *Runner) check(ctx context.Context) error {
 		server, err = r.store.Server(ctx, r.pool)
 		return err
 	})
+	var retention time.Duration
 	if err == nil {
-		err = r.pauseIfForgotten(ctx)
+		retention, err = r.shareRetention(ctx)
+	}
+	if err == nil {
+		err = r.pauseIfForgotten(ctx, retention)
 	}
 	if err == nil && r.config.Check != nil {
 		err = r.config.Check(ctx)
@@ -202,10 +207,24 @@ func (r *Runner) check(ctx context.Context) error {
 	return err
 }
 
+// shareRetention stores a stated retention, and returns the shortest that applies to this runner's kinds.
+func (r *Runner) shareRetention(ctx context.Context) (retention time.Duration, err error) {
+	kinds := slices.Collect(maps.Keys(r.kinds))
+	retention = r.config.Retention
+	err = r.exchange(ctx, func(ctx context.Context) (err error) {
+		if retention != 0 {
+			return r.store.SetRetention(ctx, r.pool, kinds, retention)
+		}
+		retention, err = r.store.ShortestRetention(ctx, r.pool, kinds)
+		return err
+	})
+	return retention, err
+}
+
 // pauseIfForgotten catches a failover that lost attempts and no message, which
 // positions cannot show.
-func (r *Runner) pauseIfForgotten(ctx context.Context) error {
-	if time.Since(r.latestAt) >= r.config.Retention { // there was no claim, or it may have been pruned
+func (r *Runner) pauseIfForgotten(ctx context.Context, retention time.Duration) error {
+	if time.Since(r.latestAt) >= retention { // there was no claim, or it may have been pruned
 		return nil
 	}
 	var forgotten bool
@@ -215,7 +234,7 @@ func (r *Runner) pauseIfForgotten(ctx context.Context) error {
 	})
 	if err == nil && forgotten {
 		r.latestAt = time.Time{}
-		r.logger.Warn("the database went back in time and has lost an attempt; effects are paused until: oncepost effect resume", "key", r.latest.Key)
+		r.logger.Warn("the database went back in time and has lost an attempt; effects are paused until: "+r.schema.Command("effect resume"), "key", r.latest.Key)
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func (r *Runner) takeStock(ctx context.Context) (err error) {
 	before := r.metrics.survey.Swap(&now)
 	switch wasPaused := before != nil && before.pause != nil; {
 	case now.pause != nil && !wasPaused:
-		r.logger.Warn("effects are paused; see oncepost effect resume", "reason", safetext.Escape(now.pause.Reason))
+		r.logger.Warn("effects are paused; see "+r.schema.Command("effect resume"), "reason", safetext.Escape(now.pause.Reason))
 	case now.pause == nil && wasPaused:
 		r.logger.Info("effects are running again")
 	}

@@ -114,7 +114,7 @@ func (o *Outbox) Flush(ctx context.Context, tx pgx.Tx) error {
 }
 
 func (o *Outbox) row(ctx context.Context, event Event, operation *txn.Operation) *row {
-	r := newRow(event, o.source, telemetry.TraceParent(ctx))
+	r := newRow(event, o.source, telemetry.TraceOf(ctx))
 	if operation != nil {
 		r.batch, r.slot = operation.Batch, operation.Slot
 	}

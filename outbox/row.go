@@ -3,7 +3,10 @@ package outbox
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
 var columns = []string{"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot"}
@@ -19,15 +22,24 @@ type row struct {
 	size                             int
 }
 
-func newRow(event Event, source, traceParent string) *row {
+func newRow(event Event, source string, trace telemetry.Trace) *row {
 	r := &row{
 		id: event.ID, kind: event.Type, topic: event.Topic, key: bytes.Clone(event.Key), value: bytes.Clone(event.Value),
-		source: source, contentType: event.ContentType, traceParent: traceParent, size: event.size(),
+		source: source, contentType: event.ContentType, traceParent: trace.Parent, size: event.size(),
 	}
 	for _, header := range event.Headers {
 		r.headers = append(r.headers, []byte(header.Name), bytes.Clone(header.Value))
 	}
+	// The state is stored as a header, which every relay sends in every format.
+	if trace.State != "" && !slices.ContainsFunc(event.Headers, carriesTrace) {
+		r.headers = append(r.headers, []byte(telemetry.TraceStateHeader), []byte(trace.State))
+		r.size += len(trace.State)
+	}
 	return r
+}
+
+func carriesTrace(header Header) bool {
+	return header.Name == telemetry.TraceParentHeader || header.Name == telemetry.TraceStateHeader
 }
 
 func (r *row) Size() int { return r.size }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
@@ -22,7 +24,6 @@ const (
 	defaultLease          = 10 * time.Second
 	minLease              = time.Second
 	defaultPublishTimeout = 15 * time.Second
-	defaultRetention      = 7 * 24 * time.Hour
 )
 
 // Format is how an event's attributes become headers. The key and the value are always sent as they are.
@@ -47,8 +48,11 @@ type Config struct {
 	// Format is [CloudEvents] by default.
 	Format Format
 	// Transactional publishes in Kafka transactions, so that a read_committed
-	// reader sees no repeats. Set it alike on all relays of an outbox.
+	// reader sees no repeats. It is stored with the outbox when this relay becomes
+	// active, and later relays follow it until one sets NonTransactional.
 	Transactional bool
+	// NonTransactional takes the outbox out of transactional mode.
+	NonTransactional bool
 	// Name is how `oncepost status` shows this relay. The default is the host's name and the process ID.
 	Name string
 	// Lease is how long after this relay dies a standby takes over: at least a second, and 10 by default.
@@ -56,7 +60,8 @@ type Config struct {
 	// PublishTimeout is how long Kafka may leave a batch unanswered before the
 	// relay starts again from the oldest event. The default is 15 seconds.
 	PublishTimeout time.Duration
-	// DeliveryRetention is how long the record of a delivery is kept. The default is 7 days.
+	// DeliveryRetention is how long the record of a delivery is kept. It is stored
+	// when this relay becomes active. Zero keeps what is stored, at first 7 days.
 	DeliveryRetention time.Duration
 
 	// Logger is slog's default if nil.
@@ -72,7 +77,6 @@ func (c Config) withDefaults() (Config, error) {
 	c.Format = cmp.Or(Format(strings.ToLower(strings.TrimSpace(string(c.Format)))), CloudEvents)
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.PublishTimeout = cmp.Or(c.PublishTimeout, defaultPublishTimeout)
-	c.DeliveryRetention = cmp.Or(c.DeliveryRetention, defaultRetention)
 	c.Logger = telemetry.Logger(c.Logger)
 	var err error
 	if c.Brokers, err = kafka.Brokers(c.Brokers); err != nil {
@@ -81,6 +85,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Format != CloudEvents && c.Format != Debezium:
 		return c, fmt.Errorf("the Format %q is unknown; use %q or %q", c.Format, CloudEvents, Debezium)
+	case c.Transactional && c.NonTransactional:
+		return c, errors.New("set Transactional or NonTransactional, not both")
 	case c.Lease < minLease:
 		return c, fmt.Errorf("the Lease %s must be at least %s", c.Lease, minLease)
 	case c.PublishTimeout < 0:
@@ -92,4 +98,12 @@ func (c Config) withDefaults() (Config, error) {
 		return c, err
 	}
 	return c, c.checkKafkaOptions()
+}
+
+func (c Config) stated() queue.Settings {
+	settings := queue.Settings{DeliveryRetention: c.DeliveryRetention}
+	if c.Transactional || c.NonTransactional {
+		settings.Transactional = &c.Transactional
+	}
+	return settings
 }

@@ -30,6 +30,7 @@ type fixture struct {
 	t             testing.TB
 	url           string
 	pool          *pgxpool.Pool
+	schema        pg.Schema
 	outbox        *outbox.Outbox
 	queue         *queue.Queue
 	transactional bool
@@ -43,9 +44,9 @@ func newFixture(t testing.TB) *fixture {
 	var err error
 	f.outbox, err = outbox.New(outbox.Config{MaxEventBytes: 4 << 20})
 	require.NoError(t, err)
-	schema, err := pg.ParseSchema("")
+	f.schema, err = pg.ParseSchema("")
 	require.NoError(t, err)
-	f.queue = queue.New(f.pool, schema)
+	f.queue = queue.New(f.pool, f.schema)
 	return f
 }
 

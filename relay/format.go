@@ -74,6 +74,20 @@ func (e *encoder) cloudEventHeaders(event *queue.Event) []kgo.RecordHeader {
 	}
 }
 
+// traceOf returns the trace that the event was enqueued in.
+func traceOf(event *queue.Event) telemetry.Trace {
+	enqueued := telemetry.Trace{Parent: string(event.TraceParent)}
+	for pair := range slices.Chunk(event.Headers, 2) {
+		switch name := string(pair[0]); {
+		case name == telemetry.TraceParentHeader: // any state among the headers is that of this other trace
+			return telemetry.Trace{Parent: enqueued.Parent}
+		case name == telemetry.TraceStateHeader && len(pair) == 2:
+			enqueued.State = string(pair[1])
+		}
+	}
+	return enqueued
+}
+
 func sizeOf(record *kgo.Record) int {
 	size := recordOverhead + len(record.Key) + len(record.Value)
 	for _, header := range record.Headers {

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
@@ -43,6 +44,7 @@ const (
 
 // observer is the relay's logs, metrics and traces.
 type observer struct {
+	schema pg.Schema
 	logger *slog.Logger
 	meter  metric.Meter
 	tracer trace.Tracer // nil if nothing is traced
@@ -54,9 +56,9 @@ type observer struct {
 	duration, delay                         metric.Float64Histogram
 }
 
-func newObserver(config Config) (*observer, error) {
+func newObserver(config Config, schema pg.Schema) (*observer, error) {
 	o := &observer{
-		logger: config.Logger, meter: telemetry.Meter(config.MeterProvider),
+		schema: schema, logger: config.Logger, meter: telemetry.Meter(config.MeterProvider),
 		refusals: rate.Sometimes{First: 3, Interval: holdLogInterval}, releases: rate.Sometimes{First: 3, Interval: holdLogInterval},
 	}
 	if config.TracerProvider != nil {
@@ -128,7 +130,7 @@ func (o *observer) recorded(ctx context.Context, err error) {
 func (o *observer) refused(refusal queue.Refusal) {
 	o.refusals.Do(func() {
 		first := refusal.Events[0]
-		o.logger.Warn("events are held; see: oncepost outbox list", "outcome", outcomeHeld, "topic", safetext.Escape(first.Topic),
+		o.logger.Warn("events are held; see: "+o.schema.Command("outbox list"), "outcome", outcomeHeld, "topic", safetext.Escape(first.Topic),
 			"scope", refusal.Scope, "event_id", safetext.Escape(first.ID), "error", safetext.Error(refusal.Cause))
 	})
 }
@@ -167,7 +169,7 @@ func (o *observer) sent(ctx context.Context, lanes []*lane, started time.Time) {
 // span is a child of the span that enqueued the event. The record names that
 // parent and not this span, so that a repeat has the same headers.
 func (o *observer) span(event *queue.Event, f flight, started time.Time) {
-	parent := telemetry.WithTraceParent(context.Background(), string(event.TraceParent))
+	parent := telemetry.WithTrace(context.Background(), traceOf(event))
 	_, span := o.tracer.Start(parent, "send "+event.Topic, trace.WithSpanKind(trace.SpanKindProducer), trace.WithTimestamp(started))
 	defer span.End()
 	if !span.IsRecording() {

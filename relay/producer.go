@@ -49,7 +49,7 @@ func (t *term) connect(ctx context.Context) (*producer, error) {
 		timeout: t.config.PublishTimeout, budgets: t.budgets, topics: map[string]topicState{}, observer: t.observer,
 		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)},
 	}
-	if t.config.Transactional {
+	if t.lease.Transactional() {
 		if p.transaction, err = t.takeOverTransactions(ctx, "oncepost-relay-"+installation); err != nil {
 			return nil, err
 		}

@@ -50,7 +50,7 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
-	observer, err := newObserver(config)
+	observer, err := newObserver(config, schema)
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
@@ -125,7 +125,7 @@ func (r *Relay) serve(ctx context.Context, budgets budgets, announce bool, worki
 		return err
 	}
 	if announce {
-		r.config.Logger.Info("relay is active", "name", r.config.Name)
+		r.config.Logger.Info("relay is active", "name", r.config.Name, "transactional", t.lease.Transactional())
 	}
 	r.observer.active.Store(true)
 	defer r.observer.active.Store(false)
@@ -135,7 +135,7 @@ func (r *Relay) serve(ctx context.Context, budgets budgets, announce bool, worki
 func (r *Relay) standBy(ctx context.Context, lease *queue.Lease, working func()) error {
 	waiting := r.database.Waiter()
 	for announced := false; ; {
-		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.DeliveryRetention)
+		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.stated())
 		if err != nil {
 			if err := waiting.Wait(ctx, err); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -100,9 +101,11 @@ func (t *term) run() error {
 
 	producer, err := t.connect(t.reading)
 	if err == nil {
-		// Reading starts only now, since connecting can settle events left by another relay.
-		background.Go(func() { t.stopReading(t.read(batches)) })
-		err = (&sender{term: t, producer: producer, acknowledged: acknowledged}).run(batches)
+		if err = t.recoverStranded(); err == nil {
+			// Reading starts only now, since both steps can move events left by another relay.
+			background.Go(func() { t.stopReading(t.read(batches)) })
+			err = (&sender{term: t, producer: producer, acknowledged: acknowledged}).run(batches)
+		}
 		producer.client.Close()
 	}
 	t.stopReading(err)
@@ -111,6 +114,14 @@ func (t *term) run() error {
 	t.abandon(err)
 	background.Wait()
 	return context.Cause(t.reading)
+}
+
+func (t *term) recoverStranded() error {
+	events, err := t.lease.RecoverStranded(t.reading)
+	if events > 0 {
+		t.config.Logger.Warn("events whose hold was gone will now be sent; later events of their keys may have been published first", "events", events)
+	}
+	return err
 }
 
 func (t *term) renew() {
@@ -127,7 +138,7 @@ func (t *term) prune() {
 		if _, err := t.queue.PruneDeliveries(t.reading, nil); err != nil && t.reading.Err() == nil {
 			t.database.Failed(err)
 		}
-		if outage.Sleep(t.reading, min(pruneInterval, max(t.config.DeliveryRetention, time.Second))) != nil {
+		if outage.Sleep(t.reading, min(pruneInterval, max(cmp.Or(t.config.DeliveryRetention, pruneInterval), time.Second))) != nil {
 			return
 		}
 	}

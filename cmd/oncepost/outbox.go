@@ -72,7 +72,7 @@ type outboxRetryCommand struct {
 func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
 	filter := queue.HoldFilter{ID: c.Hold, Topic: strings.TrimSpace(c.Topic)}
 	if filter == (queue.HoldFilter{}) && !c.All {
-		return errors.New("say what to retry: a hold's number from oncepost outbox list, --topic or --all")
+		return fmt.Errorf("say what to retry: --all, --topic, or a hold's number from %s", app.Schema.Command("outbox list"))
 	}
 	pool, err := app.Connect(ctx)
 	if err != nil {
@@ -84,7 +84,7 @@ func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	if holds == 0 && c.Hold != 0 {
-		return noSuchHold(c.Hold)
+		return noSuchHold(app, c.Hold)
 	}
 	if c.JSON {
 		return app.PrintJSON(struct {
@@ -104,7 +104,7 @@ type outboxDiscardCommand struct {
 
 func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 	if c.Hold <= 0 {
-		return noSuchHold(c.Hold)
+		return noSuchHold(app, c.Hold)
 	}
 	pool, err := app.Connect(ctx)
 	if err != nil {
@@ -117,7 +117,7 @@ func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	if len(holds) == 0 {
-		return noSuchHold(c.Hold)
+		return noSuchHold(app, c.Hold)
 	}
 	// Going by seq spares the events that arrive while the operator reads the plan.
 	hold := holds[0]
@@ -142,6 +142,6 @@ func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 	return err
 }
 
-func noSuchHold(hold int64) error {
-	return fmt.Errorf("there is no hold %d: its events may have gone out; see oncepost outbox list", hold)
+func noSuchHold(app *cli.App, hold int64) error {
+	return fmt.Errorf("there is no hold %d: its events may have gone out; see %s", hold, app.Schema.Command("outbox list"))
 }

@@ -11,11 +11,11 @@ import (
 type relayCommand struct {
 	cli.Admin
 	Format            string        `env:"ONCEPOST_FORMAT" default:"cloudevents" help:"The events' headers: cloudevents or debezium."`
-	Transactional     bool          `env:"ONCEPOST_TRANSACTIONAL" help:"Publish in Kafka transactions, so that read_committed readers see no repeats."`
+	Transactional     *bool         `env:"ONCEPOST_TRANSACTIONAL" negatable:"" help:"Publish in Kafka transactions, so that read_committed readers see no repeats (default: as stored, at first off)."`
 	Name              string        `env:"ONCEPOST_NAME" help:"How status shows this relay (default: HOST/PID)."`
 	Lease             time.Duration `env:"ONCEPOST_LEASE" default:"10s" help:"How long after this relay dies a standby takes over."`
 	PublishTimeout    time.Duration `env:"ONCEPOST_PUBLISH_TIMEOUT" default:"15s" help:"How long Kafka may leave a batch unanswered before it is sent again."`
-	DeliveryRetention time.Duration `env:"ONCEPOST_DELIVERY_RETENTION" default:"168h" help:"How long inspect can tell where an event went."`
+	DeliveryRetention time.Duration `env:"ONCEPOST_DELIVERY_RETENTION" placeholder:"DURATION" help:"How long inspect can tell where an event went (default: as stored, at first 168h)."`
 }
 
 func (relayCommand) Help() string {
@@ -27,7 +27,8 @@ func (c *relayCommand) Run(ctx context.Context, app *cli.App) error {
 	return c.Serve(ctx, app, cli.NeedsDatabaseAndKafka, func(ctx context.Context, service *cli.Service) error {
 		r, err := relay.New(service.Pool, relay.Config{
 			Brokers: service.Brokers, KafkaOptions: service.KafkaOptions, Schema: service.Schema,
-			Format: relay.Format(c.Format), Transactional: c.Transactional, Name: c.Name,
+			Format: relay.Format(c.Format), Name: c.Name,
+			Transactional: c.Transactional != nil && *c.Transactional, NonTransactional: c.Transactional != nil && !*c.Transactional,
 			Lease: c.Lease, PublishTimeout: c.PublishTimeout, DeliveryRetention: c.DeliveryRetention,
 			Logger: service.Logger, MeterProvider: service.MeterProvider, TracerProvider: service.TracerProvider,
 		})

@@ -47,7 +47,7 @@ const claim = `
 		delete from {schema}.effect_attempt a using claimed c
 		where c.attempts > 101 and a.key = c.key and a.number between 2 and c.attempts - 100)
 	select server, coalesce(key, ''), coalesce(kind, ''), payload, coalesce(inbox_batch, 0), coalesce(inbox_slot, 0),
-		coalesce(trace_parent, ''), coalesce(origin_at, now()), coalesce(attempts, 0), coalesce(tries, 0),
+		coalesce(trace_parent, ''), coalesce(trace_state, ''), coalesce(origin_at, now()), coalesce(attempts, 0), coalesce(tries, 0),
 		now() - ambiguous_since, declined, answer
 	from here left join claimed on true`
 
@@ -122,7 +122,7 @@ func (s *Store) Claim(ctx context.Context, db Querier, r Request) (claims []Clai
 		var declined *bool
 		var body []byte
 		err := row.Scan(&server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
-			&c.TraceParent, &c.Origin, &c.Number, &c.Tries, &c.Ambiguous, &declined, &body)
+			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.Ambiguous, &declined, &body)
 		if declined != nil {
 			c.Answer = &Answer{*declined, body}
 		}

@@ -39,7 +39,8 @@ const (
 	finish = `
 		with ended as (
 			update {schema}.effect_attempt set ended_at = clock_timestamp(), outcome = $3, detail = $7 where key = $1 and number = $2)
-		update {schema}.effect set state = $3, declined = $4, answer = $5, finished_at = now(), keep_until = now() + $6::interval
+		update {schema}.effect e set state = $3, declined = $4, answer = $5, finished_at = now(),
+			keep_until = now() + coalesce(nullif($6::interval, '0'), ` + retentionOfKind + `)
 		where key = $1`
 
 	release = `
@@ -74,7 +75,8 @@ func (s *Store) QueueFence(batch *pgx.Batch, c Claim, state *State) {
 	})
 }
 
-// QueueFinish ends an effect that [Store.QueueFence] found running.
+// QueueFinish ends an effect that [Store.QueueFence] found running. A retention
+// of zero means the one that is stored for its kind.
 func (s *Store) QueueFinish(batch *pgx.Batch, c Claim, answer Answer, detail string, retention time.Duration) {
 	pg.Indexed(batch, func() {
 		batch.Queue(s.schema.SQL(finish), c.Key, c.Number, answer.State(), answer.Declined, answer.Body, retention, detail)
@@ -89,6 +91,8 @@ type Ending struct {
 	Wait time.Duration
 	// Answer is kept, so that the provider is not asked again.
 	Answer *Answer
+	// OnlyIfLeased drops the answer if the lease has gone to someone else.
+	OnlyIfLeased bool
 }
 
 // Release records the ending and gives up the lease. If the lease had gone to
@@ -107,7 +111,7 @@ func (s *Store) Release(ctx context.Context, tx pgx.Tx, c Claim, end Ending) (fe
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return false, nil
-	case err == nil && fenced && end.Answer != nil:
+	case err == nil && fenced && end.Answer != nil && !end.OnlyIfLeased:
 		err = exec(ctx, tx, s.schema.SQL(adopt), c.Key, c.Token, c.Number, declined, body)
 	}
 	return fenced, err

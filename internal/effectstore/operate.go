@@ -37,7 +37,7 @@ func (s *Store) Resolve(ctx context.Context, tx pgx.Tx, by audit.By, key string,
 		return err
 	}
 	if answered {
-		return fmt.Errorf("effect %s is %s and has its answer, which cannot be changed; see oncepost effect show %[1]s", key, state)
+		return fmt.Errorf("effect %s is %s and has its answer, which cannot be changed; see %s", key, state, s.ShowCommand(key))
 	}
 	if _, err := tx.Exec(ctx, s.schema.SQL(resolve), key, answer.Declined, answer.Body); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (s *Store) Retry(ctx context.Context, tx pgx.Tx, by audit.By, key string, s
 	case err != nil:
 		return err
 	case state != seen:
-		return fmt.Errorf("effect %s has gone from %s to %s; see oncepost effect show %[1]s", key, seen, state)
+		return fmt.Errorf("effect %s has gone from %s to %s; see %s", key, seen, state, s.ShowCommand(key))
 	case state == Running:
 		return fmt.Errorf("effect %s is due already: its lease has ended, and a runner will take it over", key)
 	}
@@ -74,11 +74,11 @@ func (s *Store) lock(ctx context.Context, tx pgx.Tx, key string) (state State, e
 	err = tx.QueryRow(ctx, s.schema.SQL(lockForOperator), key).Scan(&state, &later)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		err = missing(key)
+		err = s.missing(key)
 	case state == Succeeded || state == Declined:
 		err = fmt.Errorf("effect %s has finished as %s, which cannot be changed", key, state)
 	case state == Running && later:
-		err = fmt.Errorf("a runner is working on effect %s; try again when its attempt has ended, after oncepost effect pause if need be", key)
+		err = fmt.Errorf("a runner is working on effect %s; try again when its attempt has ended, after %s if need be", key, s.schema.Command("effect pause"))
 	}
 	return state, err
 }
@@ -156,7 +156,7 @@ func (s *Store) Resume(ctx context.Context, tx pgx.Tx, by audit.By, seen Pause) 
 		return err
 	}
 	if current.LostFrom != nil && seen.LostFrom == nil {
-		return errors.New("a restore has just been detected; run oncepost effect resume again to see what that means")
+		return fmt.Errorf("a restore has just been detected; run %s again to see what that means", s.schema.Command("effect resume"))
 	}
 	for _, statement := range []string{keepRestore, resume} {
 		if _, err := tx.Exec(ctx, s.schema.SQL(statement)); err != nil {

@@ -120,7 +120,7 @@ func (s *Store) Story(ctx context.Context, db Querier, key string) (Story, error
 		return Story{}, err
 	}
 	if len(found) == 0 {
-		return Story{}, missing(key)
+		return Story{}, s.missing(key)
 	}
 	story := Story{Summary: found[0]}
 	err = db.QueryRow(ctx, s.schema.SQL(`select payload, answer from {schema}.effect where key = $1`), key).Scan(&story.Payload, &story.Answer)
@@ -134,6 +134,6 @@ func (s *Store) Story(ctx context.Context, db Querier, key string) (Story, error
 	return story, err
 }
 
-func missing(key string) error {
-	return fmt.Errorf("%w: %.300q; see oncepost effect list, or oncepost inspect MESSAGE_ID", ErrMissing, key)
+func (s *Store) missing(key string) error {
+	return fmt.Errorf("%w: %.300q; see %s, or %s", ErrMissing, key, s.schema.Command("effect list"), s.schema.Command("inspect MESSAGE_ID"))
 }

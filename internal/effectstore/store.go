@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
 // State is where an effect stands.
@@ -65,28 +67,48 @@ type Store struct{ schema pg.Schema }
 // New does not use the database.
 func New(schema pg.Schema) *Store { return &Store{schema} }
 
-// Intent is an effect as a handler records it. Zero values are stored as null.
-type Intent struct {
-	Key, Kind   string
-	Payload     []byte
-	Batch       int64
-	Slot        int32
-	TraceParent string
-	Origin      time.Time
+// ShowCommand is the command line that shows an effect, for a hint.
+func (s *Store) ShowCommand(key string) string {
+	return s.schema.Command("effect show " + safetext.ShellWord(key))
 }
 
-const insert = `
-	insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, origin_at)
-	values ($1, $2, $3, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6, ''), least($7::timestamptz, now()))
-	on conflict do nothing`
+// Intent is an effect as a handler records it. Zero values are stored as null.
+type Intent struct {
+	Key, Kind string
+	Payload   []byte
+	Batch     int64
+	Slot      int32
+	Trace     telemetry.Trace
+	Origin    time.Time
+}
+
+const (
+	insert = `
+		insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, trace_state, origin_at)
+		values ($1, $2, $3, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6, ''), nullif($7, ''), least($8::timestamptz, now()))`
+	uniqueViolation = "23505"
+)
 
 // Insert reports false, and leaves tx usable, if the key is taken.
 func (s *Store) Insert(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
+	return s.insert(ctx, tx, insert+` on conflict do nothing`, intent)
+}
+
+// InsertOrAbort reports false, and leaves tx unable to commit, if the key is taken.
+func (s *Store) InsertOrAbort(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
+	inserted, err := s.insert(ctx, tx, insert, intent)
+	if pg.Code(err) == uniqueViolation {
+		return false, nil
+	}
+	return inserted, err
+}
+
+func (s *Store) insert(ctx context.Context, tx pgx.Tx, statement string, intent Intent) (bool, error) {
 	var origin *time.Time
 	if !intent.Origin.IsZero() {
 		origin = &intent.Origin
 	}
-	tag, err := tx.Exec(ctx, s.schema.SQL(insert),
-		intent.Key, intent.Kind, intent.Payload, intent.Batch, intent.Slot, intent.TraceParent, origin)
+	tag, err := tx.Exec(ctx, s.schema.SQL(statement),
+		intent.Key, intent.Kind, intent.Payload, intent.Batch, intent.Slot, intent.Trace.Parent, intent.Trace.State, origin)
 	return tag.RowsAffected() == 1, pg.Own(err)
 }

@@ -15,6 +15,12 @@ const (
 		insert into {schema}.outbox_delivery (` + deliveryColumns + `)
 		select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[] where exists (select from removed)`
 
+	// A discard does not wait for a relay whose lease has run out, though that relay
+	// may go on. So it fails like the fence if any of its events has gone. The lock
+	// keeps a discard out until the batch is visible as unsettled.
+	lockHoldOfEvent = `select from {schema}.outbox_hold where id = (select hold from {schema}.outbox where held and seq = $1) for key share`
+	requireHeld     = `select 1 / (count(*) = cardinality($1::bigint[]))::integer from {schema}.outbox where held and seq = any($1)`
+
 	insertUnsettled = `
 		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, marker) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`
 	selectUnsettled = `select marker::text from {schema}.relay_unsettled`
@@ -80,7 +86,13 @@ func (l *Lease) Remove(ctx context.Context, d *Delivery) error {
 
 // Unsettle notes that a Kafka transaction with these events and this marker is about to commit.
 func (l *Lease) Unsettle(ctx context.Context, d *Delivery, marker string) error {
-	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(insertUnsettled), append(d.arguments(), marker)...) })
+	return l.fenced(ctx, func(batch *pgx.Batch) {
+		if d.Held {
+			batch.Queue(l.schema.SQL(lockHoldOfEvent), d.seqs[0])
+			batch.Queue(l.schema.SQL(requireHeld), d.seqs)
+		}
+		batch.Queue(l.schema.SQL(insertUnsettled), append(d.arguments(), marker)...)
+	})
 }
 
 // Unsettled returns the marker of the batch whose fate is open, or "".
@@ -106,7 +118,7 @@ func (l *Lease) SettleAborted(ctx context.Context) error {
 }
 
 // PruneDeliveries removes, in short transactions, the delivery records that are
-// older than the retention which the last active relay set. It counts their
+// older than the retention which a relay last stated. It counts their
 // events, and calls progress, if given, with the count so far.
 func (q *Queue) PruneDeliveries(ctx context.Context, progress func(events int64)) (events int64, err error) {
 	for {

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,7 +32,12 @@ const (
 	selectTopicHold = `select id, key_hash from {schema}.outbox_hold where topic = $1 and scope = 'topic'`
 	selectKeyHolds  = `select id, key_hash from {schema}.outbox_hold where topic = $1 and key_hash = any($2)`
 
-	joinHold  = `update {schema}.outbox set held = true, hold = $3 where held = $1 and seq = any($2)`
+	// A discard can end the hold after it was looked up. The lock makes one of the
+	// two wait, so either the discard sees these events or they see no hold.
+	joinHold = `
+		with hold as (select id from {schema}.outbox_hold where id = $3 for key share),
+		joined as (update {schema}.outbox set held = true, hold = $3 where held = $1 and seq = any($2) and exists (select from hold))
+		select exists (select from hold)`
 	startHold = `
 		with started as (insert into {schema}.outbox_hold (topic, scope, key_hash, reason) values ($3, $4, $5, $6) returning id)
 		update {schema}.outbox set held = true, hold = (select id from started) where held = $1 and seq = any($2)`
@@ -87,6 +93,27 @@ type holdKey struct {
 // Divert moves into their holds those events of one topic that must wait, and
 // returns the rest. The events are pending, or else on their way out of the topic's hold.
 func (l *Lease) Divert(ctx context.Context, held bool, events []*Event) (free []*Event, err error) {
+	// An event whose hold ends before it has joined is looked up again, since it may wait in another.
+	for free = events; len(free) > 0; {
+		holdOf, err := l.findHolds(ctx, held, free)
+		if err != nil {
+			return nil, err
+		}
+		joined, err := l.join(ctx, held, holdOf)
+		if err != nil {
+			return nil, err
+		}
+		before := len(free)
+		free = slices.DeleteFunc(slices.Clone(free), func(event *Event) bool { return joined[holdOf[event.Seq]] })
+		if before-len(free) == len(holdOf) {
+			break
+		}
+	}
+	return free, nil
+}
+
+// findHolds returns, by seq, the hold of each event that must wait.
+func (l *Lease) findHolds(ctx context.Context, held bool, events []*Event) (map[int64]int64, error) {
 	hashes := make([][]byte, len(events))
 	for i, event := range events {
 		hashes[i] = keyHash(event.Key)
@@ -101,30 +128,43 @@ func (l *Lease) Divert(ctx context.Context, held bool, events []*Event) (free []
 	if err := l.send(ctx, &lookUp); err != nil {
 		return nil, err
 	}
-	holdOf := make(map[string]int64, len(keyHolds))
+	byHash := make(map[string]int64, len(keyHolds))
 	for _, hold := range keyHolds {
-		holdOf[string(hold.KeyHash)] = hold.ID
+		byHash[string(hold.KeyHash)] = hold.ID
+	}
+	holdOf := map[int64]int64{}
+	for i, event := range events {
+		if len(topicHolds) > 0 {
+			holdOf[event.Seq] = topicHolds[0].ID
+		} else if hold, waits := byHash[string(hashes[i])]; waits {
+			holdOf[event.Seq] = hold
+		}
+	}
+	return holdOf, nil
+}
+
+// join moves events into their holds, and reports which holds were still there to take them.
+func (l *Lease) join(ctx context.Context, held bool, holdOf map[int64]int64) (joined map[int64]bool, err error) {
+	if len(holdOf) == 0 {
+		return nil, nil
 	}
 	joining := map[int64][]int64{}
-	for i, event := range events {
-		hold, waits := holdOf[string(hashes[i])]
-		if len(topicHolds) > 0 {
-			hold, waits = topicHolds[0].ID, true
-		}
-		if waits {
-			joining[hold] = append(joining[hold], event.Seq)
-		} else {
-			free = append(free, event)
-		}
+	for seq, hold := range holdOf {
+		joining[hold] = append(joining[hold], seq)
 	}
-	if len(joining) == 0 {
-		return free, nil
-	}
-	return free, l.fenced(ctx, func(batch *pgx.Batch) {
+	joined = make(map[int64]bool, len(joining))
+	err = l.fenced(ctx, func(batch *pgx.Batch) {
 		for hold, seqs := range joining {
-			batch.Queue(l.schema.SQL(joinHold), held, seqs, hold)
+			slices.Sort(seqs)
+			batch.Queue(l.schema.SQL(joinHold), held, seqs, hold).QueryRow(func(row pgx.Row) error {
+				var exists bool
+				err := row.Scan(&exists)
+				joined[hold] = exists
+				return err
+			})
 		}
 	})
+	return joined, err
 }
 
 // Attempt is one try at the oldest events of a hold. It ends with [Lease.Postpone] or [Lease.Advance].

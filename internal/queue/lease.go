@@ -12,15 +12,17 @@ import (
 )
 
 // ErrDeposed means that the lease is gone, and that nothing was written.
-var ErrDeposed = errors.New("the relay's lease has passed to another, or PostgreSQL restarted")
+var ErrDeposed = errors.New("the relay's lease has run out or passed to another, or PostgreSQL restarted")
 
 const (
 	ours = `token = $1 and server_started_at = pg_postmaster_start_time()`
 
 	acquire = `
 		update {schema}.relay_lease set token = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
-			server_started_at = pg_postmaster_start_time(), delivery_retention = $4
-		where token is null or token = $1 or expires_at < now()`
+			server_started_at = pg_postmaster_start_time(),
+			delivery_retention = coalesce(nullif($4::interval, '0'), delivery_retention), transactional = coalesce($5, transactional)
+		where token is null or token = $1 or expires_at < now()
+		returning transactional`
 	renew   = `update {schema}.relay_lease set expires_at = now() + $2::interval where ` + ours
 	release = `update {schema}.relay_lease set token = null, expires_at = now() where token = $1`
 
@@ -35,8 +37,9 @@ const (
 // Lease is a relay's claim to be the active one, for one term.
 type Lease struct {
 	*Queue
-	token    string
-	duration time.Duration
+	token         string
+	duration      time.Duration
+	transactional bool
 }
 
 // NewLease makes a claim with a random token. It does no I/O.
@@ -44,11 +47,29 @@ func (q *Queue) NewLease(duration time.Duration) *Lease {
 	return &Lease{Queue: q, token: uuid.NewString(), duration: duration}
 }
 
-// Acquire reports whether the lease was free and is now ours. It also records
-// how long deliveries are kept, for every pruner to follow.
-func (l *Lease) Acquire(ctx context.Context, holder string, retention time.Duration) (bool, error) {
-	return l.update(ctx, acquire, l.token, holder, l.duration, retention)
+// Settings are what the relays of an outbox share. A zero field keeps what is stored.
+type Settings struct {
+	DeliveryRetention time.Duration
+	Transactional     *bool
 }
+
+// Acquire reports whether the lease was free and is now ours. If so, it has
+// stored the stated settings, for later relays and every pruner to follow.
+func (l *Lease) Acquire(ctx context.Context, holder string, stated Settings) (bool, error) {
+	var modes []bool
+	err := l.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, stated.DeliveryRetention, stated.Transactional).
+			Query(collectInto(&modes, pgx.RowTo[bool]))
+	})
+	if err != nil || len(modes) == 0 {
+		return false, err
+	}
+	l.transactional = modes[0]
+	return true, nil
+}
+
+// Transactional reports whether the holder of an acquired lease must publish in Kafka transactions.
+func (l *Lease) Transactional() bool { return l.transactional }
 
 // Renew extends the lease from now, on the database's clock.
 func (l *Lease) Renew(ctx context.Context) error {

@@ -28,20 +28,22 @@ const (
 		where ` + matchingHolds + ` order by h.id limit $3`
 	retryHolds = `update {schema}.outbox_hold h set retry_at = least(retry_at, now()) where ` + matchingHolds
 
-	lockHold = `
+	lockHold = `select from {schema}.outbox_hold where id = $1 for update`
+	// This is a statement of its own, so that it sees what committed during the wait for the lock.
+	isSending = `
 		select exists (select from {schema}.relay_lease where token = h.sender and expires_at > now())
 			or exists (select from {schema}.relay_unsettled where held)
-		from {schema}.outbox_hold h where id = $1 for update`
+		from {schema}.outbox_hold h where id = $1`
 	discardHeld = `
 		with discarded as (
 			delete from {schema}.outbox
-			where held and seq = any(array(select seq from {schema}.outbox where hold = $1 and seq <= $2 order by seq limit $3))
+			where held and seq = any(array(select seq from {schema}.outbox where hold = $1 and seq between $2 and $3 order by seq limit $4))
 			returning seq, id
 		)
 		select count(*), coalesce((array_agg(id order by seq))[1], ''), coalesce((array_agg(id order by seq desc))[1], '') from discarded`
 )
 
-var errSending = errors.New("a relay is sending held events, or stopped while it was; see that one is running with oncepost status, then try again")
+var errSending = errors.New("a relay is sending held events, or stopped while it was")
 
 // Hold is a topic, a key or a lone event that waits because Kafka refused it.
 type Hold struct {
@@ -97,8 +99,9 @@ func (q *Queue) Retry(ctx context.Context, filter HoldFilter, by audit.By) (hold
 	return holds, err
 }
 
-// Discard deletes a hold's events up to lastSeq, in short audited transactions,
-// and has the relay try the rest. It calls progress with the count so far.
+// Discard deletes a hold's events from hold.FirstSeq to lastSeq, in short audited
+// transactions, and has the relay try the rest. An older event that has committed
+// since the hold was read is kept. Discard calls progress with the count so far.
 func (q *Queue) Discard(ctx context.Context, hold Hold, lastSeq int64, by audit.By, progress func(int64)) (discarded int64, err error) {
 	for {
 		step, err := backoff.Retry(ctx, func() (step int64, err error) {
@@ -123,20 +126,23 @@ func (q *Queue) Discard(ctx context.Context, hold Hold, lastSeq int64, by audit.
 }
 
 func (q *Queue) discardStep(ctx context.Context, tx pgx.Tx, hold Hold, lastSeq int64, by audit.By) (count int64, err error) {
-	// The lock keeps the relay from reading these events while they go.
+	// The lock keeps the relay from reading these events while they go, and from adding to a hold that ends here.
+	if _, err := tx.Exec(ctx, q.schema.SQL(lockHold), hold.ID); err != nil {
+		return 0, err
+	}
 	var sending bool
-	switch err := tx.QueryRow(ctx, q.schema.SQL(lockHold), hold.ID).Scan(&sending); {
+	switch err := tx.QueryRow(ctx, q.schema.SQL(isSending), hold.ID).Scan(&sending); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return 0, nil
 	case err != nil:
 		return 0, err
 	case sending:
-		return 0, errSending
+		return 0, fmt.Errorf("%w; see that one is running with %s, then try again", errSending, q.schema.Command("status"))
 	}
 	var first, last string
 	var batch pgx.Batch
 	batch.Queue(`select ` + byIndex)
-	batch.Queue(q.schema.SQL(discardHeld), hold.ID, lastSeq, discardStep).QueryRow(scanInto(&count, &first, &last))
+	batch.Queue(q.schema.SQL(discardHeld), hold.ID, hold.FirstSeq, lastSeq, discardStep).QueryRow(scanInto(&count, &first, &last))
 	batch.Queue(q.schema.SQL(retryHolds), hold.ID, "")
 	batch.Queue(q.schema.SQL(dropEmptyHold), hold.ID)
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil || count == 0 {
