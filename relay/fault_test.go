@@ -145,7 +145,7 @@ func TestRelayCutOffFromPostgreSQLIsReplacedAndStandsBy(t *testing.T) {
 		f.enqueue(numbered(topic, "k", 6, 10)...)
 		f.settle(0)
 		f.awaitActive("first")
-		require.Equal(t, numbers(1, 10), ids(published(t, topic)))
+		f.requireInOrder(numbers(1, 10), topic)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/servers"
 	"github.com/oncepost/oncepost/internal/testenv"
@@ -46,11 +47,18 @@ func TestEventsOutliveAKafkaOutageAndTheRelaysDeath(t *testing.T) {
 	l.Relay()
 	require.NoError(t, kafka.Start(t.Context()))
 	testenv.Eventually(t, "an empty outbox", func() bool { return l.Pending() == 0 })
-	var got []string
-	for _, record := range l.Cluster.Consume(t, l.EventsTopic, len(want)) {
-		got = append(got, string(record.Value))
+	l.Cluster.Consume(t, l.EventsTopic, len(want))
+	// A batch whose acknowledgement was lost or late is sent again, unchanged.
+	var firstAppearances []string
+	headers := map[string][]kgo.RecordHeader{}
+	for _, record := range l.Cluster.ConsumeAll(t, l.EventsTopic) {
+		value := string(record.Value)
+		if headers[value] == nil {
+			headers[value], firstAppearances = record.Headers, append(firstAppearances, value)
+		}
+		require.Equal(t, headers[value], record.Headers)
 	}
-	require.Equal(t, want, got)
+	require.Equal(t, want, firstAppearances)
 }
 
 func TestSigtermWithAProduceUnansweredExitsAndLosesNothing(t *testing.T) {

@@ -174,7 +174,11 @@ func TestARollingRestartUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 			return cond()
 		})
 	}
-	starters := []func(...rig.Option) *rig.Process{l.Worker, l.Relay, l.Worker, l.Relay}
+	// Only a clean stop promises no repeats, so no lease may run out on a slow machine.
+	relay := func(options ...rig.Option) *rig.Process {
+		return l.Relay(append(options, rig.DefaultTimings(), rig.Args("--lease", "1h"))...)
+	}
+	starters := []func(...rig.Option) *rig.Process{l.Worker, relay, l.Worker, relay}
 	var running []*rig.Process
 	for _, start := range starters {
 		running = append(running, start(rig.Admin()))
