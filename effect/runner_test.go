@@ -234,7 +234,7 @@ func TestOnlyFinishedEffectsArePruned(t *testing.T) {
 	stop()
 	f.pay("recent")
 
-	f.run()
+	f.runOn(f.pool, effect.Config{Retention: time.Hour})
 	f.requirePaidOnce("recent")
 	testenv.Eventually(t, "the prune", func() bool { return len(f.strings(`select key from oncepost.effect`)) == 2 })
 	require.Equal(t, []string{"recent", "unknown"}, f.strings(`select key from oncepost.effect_attempt order by key`))
