@@ -33,6 +33,9 @@ func (w *worker) prepare(ctx context.Context, b *batch) error {
 			return err
 		}
 	}
+	if err := w.findUnopenedRepeats(ctx, b); err != nil {
+		return err
+	}
 	holding := map[partition.KeyHash]bool{}
 	// A replay's rows come in an order that already respects the stored holds.
 	if b.position.Held > 0 && !b.isReplay() && !w.config.DisableHolding {

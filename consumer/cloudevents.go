@@ -12,17 +12,33 @@ import (
 )
 
 // Data returns what a record carries: its value, or the data inside the value
-// if that is a CloudEvent in structured JSON mode. Decoders start from it.
+// if that is a CloudEvent in structured JSON mode, whether or not a header says
+// so. Decoders start from it.
 func Data(r *kgo.Record) ([]byte, error) {
 	if !structured(r) {
-		return r.Value, nil
+		// In binary mode the value is the data, even if that is another event.
+		if e, is := openEnvelope(r, r.Value); is && e.isEvent && optionalHeader(r, "ce_id") == "" {
+			return e.content()
+		}
 	}
+	return declaredData(r)
+}
+
+// declaredData opens only an event that the content-type header declares.
+func declaredData(r *kgo.Record) ([]byte, error) {
+	if structured(r) {
+		return eventData(r.Value)
+	}
+	return r.Value, nil
+}
+
+func eventData(value []byte) ([]byte, error) {
 	var event struct {
 		ContentType string         `json:"datacontenttype"`
 		Data        jsontext.Value `json:"data"`
 		Binary      []byte         `json:"data_base64"`
 	}
-	err := json.Unmarshal(withoutBOM(r.Value), &event)
+	err := json.Unmarshal(withoutBOM(value), &event)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the structured CloudEvent is not valid: %w", err)
@@ -34,15 +50,58 @@ func Data(r *kgo.Record) ([]byte, error) {
 	return event.Data, nil
 }
 
-func structured(r *kgo.Record) bool {
-	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(optionalHeader(r, "content-type"))), "application/cloudevents+json")
+func structured(r *kgo.Record) bool { return isStructuredType(optionalHeader(r, "content-type")) }
+
+// structuredInQuotes is for producers, such as Spring's, that write each header as JSON.
+func structuredInQuotes(r *kgo.Record) bool {
+	quoted := strings.TrimSpace(optionalHeader(r, "content-type"))
+	if !strings.HasPrefix(quoted, `"`) {
+		return false
+	}
+	contentType, err := jsontext.AppendUnquote(nil, quoted)
+	return err == nil && isStructuredType(string(contentType))
+}
+
+func isStructuredType(contentType string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(contentType)), "application/cloudevents+json")
+}
+
+// isEventAttribute knows the attributes that the specification defines.
+func isEventAttribute(name string) bool {
+	switch name {
+	case "specversion", "id", "source", "type", "datacontenttype", "dataschema", "subject", "time":
+		return true
+	}
+	return false
 }
 
 func cloudEventID(r *kgo.Record) (found, error) {
-	attribute := func(name string) (string, error) { return header(r, "ce_"+name) }
 	if structured(r) {
-		attribute = func(name string) (string, error) { return jsonText(r.Value, name) }
+		return structuredEventID(r.Value)
 	}
+	result, err := eventID(func(name string) (string, error) { return header(r, "ce_"+name) })
+	if !errors.Is(err, errMissing) {
+		return result, err
+	}
+	for e := range envelopes(r, r.Value) {
+		if e.isEvent {
+			result, err = structuredEventID(e.value)
+			result.enclosed = true
+			return result, err
+		}
+	}
+	// The SDKs' writers for HTTP are used for Kafka too.
+	if optionalHeader(r, "ce-id") != "" {
+		return eventID(func(name string) (string, error) { return header(r, "ce-"+name) })
+	}
+	return result, err
+}
+
+func structuredEventID(value []byte) (found, error) {
+	return eventID(func(name string) (string, error) { return jsonText(value, name) })
+}
+
+func eventID(attribute func(name string) (string, error)) (found, error) {
 	id, err := attribute("id")
 	if err != nil {
 		return found{}, err

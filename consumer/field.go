@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -15,38 +16,64 @@ type Field struct {
 	fallback string
 }
 
-type found struct{ text, source string }
+type found struct {
+	text, source string
+	// enclosed says that it took opening an envelope which no header declares.
+	enclosed bool
+}
 
 var errMissing = errors.New("is missing")
 
 // Header finds the value of a header, whatever the case of its name. A record
 // in which that header has two different values has none.
 func Header(name string) Field {
-	return Func(func(r *kgo.Record) (string, error) { return header(r, name) })
+	return Field{find: func(r *kgo.Record) (found, error) {
+		text, err := header(r, name)
+		return found{text: text}, err
+	}}
 }
 
-// JSONField finds a string, or an integer's digits, in the record's [Data].
+// JSONField finds a string, or an integer's digits, in the record's JSON.
 // Several names lead into nested objects. A name in another case is taken when
 // there is no exact match.
+//
+// It looks inside the envelopes that [JSON] reads. Unless a header declares the
+// event, an envelope's own member of that name comes first.
 func JSONField(path ...string) Field {
-	return Func(func(r *kgo.Record) (string, error) {
-		data, err := Data(r)
+	return Field{find: func(r *kgo.Record) (found, error) {
+		data, err := declaredData(r)
 		if err != nil {
-			return "", err
+			return found{}, err
 		}
-		return jsonText(data, path...)
-	})
+		if len(path) > 0 && structured(r) {
+			data = objectIn(data)
+		}
+		text, err := jsonText(data, path...)
+		if !errors.Is(err, errMissing) {
+			return found{text: text}, err
+		}
+		for e := range envelopes(r, data) {
+			content, _ := e.content()
+			if content = objectIn(withoutBOM(content)); jsontext.Value(content).Kind() != '{' {
+				break
+			}
+			if text, err := jsonText(content, path...); !errors.Is(err, errMissing) {
+				return found{text: text, enclosed: true}, err
+			}
+		}
+		return found{}, err
+	}}
 }
 
 // Key finds the record's key. As an identity it suits only topics whose every
 // operation has a key of its own, not those keyed by account or order.
 func Key() Field {
-	return Func(func(r *kgo.Record) (string, error) {
+	return Field{find: func(r *kgo.Record) (found, error) {
 		if r.Key == nil {
-			return "", fmt.Errorf("the key %w", errMissing)
+			return found{}, fmt.Errorf("the key %w", errMissing)
 		}
-		return string(r.Key), nil
-	})
+		return found{text: string(r.Key)}, nil
+	}}
 }
 
 // CloudEvents finds the ID of an event in binary or structured JSON mode. As
@@ -54,12 +81,19 @@ func Key() Field {
 func CloudEvents() Field { return Field{find: cloudEventID} }
 
 // Func finds what find returns. It must give one answer for one record, always.
+// An empty answer says that the record lacks the field, which [Field.Or] can
+// fill. An error quarantines the record, unless it is [Transient].
 func Func(find func(*kgo.Record) (string, error)) Field {
 	return Field{find: func(r *kgo.Record) (found, error) {
 		text, err := find(r)
+		if err == nil && text == "" {
+			err = errFuncFoundNothing
+		}
 		return found{text: text}, err
 	}}
 }
+
+var errFuncFoundNothing = fmt.Errorf("the field that Func looks for %w", errMissing)
 
 // Or gives the tenant of a record in which the field is missing or null.
 func (f Field) Or(tenant string) Field {

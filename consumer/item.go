@@ -41,6 +41,11 @@ type item struct {
 	passed  bool
 	entry   receipt.Entry
 	message message
+	// enclosed is as in [found], for the ID.
+	enclosed bool
+	// ambiguous says that the record may read otherwise if it is [unopened], and
+	// repeat that it has a receipt when it is read so.
+	ambiguous, repeat bool
 	// first is the earlier item of the batch that has the same identity.
 	first *item
 	// aside is set if the record is to go to quarantine, or stay there.
@@ -49,7 +54,7 @@ type item struct {
 
 func (it *item) claims() bool { return it.aside == nil && it.first == nil }
 
-func (it *item) isNew() bool { return it.claims() && it.entry.Status == receipt.New }
+func (it *item) isNew() bool { return it.claims() && it.entry.Status == receipt.New && !it.repeat }
 
 func (it *item) outcome() outcome {
 	switch {
@@ -89,6 +94,7 @@ func (c *Consumer) read(it *item) error {
 		reason = partition.Undecodable
 		return c.decode(it)
 	})
+	it.ambiguous = !it.enclosed && readsOtherwiseUnopened(it.record, err)
 	if err == nil {
 		return nil
 	}
@@ -121,7 +127,7 @@ func (c *Consumer) identify(it *item) error {
 	if err := found.Check(); err != nil {
 		return err
 	}
-	it.entry = receipt.Entry{Identity: found, Offset: it.record.Offset}
+	it.entry, it.enclosed = receipt.Entry{Identity: found, Offset: it.record.Offset}, id.enclosed
 	return nil
 }
 
@@ -143,6 +149,8 @@ func (c *Consumer) decode(it *item) (err error) {
 		content, err = c.config.Fingerprint(it.record)
 	} else if own, has := it.message.fingerprint(); has {
 		content = own
+	} else if it.enclosed {
+		content, err = enclosedContentOf(it.record)
 	} else {
 		content, err = contentOf(it.record)
 	}

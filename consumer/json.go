@@ -18,20 +18,46 @@ import (
 var strictJSON = json.JoinOptions(jsonv1.DefaultOptionsV1(),
 	jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false), jsonv1.ReportErrorsWithLegacySemantics(false))
 
-var errNull = errors.New("the value is null or empty")
+var (
+	errNull     = errors.New("the value is null or empty")
+	errNoFields = errors.New("the object has none of the fields")
+)
 
-// JSON decodes the record's [Data] as encoding/json would, but refuses what
-// that would guess at: a null value, a name given twice, and invalid UTF-8.
+// JSON decodes a record's value as encoding/json would, but refuses what that
+// would guess at: a null value, a name given twice, invalid UTF-8, and an object
+// that has members and none of T's fields.
+//
+// It decodes the data of a structured CloudEvent, and the payload of Kafka
+// Connect's {"schema", "payload"}. A T with a field for that data or payload
+// gets the envelope itself, unless a header declares the event. To learn T's
+// fields, JSON also calls its UnmarshalJSON, if it has one, on small test objects.
 func JSON[T any](r *kgo.Record) (value T, err error) {
-	data, err := Data(r)
+	data, err := declaredData(r)
 	if err != nil {
 		return value, err
+	}
+	shape, opened := shapeOf[T](), structured(r)
+	for e := range envelopes(r, data) {
+		if shape.describes(e) {
+			break
+		}
+		if data, err = e.content(); err != nil {
+			return value, err
+		}
+		opened = true
 	}
 	if data = withoutBOM(data); isNull(data) {
 		return value, errNull
 	}
 	err = json.Unmarshal(data, &value, strictJSON)
-	return value, err
+	if err != nil && opened && jsontext.Value(data).Kind() == '"' && !isUnopened(r) {
+		data, value = objectIn(data), *new(T)
+		err = json.Unmarshal(data, &value, strictJSON)
+	}
+	if err != nil || isUnopened(r) {
+		return value, err
+	}
+	return value, shape.checkFields(&value, data)
 }
 
 func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
@@ -114,22 +140,36 @@ func (m *member) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return err
 }
 
-// contentOf is the default fingerprint, and a stored format. Null and empty differ.
+// contentOf is the default fingerprint.
 func contentOf(r *kgo.Record) ([]byte, error) {
-	data, err := Data(r)
-	if err != nil {
-		return nil, err
+	data, err := declaredData(r)
+	return keyAndData(r, data), err
+}
+
+// enclosedContentOf is the default fingerprint of a record whose ID took opening
+// an envelope to find. It leaves the envelopes out, as a repeat's may differ.
+func enclosedContentOf(r *kgo.Record) ([]byte, error) {
+	data, err := declaredData(r)
+	for e := range envelopes(r, data) {
+		if e.hasContent() {
+			data, err = e.content()
+		}
 	}
+	return keyAndData(r, data), err
+}
+
+// keyAndData is a stored format. Null and empty differ.
+func keyAndData(r *kgo.Record, data []byte) []byte {
 	const isJSON, isBytes, isNil = 'j', 'b', 'n'
 	content := []byte{isNil}
 	if r.Key != nil {
 		content = append(binary.BigEndian.AppendUint64([]byte{isBytes}, uint64(len(r.Key))), r.Key...)
 	}
 	if data == nil {
-		return append(content, isNil), nil
+		return append(content, isNil)
 	}
 	if meaning, err := fingerprint.JSON(data); err == nil {
-		return append(append(content, isJSON), meaning...), nil
+		return append(append(content, isJSON), meaning...)
 	}
-	return append(append(content, isBytes), data...), nil
+	return append(append(content, isBytes), data...)
 }

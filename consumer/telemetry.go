@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -89,7 +90,8 @@ func (in *instruments) begin(ctx context.Context, key partition.Key, b *batch) (
 		it := &items[i]
 		// Without a tracer of our own, a record's trace is still passed on to its events.
 		if parent := optionalHeader(it.record, telemetry.TraceParentHeader); it.message != nil && (in.tracing || parent != "") {
-			_, it.message.state().span = in.tracer.Start(telemetry.WithTraceParent(context.Background(), parent), "process "+key.Topic,
+			traced := telemetry.WithTrace(context.Background(), telemetry.Trace{Parent: parent, State: traceState(it.record)})
+			_, it.message.state().span = in.tracer.Start(traced, "process "+key.Topic,
 				trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithAttributes(
 					attribute.String("messaging.message.id", it.entry.Identity.MessageID), attribute.Int64("messaging.kafka.offset", it.record.Offset)))
 		}
@@ -120,6 +122,17 @@ func (in *instruments) begin(ctx context.Context, key partition.Key, b *batch) (
 			}
 		}
 	}
+}
+
+// traceState joins repeated headers, as W3C asks.
+func traceState(r *kgo.Record) string {
+	var parts []string
+	for _, h := range r.Headers {
+		if strings.EqualFold(h.Key, telemetry.TraceStateHeader) {
+			parts = append(parts, string(h.Value))
+		}
+	}
+	return strings.Join(parts, ",")
 }
 
 func (it *item) endSpan(outcome string, failed bool) {

@@ -70,9 +70,10 @@ func (s *service) kafkaNames() map[string]string {
 }
 
 type command struct {
-	Refuse bool   `json:"refuse"`
-	Fail   bool   `json:"fail"`
-	Effect string `json:"effect"`
+	Refuse bool    `json:"refuse"`
+	Fail   bool    `json:"fail"`
+	Effect string  `json:"effect"`
+	Amount float64 `json:"amount"`
 }
 
 func (s *service) record(id, key, value string) *kgo.Record {
