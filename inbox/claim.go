@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -67,15 +66,14 @@ func (b *Inbox) claim(ctx context.Context, id Identity, fingerprint []byte, tx r
 	if err != nil {
 		return nil, err
 	}
-	hash := receipt.HashOf(fingerprint)
-	batch, stored, err := b.receipts.Claim(ctx, tx, full, hash)
+	batch, stored, err := b.receipts.Claim(ctx, tx, full, receipt.HashOf(fingerprint))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("inbox: claim: %w", b.advise(pg.Own(err)))
 	case batch != 0:
 		failpoint.Reach(failpoint.AfterClaim)
 		return &Claim{New: true, inbox: b, tx: tx, batch: batch}, nil
-	case !bytes.Equal(stored.Hash, hash[:]):
+	case !stored.Matches(fingerprint, nil):
 		return nil, ErrConflict
 	}
 	return &Claim{Result: replayOf(stored)}, nil

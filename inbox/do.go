@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/request"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -39,6 +39,7 @@ type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 // deadline, for Wait more. The end of ctx does not interrupt a COMMIT on its
 // way, which a silent server can stretch to Wait plus 5s, or 10s if that is more.
 func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Func) Report {
+	ctx, details := request.Take(ctx)
 	full, err := b.qualify(id)
 	ctx, finish := b.signals.start(ctx, full)
 	var report Report
@@ -48,7 +49,7 @@ func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Fu
 	case b.pool == nil:
 		report = Report{Outcome: Unknown, Cause: errNoPool}
 	default:
-		c := call{Inbox: b, id: full, hash: receipt.HashOf(fingerprint), work: work, giveUp: time.Now().Add(b.config.Wait)}
+		c := call{Inbox: b, id: full, fingerprint: fingerprint, request: details, work: work, giveUp: time.Now().Add(b.config.Wait)}
 		report = c.run(ctx)
 	}
 	report.Identity = id
@@ -59,10 +60,11 @@ func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Fu
 // call is the state of one Do.
 type call struct {
 	*Inbox
-	id     identity.Identity
-	hash   receipt.Hash
-	work   Func
-	giveUp time.Time
+	id          identity.Identity
+	fingerprint []byte
+	request     request.Details
+	work        Func
+	giveUp      time.Time
 
 	// lost is set once a commit's fate has been unknown.
 	lost error
@@ -83,7 +85,7 @@ func (c *call) run(ctx context.Context) Report {
 	delays := backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 250 * time.Millisecond}
 	for attempts := 1; ; attempts++ {
 		report := c.attempt(ctx)
-		if report.Cause == nil {
+		if report.Cause == nil || report.Outcome == Conflict {
 			return report
 		}
 		if errors.Is(report.Cause, txn.ErrUnknown) {
@@ -117,7 +119,7 @@ func (c *call) worthRetrying(report Report, attempts int, delay time.Duration) b
 	case pg.Contention:
 		return inTime || attempts < minRaces
 	case pg.Surroundings:
-		return inTime && !missingTable(report.Cause)
+		return inTime && !unmigrated(report.Cause)
 	default:
 		return false
 	}
@@ -129,23 +131,42 @@ func (c *call) attempt(ctx context.Context) Report {
 	wait := min(max(time.Until(c.giveUp), c.config.Wait/10), c.config.Wait)
 	claiming, cancel := context.WithTimeout(ctx, wait+lockSlack)
 	defer cancel()
-	var batch int64
+	at := place{id: c.id}
+	own := place{id: callersOwn(c.id, c.request.Caller)}
 	options := txn.Options{Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait}
-	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) { c.receipts.QueueClaim(b, c.id, c.hash, &batch) })
-	if err != nil {
-		return Report{Outcome: Unknown, Cause: fmt.Errorf("claim the identity: %w", err)}
+	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) {
+		c.queueClaim(b, &at)
+		if c.request.KeyPerCaller {
+			c.receipts.QueueRead(b, own.id, &own.stored)
+		}
+	})
+	if err == nil {
+		defer tx.Close()
+		at, err = c.choose(ctx, tx, at, own)
 	}
-	defer tx.Close()
-	if batch == 0 {
-		return c.replay(ctx, tx)
+	switch {
+	case err != nil:
+		return Report{Outcome: Unknown, Cause: fmt.Errorf("claim the identity: %w", err)}
+	case at.batch == 0:
+		return c.replay(ctx, tx, at)
 	}
 	failpoint.Reach(failpoint.AfterClaim)
-	return c.apply(ctx, tx, batch)
+	return c.apply(ctx, tx, at)
 }
 
-func (c *call) apply(ctx context.Context, tx *txn.Tx, batch int64) Report {
+// queueClaim stores the hash that a process of schema version 1 would, so that a
+// retry is a repeat whichever version it reaches during an upgrade.
+func (c *call) queueClaim(b *pgx.Batch, at *place) {
+	content := c.request.FingerprintV1
+	if content == nil {
+		content = c.fingerprint
+	}
+	c.receipts.QueueClaim(b, at.id, receipt.HashOf(content), &at.batch)
+}
+
+func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	var result Result
-	operation := &txn.Operation{Identity: c.id, Batch: batch, Slot: receipt.SingleSlot}
+	operation := &txn.Operation{Identity: at.id, Batch: at.batch, Slot: receipt.SingleSlot}
 	err := tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if result, err = c.work(ctx, tx); err != nil {
 			return err
@@ -154,9 +175,10 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, batch int64) Report {
 	})
 	if err == nil {
 		failpoint.Reach(failpoint.AfterBusinessWrite)
-		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, batch, c.id.Consumer, result.Refused, result.Value) })
+		outcome := receipt.Outcome{Refused: result.Refused, Result: result.Value, Content: receipt.HashOf(c.fingerprint), Owner: c.request.Stored()}
+		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, at.batch, c.id.Consumer, outcome) })
 		if errors.Is(err, txn.ErrUnknown) {
-			c.unconfirmed.batch, c.unconfirmed.repeat = batch, result.Repeat
+			c.unconfirmed.batch, c.unconfirmed.repeat = at.batch, result.Repeat
 			return Report{Outcome: Unknown, Cause: err}
 		}
 	}
@@ -169,21 +191,16 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, batch int64) Report {
 // replay usually writes nothing, and so waits for no disk. It writes when it
 // settles a lost commit or there is a synchronous standby, so that its answer
 // is as durable as the first one would have been.
-func (c *call) replay(ctx context.Context, tx *txn.Tx) Report {
-	var stored receipt.Stored
-	err := tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRead(b, c.id, &stored) })
-	switch {
-	case err != nil:
-	case !stored.Found:
-		err = receipt.ErrPruned
-	case stored.Mirrored || c.lost != nil:
-		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueWrite(b, c.id) })
+func (c *call) replay(ctx context.Context, tx *txn.Tx, at place) Report {
+	stored := at.stored
+	if stored.Mirrored || c.lost != nil {
+		if err := tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueWrite(b, at.id) }); err != nil {
+			return Report{Outcome: Unknown, Cause: fmt.Errorf("confirm the receipt: %w", err)}
+		}
 	}
-	switch {
-	case err != nil:
-		return Report{Outcome: Unknown, Cause: fmt.Errorf("confirm the receipt: %w", err)}
-	case !bytes.Equal(stored.Hash, c.hash[:]):
-		return Report{Outcome: Conflict}
+	// The sender comes first, so that a stranger learns nothing of the content.
+	if err := c.request.MayRead(stored.Owner); err != nil || !stored.Matches(c.fingerprint, c.request.FingerprintV1) {
+		return Report{Outcome: Conflict, Cause: err}
 	}
 	result := replayOf(stored)
 	if stored.Batch == c.unconfirmed.batch { // the lost commit was ours, and it did happen
@@ -192,10 +209,14 @@ func (c *call) replay(ctx context.Context, tx *txn.Tx) Report {
 	return reportOf(result)
 }
 
-func missingTable(err error) bool { return pg.Code(err) == "42P01" || pg.Code(err) == "3F000" }
+// unmigrated reports a missing schema, table or column.
+func unmigrated(err error) bool {
+	code := pg.Code(err)
+	return code == "3F000" || code == "42P01" || code == "42703"
+}
 
 func (b *Inbox) advise(err error) error {
-	if missingTable(err) && pg.FaultOf(err) == pg.Surroundings {
+	if unmigrated(err) && pg.FaultOf(err) == pg.Surroundings {
 		return fmt.Errorf("%w; run: oncepost migrate --schema %s", err, b.schema)
 	}
 	return err

@@ -143,8 +143,15 @@ func replayOf(stored receipt.Stored) Result {
 
 // JSONFingerprint gives equal bytes for JSON texts that mean the same, whatever
 // their spacing, order of members, escapes and spelling of numbers (30, 30.0,
-// 3e1), which it compares exactly. With fields, only those top-level members
-// count. Duplicate names, invalid UTF-8 and nesting past 64 levels are errors.
+// 3e1), which it compares exactly. Members whose names differ only in case keep
+// their order, since Go's decoder takes the last of them.
+//
+// With fields, only the top-level members of those names count, in any case and
+// with any dashes or underscores. A path such as "card.number" counts all of
+// "card". If the text has none of the fields, all of it counts.
+//
+// Duplicate names, invalid UTF-8 and nesting past 64 levels are errors.
 func JSONFingerprint(value []byte, fields ...string) ([]byte, error) {
-	return fingerprint.JSON(value, fields...)
+	decoded, exact, err := fingerprint.Decoded(value, fields...)
+	return fingerprint.Join(decoded, exact), err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/request"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -39,17 +40,26 @@ func (b *Inbox) lookup(ctx context.Context, id Identity) (stored receipt.Stored,
 	if b.pool == nil {
 		return stored, errNoPool
 	}
+	ctx, details := request.Take(ctx)
 	ctx, cancel := context.WithTimeout(ctx, b.config.Wait)
 	defer cancel()
+	var own receipt.Stored
 	// Callers look up to settle a lost commit, so this writes as settling does.
 	err = txn.Own(ctx, b.pool, func(ctx context.Context, tx pgx.Tx) error {
 		var batch pgx.Batch
 		b.receipts.QueueRead(&batch, full, &stored)
 		b.receipts.QueueWrite(&batch, full)
+		if details.KeyPerCaller {
+			b.receipts.QueueRead(&batch, callersOwn(full, details.Caller), &own)
+			b.receipts.QueueWrite(&batch, callersOwn(full, details.Caller))
+		}
 		return tx.SendBatch(ctx, &batch).Close()
 	})
 	if err != nil {
 		return stored, fmt.Errorf("inbox: look up: %w", b.advise(err))
+	}
+	if own.Found || details.MayRead(stored.Owner) != nil {
+		return own, nil
 	}
 	return stored, nil
 }

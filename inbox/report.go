@@ -43,7 +43,8 @@ type Report struct {
 	Identity Identity
 	// Result is set for Applied, Replayed and Refused.
 	Result Result
-	// Cause is set for RolledBack and Unknown.
+	// Cause is set for RolledBack and Unknown. It is nil for the other outcomes,
+	// except for a Conflict that is not over content, which only inboxhttp meets.
 	Cause error
 }
 

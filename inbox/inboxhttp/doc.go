@@ -12,8 +12,8 @@
 //	an error, a panic or a 5xx     nothing is stored, and a retry runs the handler again
 //	the outcome is not known       503 with Retry-After and Location: retry with the same key
 //
-// Keys belong to a tenant, which [Config.Tenant] takes from your authentication.
-// A repeat never reaches the handler, so authorise in front of the middleware.
+// [Config.Tenant] and [Config.Caller] say whose key it is, from the authentication
+// in front of the middleware. A stored answer goes only to the caller that it was for.
 //
 // [Middleware.Handle] suits most routes. [Middleware.HandleOperation] is for a
 // route that chooses its own identity or fingerprint, or shares its results

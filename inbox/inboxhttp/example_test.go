@@ -27,7 +27,8 @@ func Example() {
 	go func() { log.Println(box.Run(context.Background())) }() // prunes expired keys
 
 	once, err := inboxhttp.New(box, inboxhttp.Config{
-		Tenant:   func(*http.Request) string { return "default" }, // or from your authentication
+		Tenant:   func(*http.Request) string { return "default" },
+		Caller:   func(r *http.Request) string { return r.Header.Get("X-Forwarded-User") }, // set by an authenticating proxy
 		Location: func(key string) string { return "/operations/" + url.PathEscape(key) },
 	})
 	if err != nil {

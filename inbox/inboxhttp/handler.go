@@ -1,16 +1,13 @@
 package inboxhttp
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"mime"
+	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -25,57 +22,53 @@ import (
 // A 4xx is a refusal: it commits and is replayed. A 5xx, and 401, 408, 425 and
 // 429, which invite a retry, roll back and are sent without being stored. So is
 // a returned [*Problem]; any other error, or a panic, rolls back and gives 500.
-// Set-Cookie is dropped from a stored response, the first one included.
+// Headers that carry credentials, such as Set-Cookie and Authorization, are sent
+// with the first answer only, and never stored.
 //
 // Return the database's errors rather than writing a 500: deadlocks and
 // serialization failures are then retried. The handler may thus run more than
 // once, and must change nothing outside tx.
 type Handler func(w http.ResponseWriter, r *http.Request, tx pgx.Tx) error
 
-// Handle runs handler once for each Idempotency-Key.
+// Handle runs handler once for each Idempotency-Key of each [Config.Caller].
 //
 // Two requests have the same content if their method, path, query and body are
-// the same. JSON bodies are compared as by [inbox.JSONFingerprint], and others
-// byte for byte. With fields, the body must be a JSON object and only those
-// members count; leave out what differs between retries, such as a timestamp.
+// the same. A compressed body is decompressed first, for the handler too. JSON is
+// compared as by [inbox.JSONFingerprint], a form field by field, and other bodies
+// byte for byte.
+//
+// With fields, the body must be a JSON object or a form, and only those fields
+// count, in any case; leave out what differs between retries, such as a timestamp.
+// A body that has none of them counts whole.
 func (m *Middleware) Handle(handler Handler, fields ...string) http.Handler {
-	return m.HandleOperation(func(r *http.Request, body []byte) (Operation, error) {
-		key, err := Key(r)
+	return m.route(true, func(in *incoming) (*response, error) {
+		key, err := Key(in.request)
 		if err != nil {
-			return Operation{}, err
+			return nil, err
 		}
-		fingerprint, err := fingerprintOf(r, body, fields)
+		fingerprint, v1, err := fingerprints(in, fields)
+		if err != nil {
+			return nil, in.blameDrain(err)
+		}
+		var credentials http.Header // of the last run, which is the only one that can have committed
 		run := func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) {
-			attempt := r.WithContext(ctx)
-			attempt.Body = io.NopCloser(bytes.NewReader(body))
+			attempt := in.forHandler(ctx)
+			defer in.removeUploads(attempt)
 			recorded := &recorder{pending: http.Header{}}
 			if err := handler(recorded, attempt, tx); err != nil {
-				return inbox.Result{}, err
+				return inbox.Result{}, in.blameDrain(err)
 			}
-			return recorded.result()
+			result, err := recorded.result()
+			credentials = recorded.credentials
+			return result, err
 		}
-		return Operation{Key: key, Fingerprint: fingerprint, Run: run}, err
+		report := m.do(in, Operation{Key: key, Fingerprint: fingerprint, Run: run}, v1)
+		answer := m.conclude(in.request, report, "")
+		if (report.Outcome == inbox.Applied || report.Outcome == inbox.Refused) && !report.Result.Repeat {
+			maps.Copy(answer.header, credentials)
+		}
+		return answer, nil
 	})
-}
-
-// fingerprintOf is a stored format: changing it turns repeats into conflicts.
-func fingerprintOf(r *http.Request, body []byte, fields []string) ([]byte, error) {
-	address := target(r)
-	query, err := url.ParseQuery(address.RawQuery)
-	if err != nil {
-		return nil, badRequest(fmt.Sprintf("The query string is malformed: %.200s.", err))
-	}
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	required := len(fields) > 0 || len(body) > 0 && (mediaType == "application/json" || strings.HasSuffix(mediaType, "+json"))
-	// Clients such as curl send JSON under another type unless told otherwise.
-	canonical, err := inbox.JSONFingerprint(body, fields...)
-	switch {
-	case err == nil && (required || canonical[0] == '{' || canonical[0] == '['):
-		body = canonical
-	case required:
-		return nil, badRequest(fmt.Sprintf("The body is not usable JSON: %.300s.", err))
-	}
-	return append(fmt.Appendf(nil, "%s %s?%s\n", r.Method, url.PathEscape(address.Path), query.Encode()), body...), nil
 }
 
 // target is the URL as the client sent it, before any router stripped a prefix.
@@ -91,6 +84,8 @@ type recorder struct {
 	pending  http.Header
 	written  response
 	overflow bool
+	// credentials are the headers that result kept out of what is stored.
+	credentials http.Header
 }
 
 func (r *recorder) Header() http.Header { return r.pending }
@@ -120,6 +115,7 @@ func (r *recorder) result() (inbox.Result, error) {
 		status == http.StatusRequestTimeout, status == http.StatusTooEarly, status == http.StatusTooManyRequests:
 		return inbox.Result{}, &unstoredError{&r.written}
 	}
+	r.credentials = takeCredentials(r.written.header)
 	stored := r.written.encode()
 	if _, readable := decode(stored); !readable {
 		return inbox.Result{}, errBadHeader

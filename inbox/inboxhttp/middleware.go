@@ -1,11 +1,12 @@
 package inboxhttp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 
@@ -14,23 +15,31 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
-// Config is the middleware's settings. Only Tenant is required. Timeouts,
-// retention and traces are the inbox's.
+// Config is the middleware's settings. Only Tenant is required, and most services
+// also set Caller. Timeouts, retention and traces are the inbox's.
 type Config struct {
 	// Tenant says whose keys a request may use, from your authentication and
 	// never from what the client merely claims. An empty answer gives 401. A
 	// service with one tenant returns a constant.
 	Tenant func(*http.Request) string
+	// Caller says who in the tenant sent a request: the ID of a user or a client,
+	// in up to 255 bytes, from your authentication. An empty answer gives 401.
+	// No caller is given another's answer, and each has keys of its own in
+	// [Middleware.Handle]. To share keys within a tenant, return a constant.
+	//
+	// Without it, an answer is replayed only to a request with the credentials of
+	// the first. Any other gets 409, even a retry whose token was refreshed.
+	Caller func(*http.Request) string
 	// Location is the URL at which you serve [Middleware.Lookup] for a key.
 	// Without it, an unknown outcome points at the request's own URL.
 	Location func(key string) string
-	// MaxBodyBytes bounds a request's body. The default is 1 MiB.
+	// MaxBodyBytes bounds a request's body, both as sent and decompressed. The
+	// default is 1 MiB.
 	MaxBodyBytes int64
 
 	// Logger gets a line for each request, and defaults to slog's.
@@ -84,46 +93,87 @@ type Operation struct {
 // so it is the place to validate and authorise. A [*Problem] from it or from
 // Run is sent as it is, any other error gives 500, and neither is stored.
 //
-// Only the result is stored, so a Kafka consumer of the inbox's name that gives
-// the same fingerprint and sets the same results shares operations with the route.
+// The key names one operation for the whole tenant, so a second [Config.Caller]
+// gets 409. Only the result is stored, so a Kafka consumer of the inbox's name that
+// gives the same fingerprint and sets the same results shares operations with the route.
 func (m *Middleware) HandleOperation(prepare func(r *http.Request, body []byte) (Operation, error)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !trace.SpanContextFromContext(r.Context()).IsValid() {
-			r = r.WithContext(telemetry.WithTraceParent(r.Context(), r.Header.Get(telemetry.TraceParentHeader)))
-		}
-		var operation Operation
-		var body []byte
-		tenant, err := m.tenant(r)
-		if err == nil {
-			body, err = m.readBody(w, r)
-		}
-		if err == nil {
-			operation, err = prepare(r, body)
-		}
+	return m.route(false, func(in *incoming) (*response, error) {
+		prepared := in.forHandler(in.request.Context())
+		defer in.removeUploads(prepared)
+		operation, err := prepare(prepared, in.body)
 		if err == nil {
 			err = checkKey(operation.Key)
 		}
 		if err != nil {
-			m.reject(w, r, tenant, err)
+			return nil, err
+		}
+		report := m.do(in, operation, nil)
+		// Schema version 1 gave prepare the body as it arrived, and may have stored that fingerprint.
+		if report.Outcome == inbox.Conflict && report.Cause == nil && !bytes.Equal(in.body, in.raw) {
+			if v1, err := prepare(in.request, in.raw); err == nil {
+				report = m.do(in, operation, append([]byte{}, v1.Fingerprint...))
+			}
+		}
+		return m.conclude(in.request, report, operation.Location), nil
+	})
+}
+
+// route authenticates and reads a request, and sends the answer of serve. An
+// error from serve means that the request never reached the inbox.
+func (m *Middleware) route(keyPerCaller bool, serve func(*incoming) (*response, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !trace.SpanContextFromContext(r.Context()).IsValid() {
+			r = r.WithContext(telemetry.WithTraceParent(r.Context(), r.Header.Get(telemetry.TraceParentHeader)))
+		}
+		var answer *response
+		in, err := m.authenticate(r, keyPerCaller)
+		if err == nil {
+			// This comes before the transaction, so that a slow client holds no connection.
+			err = in.readBody(w, m.config.MaxBodyBytes)
+		}
+		if err == nil {
+			answer, err = serve(in)
+		}
+		if err != nil {
+			m.reject(w, r, in.tenant, err)
 			return
 		}
-		report := m.inbox.Do(r.Context(), inbox.Identity{Tenant: tenant, ID: operation.Key}, operation.Fingerprint, operation.Run)
-		answer := m.answer(r, report, operation.Location)
-		m.record(r.Context(), report, report.Outcome.String(), answer.status)
 		answer.send(w)
 	})
 }
 
-// Lookup answers with what is stored for a key of the request's tenant, as a
+func (m *Middleware) do(in *incoming, operation Operation, fingerprintV1 []byte) inbox.Report {
+	fingerprint := operation.Fingerprint
+	if in.maybeDrained { // it may run, but no other request can be known to be the same
+		fingerprint = []byte(rand.Text())
+		if fingerprintV1 == nil {
+			fingerprintV1 = append([]byte{}, operation.Fingerprint...)
+		}
+	}
+	report := m.inbox.Do(in.context(operation.Key, fingerprintV1), inbox.Identity{Tenant: in.tenant, ID: operation.Key}, fingerprint, operation.Run)
+	if in.maybeDrained && report.Outcome == inbox.Conflict {
+		report.Cause = cmp.Or(report.Cause, errMaybeDrained)
+	}
+	return report
+}
+
+// conclude logs and counts a request that reached the inbox, and returns its answer.
+func (m *Middleware) conclude(r *http.Request, report inbox.Report, location string) *response {
+	answer := m.answer(r, report, location)
+	m.record(r.Context(), report, report.Outcome.String(), answer.status)
+	return answer
+}
+
+// Lookup answers with what is stored for a key of the request's caller, as a
 // repeat would be answered. Its 404 says that the operation may be in flight,
 // never that it did not happen.
 func (m *Middleware) Lookup(w http.ResponseWriter, r *http.Request, key string) {
-	tenant, err := m.tenant(r)
+	in, err := m.authenticate(r, true)
 	if err = cmp.Or(err, checkKey(key)); err != nil {
 		problemOf(err).ServeHTTP(w, r)
 		return
 	}
-	report := m.inbox.Lookup(r.Context(), inbox.Identity{Tenant: tenant, ID: key})
+	report := m.inbox.Lookup(in.context(key, nil), inbox.Identity{Tenant: in.tenant, ID: key})
 	if errors.Is(report.Cause, inbox.ErrNoReceipt) {
 		(&Problem{Status: http.StatusNotFound, Outcome: inbox.Unknown.String(), Key: key,
 			Detail: "No result is stored for this key. The operation may still be in flight: retry it with the same key, never with a new one.",
@@ -131,32 +181,9 @@ func (m *Middleware) Lookup(w http.ResponseWriter, r *http.Request, key string) 
 		return
 	}
 	if report.Cause != nil {
-		m.config.Logger.WarnContext(r.Context(), "look-up failed", "tenant", tenant, "key", key, "error", safetext.Error(report.Cause))
+		m.config.Logger.WarnContext(r.Context(), "look-up failed", "tenant", in.tenant, "key", key, "error", safetext.Error(report.Cause))
 	}
 	m.answer(r, report, "").send(w)
-}
-
-func (m *Middleware) tenant(r *http.Request) (string, error) {
-	tenant := m.config.Tenant(r)
-	if err := safetext.Check("the tenant", tenant, identity.MaxName); err != nil {
-		return "", &Problem{Status: http.StatusUnauthorized, Detail: fmt.Sprintf("The request's credentials name no usable tenant: %s.", err)}
-	}
-	return tenant, nil
-}
-
-// readBody comes before the transaction, so that a slow client holds no connection.
-func (m *Middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limit := m.config.MaxBodyBytes
-	if r.ContentLength <= limit {
-		body, err := io.ReadAll(http.MaxBytesReader(w, cmp.Or(r.Body, io.ReadCloser(http.NoBody)), limit))
-		if err == nil {
-			return body, nil
-		}
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); !tooLarge {
-			return nil, badRequest("The body did not arrive whole; send the request again with the same key.")
-		}
-	}
-	return nil, &Problem{Status: http.StatusRequestEntityTooLarge, Detail: fmt.Sprintf("The body is over the limit of %d bytes.", limit)}
 }
 
 // reject answers a request that never reached the inbox.
@@ -175,8 +202,7 @@ func (m *Middleware) answer(r *http.Request, report inbox.Report, location strin
 	case inbox.Applied, inbox.Replayed, inbox.Refused:
 		return render(report.Result)
 	case inbox.Conflict:
-		problem.Status = http.StatusConflict
-		problem.Detail = "This key was already used for other content, and nothing was changed. Send the first content, or use a new key for a new operation."
+		problem.Status, problem.Detail = http.StatusConflict, conflictDetail(report.Cause)
 	case inbox.RolledBack:
 		if unstored, ok := errors.AsType[*unstoredError](report.Cause); ok {
 			return unstored.response
@@ -197,6 +223,17 @@ func (m *Middleware) answer(r *http.Request, report inbox.Report, location strin
 			"Retry with the same key, never with a new one."
 	}
 	return problem.response()
+}
+
+func conflictDetail(cause error) string {
+	const advice = " Nothing was changed. If the first request was yours, it has been carried out or refused: do not send it again with a new key."
+	switch {
+	case cause == nil:
+		return "This key was already used for other content, and nothing was changed. Send the first content, or use a new key for a new operation."
+	case errors.Is(cause, errMaybeDrained):
+		return "This key was already used, and the requests cannot be compared: " + cause.Error() + "." + advice
+	}
+	return "This key was already used with other credentials, so its answer is withheld." + advice
 }
 
 func (m *Middleware) record(ctx context.Context, report inbox.Report, outcome string, status int) {

@@ -28,7 +28,6 @@ func TestARepeatGetsTheStoredResponse(t *testing.T) {
 		handler := m.Handle(func(w http.ResponseWriter, r *http.Request, _ pgx.Tx) error {
 			runs++
 			w.Header()["Link"] = []string{"</a>", "</b>"}
-			w.Header().Set("Set-Cookie", "session=1")
 			w.Header().Set("Note", "one\r\nInjected: two")
 			w.WriteHeader(written)
 			_, err := io.Copy(w, r.Body)
@@ -115,7 +114,7 @@ func TestTenantsWithOneKeyNeverMeet(t *testing.T) {
 func TestBadRequestsAreRefusedBeforeTheDatabase(t *testing.T) {
 	s := newShop(t)
 	orders := s.middleware().Handle(placeOrder)
-	huge, chunked := strings.Repeat(" ", 1<<20+1), func(r *http.Request) { r.ContentLength = -1 }
+	huge := strings.Repeat(" ", 1<<20+1)
 	acquired := s.pool.Stat().AcquireCount()
 	for _, c := range []struct {
 		status  int

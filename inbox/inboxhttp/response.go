@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"maps"
 	"net/http"
 	"net/textproto"
 	"strconv"
@@ -19,9 +18,9 @@ import (
 // read it: this prefix, the status, the headers, an empty line and the body.
 const storedPrefix = "oncepost-http/1 "
 
-// These describe one exchange, or hand out a session: no repeat may get them.
+// These describe one exchange, and the server writes its own.
 var unstoredHeaders = map[string]bool{
-	"Connection": true, "Content-Length": true, "Date": true, "Set-Cookie": true, "Trailer": true, "Transfer-Encoding": true,
+	"Connection": true, "Content-Length": true, "Date": true, "Trailer": true, "Transfer-Encoding": true,
 }
 
 type response struct {
@@ -31,7 +30,12 @@ type response struct {
 }
 
 func (r *response) send(w http.ResponseWriter) {
-	maps.Copy(w.Header(), r.header)
+	for name, values := range r.header {
+		if name == "Set-Cookie" { // middleware in front may have set cookies too
+			values = append(w.Header()[name], values...)
+		}
+		w.Header()[name] = values
+	}
 	w.WriteHeader(r.status)
 	_, _ = w.Write(r.body) // a client that has gone will retry
 }
@@ -58,6 +62,7 @@ func decode(stored []byte) (*response, bool) {
 	reader := bufio.NewReaderSize(bytes.NewReader(rest), 256)
 	header, err := textproto.NewReader(reader).ReadMIMEHeader()
 	body, _ := io.ReadAll(reader)
+	takeCredentials(http.Header(header)) // schema version 1 stored all but Set-Cookie
 	return &response{status: status, header: http.Header(header), body: body}, err == nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -35,25 +36,33 @@ var (
 // one differs from null. The whole text must be valid either way: no duplicate
 // name, no invalid UTF-8, and no nesting past [MaxDepth].
 func JSON(value []byte, fields ...string) ([]byte, error) {
+	out, _, err := canonical(value, false, fields)
+	return out, err
+}
+
+// canonical matches names exactly, or with anyCase as [Decoded] describes. After
+// an exact pass, inexact is false if anyCase is certain to give the same bytes.
+func canonical(value []byte, anyCase bool, fields []string) (out []byte, inexact bool, err error) {
 	value = bytes.TrimPrefix(value, []byte("\ufeff"))
 	w := writers.Get().(*writer)
 	defer w.release()
 	w.input = *bytes.NewBuffer(value) // the decoder reads a bytes.Buffer in place
 	w.decoder.Reset(&w.input)
 	w.out = make([]byte, 0, len(value)+8)
+	w.anyCase, w.inexact = anyCase, false
 
 	if err := w.value(fields); err == io.EOF { //nolint:errorlint // the decoder returns it bare
-		return nil, errEmpty
+		return nil, false, errEmpty
 	} else if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if len(fields) > 0 && w.out[0] != '{' {
-		return nil, errNotObject
+		return nil, false, errNotObject
 	}
 	if len(bytes.TrimLeft(value[w.decoder.InputOffset():], " \t\r\n")) > 0 {
-		return nil, errTrailing
+		return nil, false, errTrailing
 	}
-	return w.out, nil
+	return w.out, w.inexact, nil
 }
 
 type writer struct {
@@ -62,6 +71,8 @@ type writer struct {
 	out     []byte
 	scratch []byte
 	members []member // of every object that is open
+
+	anyCase, inexact bool
 }
 
 // member locates `"name":value,` in the output.
@@ -129,7 +140,7 @@ func (w *writer) object(fields []string) error {
 		if err != nil {
 			return err
 		}
-		counts := len(fields) == 0 || slices.ContainsFunc(fields, func(field string) bool { return field == string(name) })
+		counts := len(fields) == 0 || w.choose(fields, string(name), m.start)
 		m.colon, w.out = len(w.out), append(w.out, ':')
 		if err := w.value(nil); err != nil {
 			return err
@@ -147,19 +158,58 @@ func (w *writer) object(fields []string) error {
 	return w.end('}')
 }
 
+// choose says whether the member counts. Its name is in the output from start.
+func (w *writer) choose(fields []string, name string, start int) bool {
+	if slices.Contains(fields, name) {
+		return true
+	}
+	if !Chooses(fields, name) {
+		return false
+	}
+	if w.inexact = true; w.anyCase {
+		w.out, _ = jsontext.AppendQuote(w.out[:start], spelling(fields, name)) // it matches valid UTF-8
+	}
+	return w.anyCase
+}
+
 // sort moves each byte once for each object around it, which MaxDepth bounds.
 func (w *writer) sort(start int, members []member) {
-	byName := func(a, b member) int { return bytes.Compare(w.out[a.start+1:a.colon-1], w.out[b.start+1:b.colon-1]) }
+	byName := func(a, b member) int { return bytes.Compare(w.name(a), w.name(b)) }
 	if slices.IsSortedFunc(members, byName) {
 		return
 	}
-	slices.SortFunc(members, byName)
+	if w.anyCase {
+		w.sortKeepingCases(members)
+	} else {
+		// Of two names that differ only in case, one has a capital or is not ASCII.
+		w.inexact = w.inexact || slices.ContainsFunc(members, func(m member) bool {
+			return slices.ContainsFunc(w.name(m), func(b byte) bool { return 'A' <= b && b <= 'Z' || b >= utf8.RuneSelf })
+		})
+		slices.SortFunc(members, byName)
+	}
 	w.scratch = w.scratch[:0]
 	for _, m := range members {
 		w.scratch = append(w.scratch, w.out[m.start:m.end]...)
 	}
 	copy(w.out[start:], w.scratch)
 }
+
+// sortKeepingCases sorts by name, and then gives the places of the names that
+// differ only in case back to their members in the order in which they came.
+func (w *writer) sortKeepingCases(members []member) {
+	arrived := make(map[string][]member, len(members))
+	for _, m := range members {
+		folded := fold(w.name(m))
+		arrived[folded] = append(arrived[folded], m)
+	}
+	slices.SortFunc(members, func(a, b member) int { return bytes.Compare(w.name(a), w.name(b)) })
+	for i, m := range members {
+		folded := fold(w.name(m))
+		members[i], arrived[folded] = arrived[folded][0], arrived[folded][1:]
+	}
+}
+
+func (w *writer) name(m member) []byte { return w.out[m.start+1 : m.colon-1] }
 
 func (w *writer) end(delimiter byte) error {
 	if last := len(w.out) - 1; w.out[last] == ',' {

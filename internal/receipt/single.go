@@ -1,22 +1,27 @@
 package receipt
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"database/sql"
 	"errors"
 
+	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/fingerprint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/request"
 )
 
 // Single is the SQL for one receipt at a time, alone in its batch at slot 1.
-// Its parameters are scalars, so that any database/sql driver can send them.
+// The parameters of [Single.Claim] and [Single.SetResult] are scalars, so that any
+// database/sql driver can send them.
 type Single struct {
-	claim, claimWithBatch, read, lock, result, replaceResult string
+	claim, claimWithBatch, release, read, lock, result, replaceResult string
 }
 
 // SingleSlot is the slot of every receipt that [Single] claims.
@@ -29,25 +34,29 @@ func NewSingle(schema pg.Schema) *Single {
 			insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
 			values (nextval('{schema}.inbox_batch_id'), 1, $1, $2, $3, $4, $5)
 			on conflict do nothing returning batch`
-		result = `
-			insert into {schema}.inbox_batch (id, consumer, refused, results)
-			values ($1, $2, array[$3::boolean], array[$4::bytea])`
-		named = ` where (consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
+		named = ` where (i.consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
 	)
 	return &Single{
 		claim: schema.SQL(claim),
 		claimWithBatch: schema.SQL(`
 			with claimed as (` + claim + `)
-			insert into {schema}.inbox_batch (id, consumer, refused, results)
-			select batch, $1, '{f}', '{null}' from claimed returning id`),
+			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash)
+			select batch, $1, '{f}', '{null}', $5 from claimed returning id`),
+		release: schema.SQL(`delete from {schema}.consumer_inbox i` + named),
+		// The credentials come as text, since database/sql cannot scan an array.
 		read: schema.SQL(`
-			select batch, payload_hash, refused, result, current_setting('synchronous_standby_names') <> ''
-			from {schema}.receipt` + named),
+			select batch, payload_hash, content_hash, coalesce(refused[slot], false), results[slot],
+			       coalesce(caller, ''), to_json(credentials)::text, current_setting('synchronous_standby_names') <> ''
+			from {schema}.consumer_inbox i left join {schema}.inbox_batch b on b.id = batch` + named),
 		// The weakest lock there is: repeats do not wait for each other.
-		lock:   schema.SQL(`select from {schema}.consumer_inbox` + named + ` for key share`),
-		result: schema.SQL(result),
+		lock: schema.SQL(`select from {schema}.consumer_inbox i` + named + ` for key share`),
+		result: schema.SQL(`
+			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials)
+			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7)`),
 		// Unlike an update, this has no plan that could be a scan of the table.
-		replaceResult: schema.SQL(result + ` on conflict (id) do update set refused = excluded.refused, results = excluded.results`),
+		replaceResult: schema.SQL(`
+			insert into {schema}.inbox_batch (id, consumer, refused, results) values ($1, $2, array[$3::boolean], array[$4::bytea])
+			on conflict (id) do update set refused = excluded.refused, results = excluded.results`),
 	}
 }
 
@@ -55,17 +64,39 @@ func NewSingle(schema pg.Schema) *Single {
 type Stored struct {
 	Found   bool
 	Batch   int64
-	Hash    []byte
 	Refused bool
 	Result  []byte
+	Owner   request.Sender
 	// Mirrored says that commits here wait for a synchronous standby. A commit
 	// whose wait was cut short is visible although the standby may lack it, so
 	// whoever acknowledges this receipt must first write and commit.
 	Mirrored bool
+
+	// contentHash is nil if a consumer or schema version 1 stored the receipt.
+	payloadHash, contentHash []byte
+}
+
+// Matches reports whether the receipt is for this content. The fingerprints of
+// schema version 1 tell less apart, so they count only for a receipt that has
+// nothing better; v1 is nil unless the caller knows one.
+func (s *Stored) Matches(content, v1 []byte) bool {
+	hashesTo := func(stored, content []byte) bool {
+		hash := HashOf(content)
+		return bytes.Equal(stored, hash[:])
+	}
+	if s.contentHash != nil {
+		return hashesTo(s.contentHash, content)
+	}
+	return hashesTo(s.payloadHash, content) || hashesTo(s.payloadHash, fingerprint.V1(content)) ||
+		v1 != nil && hashesTo(s.payloadHash, fingerprint.V1(v1))
 }
 
 func (s *Stored) scan(row pgx.Row) error {
-	err := row.Scan(&s.Batch, &s.Hash, &s.Refused, &s.Result, &s.Mirrored)
+	var credentials []byte
+	err := row.Scan(&s.Batch, &s.payloadHash, &s.contentHash, &s.Refused, &s.Result, &s.Owner.Caller, &credentials, &s.Mirrored)
+	if err == nil && credentials != nil {
+		err = json.Unmarshal(credentials, &s.Owner.Credentials)
+	}
 	s.Found = err == nil
 	return unlessAbsent(err)
 }
@@ -92,9 +123,22 @@ func (s *Single) QueueClaim(batch *pgx.Batch, id identity.Identity, hash Hash, b
 	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return unlessAbsent(row.Scan(batchID)) })
 }
 
-// QueueResult stores the result of a new receipt.
-func (s *Single) QueueResult(batch *pgx.Batch, batchID int64, consumer string, refused bool, result []byte) {
-	batch.Queue(s.result, batchID, consumer, refused, result)
+// QueueRelease takes back a claim that this transaction made.
+func (s *Single) QueueRelease(batch *pgx.Batch, id identity.Identity) {
+	pg.Indexed(batch, func() { batch.Queue(s.release, key(id)...) })
+}
+
+// Outcome is what a new receipt stores after its work.
+type Outcome struct {
+	Refused bool
+	Result  []byte
+	Content Hash
+	Owner   request.Sender
+}
+
+// QueueResult stores the outcome of a new receipt.
+func (s *Single) QueueResult(batch *pgx.Batch, batchID int64, consumer string, o Outcome) {
+	batch.Queue(s.result, batchID, consumer, o.Refused, o.Result, o.Content[:], o.Owner.Caller, o.Owner.Credentials)
 }
 
 // QueueRead fills in stored.
