@@ -11,6 +11,9 @@ import (
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/cli"
+	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/outbox"
 )
 
@@ -18,7 +21,7 @@ import (
 type BooksFlags struct {
 	Consumer    string        `default:"ledger" help:"The name that receipts are kept under. An operation applies once among all that share it."`
 	EventsTopic string        `default:"ledger.events" help:"The topic that events go to."`
-	Retention   time.Duration `default:"720h" help:"How long receipts last."`
+	Retention   time.Duration `placeholder:"DURATION" help:"How long receipts last (default: what is stored, at first 720h)."`
 	Isolation   isolation     `placeholder:"LEVEL" help:"read-committed, repeatable-read or serializable (default: the database's)."`
 }
 
@@ -35,6 +38,21 @@ func (f *BooksFlags) books(ctx context.Context, service *cli.Service) (*books.Bo
 		return nil, err
 	}
 	return &books.Books{Effects: effects, Events: events, EventsTopic: f.EventsTopic}, books.CheckTables(ctx, service.Pool)
+}
+
+// receiptRetention is --retention, or else what is stored. It waits out an
+// outage, and its result means nothing if ctx has ended.
+func (f *BooksFlags) receiptRetention(ctx context.Context, app *cli.App, service *cli.Service) time.Duration {
+	retention := f.Retention
+	if retention == 0 {
+		statement := app.Schema.SQL(`select coalesce((select retention from {schema}.consumer_retention where consumer = $1), $2)`)
+		_ = outage.NewLog(service.Logger, "PostgreSQL").Waiter().Until(ctx, func() error {
+			ctx, cancel := context.WithTimeout(ctx, pg.Timeout)
+			defer cancel()
+			return service.Pool.QueryRow(ctx, statement, f.Consumer, receipt.DefaultRetention).Scan(&retention)
+		})
+	}
+	return retention
 }
 
 type isolation pgx.TxIsoLevel

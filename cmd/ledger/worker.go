@@ -41,6 +41,8 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 		worker, err := consumer.New(service.Pool, consumer.Config{
 			Brokers: service.Brokers, Group: c.Group, Topics: []string{c.Topic}, Name: c.Consumer, Schema: service.Schema,
 			Handler: ledger.Handler(), Identity: c.MessageID.field, Tenant: consumer.JSONField("tenant").Or("default"),
+			// The ledger's contract: a command that cannot be decoded holds back no other.
+			HoldFailedOnly: true,
 
 			Start: c.Start.at, Retention: c.Retention, Isolation: pgx.TxIsoLevel(c.Isolation), Timeout: c.HandlerTimeout,
 			BatchSize: c.BatchSize, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures,
@@ -54,13 +56,19 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 		if c.ProviderURL == "" {
 			return worker.Run(ctx)
 		}
-		payouts, err := c.runner(service, ledger, c.Retention, worker.CheckPositions)
-		if err != nil {
-			return err
-		}
 		both, ctx := errgroup.WithContext(ctx)
 		both.Go(func() error { return worker.Run(ctx) })
-		both.Go(func() error { return payouts.Run(ctx) })
+		both.Go(func() error {
+			retention := c.receiptRetention(ctx, app, service)
+			if ctx.Err() != nil {
+				return nil
+			}
+			payouts, err := c.runner(service, ledger, retention, worker.CheckPositions)
+			if err != nil {
+				return err
+			}
+			return payouts.Run(ctx)
+		})
 		return both.Wait()
 	})
 }

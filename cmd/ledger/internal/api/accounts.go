@@ -77,11 +77,15 @@ func (a *API) change(r *http.Request, body []byte) (operation inboxhttp.Operatio
 	}
 	command.MessageID, command.Tenant = key, callerOf(r).Tenant
 	return inboxhttp.Operation{Key: key, Fingerprint: command.Fingerprint(), Run: func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) {
-		return a.apply(ctx, tx, command)
+		return a.apply(ctx, tx, command, written)
 	}}, nil
 }
 
-func (a *API) apply(ctx context.Context, tx pgx.Tx, command books.Command) (inbox.Result, error) {
+// apply checks the destination only now, so that a repeat gets its stored result whatever that was.
+func (a *API) apply(ctx context.Context, tx pgx.Tx, command books.Command, written books.Written) (inbox.Result, error) {
+	if err := written.CheckPayoutTo(); err != nil {
+		return inbox.Result{}, invalid(err)
+	}
 	results, err := a.books.Apply(ctx, tx, []books.Command{command}, func(int) context.Context { return ctx })
 	if err != nil {
 		return inbox.Result{}, err
@@ -90,7 +94,7 @@ func (a *API) apply(ctx context.Context, tx pgx.Tx, command books.Command) (inbo
 }
 
 // readCommand decodes body into a [books.Written], or a struct that embeds one.
-func readCommand(body []byte, into interface{ Command() (books.Command, error) }) (books.Command, error) {
+func readCommand(body []byte, into interface{ Content() (books.Command, error) }) (books.Command, error) {
 	// The library's limits hold here too, although the ledger has its own fingerprint.
 	canonical, err := inbox.JSONFingerprint(body)
 	if err == nil && canonical[0] != '{' {
@@ -103,7 +107,7 @@ func readCommand(body []byte, into interface{ Command() (books.Command, error) }
 	if err != nil {
 		return books.Command{}, invalid(err)
 	}
-	command, err := into.Command()
+	command, err := into.Content()
 	return command, invalid(err)
 }
 

@@ -93,8 +93,11 @@ func (a *API) middleware(config inbox.Config) (*inboxhttp.Middleware, error) {
 		return nil, err
 	}
 	a.inboxes = append(a.inboxes, box)
+	tenant := func(r *http.Request) string { return callerOf(r).Tenant }
 	return inboxhttp.New(box, inboxhttp.Config{
-		Tenant:   func(r *http.Request) string { return callerOf(r).Tenant },
+		// A tenant's tokens are one caller: each may read every result, two may
+		// execute one intent, and a key is also a Kafka command's message ID.
+		Tenant: tenant, Caller: tenant,
 		Location: func(key string) string { return "/v1/operations/" + url.PathEscape(key) },
 		Logger:   config.Logger, MeterProvider: config.MeterProvider,
 	})

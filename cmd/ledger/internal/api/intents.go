@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,21 +35,23 @@ func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operati
 	}
 	var written struct {
 		books.Written
-		Executor *string `json:"executor"`
+		Executor jsontext.Value `json:"executor"`
 	}
 	command, err := readCommand(body, &written)
 	if err != nil {
 		return operation, err
 	}
 	approved := intent{AccountID: command.AccountID, Delta: command.Delta, PayoutTo: command.PayoutTo}
-	if written.Executor != nil {
-		approved.Executor = *written.Executor
-		err = invalid(books.CheckName("executor", approved.Executor))
+	if approved.Executor, err = books.OptionalName("executor", written.Executor); err != nil {
+		return operation, invalid(err)
 	}
 	// No change's fingerprint starts with a zero byte, so a key cannot serve for both.
 	fingerprint := fmt.Appendf(nil, "\x00%s\x00%s", approved.Executor, command.Fingerprint())
 	approver := callerOf(r)
 	return inboxhttp.Operation{Key: key, Fingerprint: fingerprint, Run: func(ctx context.Context, tx pgx.Tx) (result inbox.Result, err error) {
+		if err := cmp.Or(written.CheckPayoutTo(), books.CheckOptional("executor", written.Executor)); err != nil {
+			return result, invalid(err)
+		}
 		err = tx.QueryRow(ctx, `
 			insert into ledger.intent (tenant, account_id, delta, payout_to, executor, approved_by)
 			values ($1, $2, $3, $4, $5, $6) returning id::text`,
@@ -57,7 +60,7 @@ func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operati
 			result.Value, err = json.Marshal(approved)
 		}
 		return result, err
-	}}, err
+	}}, nil
 }
 
 var errNoIntent = problem(http.StatusNotFound, "There is no such intent. Use the id that its approval returned.")
@@ -98,7 +101,8 @@ func (a *API) execute(r *http.Request, body []byte) (operation inboxhttp.Operati
 	if approved.Executor != "" && approved.Executor != callerOf(r).Name {
 		return operation, problem(http.StatusForbidden, "This intent names another executor.")
 	}
-	command, err := readCommand(body, new(books.Written))
+	var written books.Written
+	command, err := readCommand(body, &written)
 	if err != nil {
 		return operation, err
 	}
@@ -110,19 +114,21 @@ func (a *API) execute(r *http.Request, body []byte) (operation inboxhttp.Operati
 	command.MessageID, command.Tenant = approved.ID, callerOf(r).Tenant
 	return inboxhttp.Operation{
 		Key: approved.ID, Fingerprint: command.Fingerprint(), Location: location,
-		Run: func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) { return a.applyIntent(ctx, tx, command) },
+		Run: func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) {
+			return a.applyIntent(ctx, tx, command, written)
+		},
 	}, nil
 }
 
 // applyIntent keeps the result on the intent, so that it stays used after its receipt has expired.
-func (a *API) applyIntent(ctx context.Context, tx pgx.Tx, command books.Command) (inbox.Result, error) {
+func (a *API) applyIntent(ctx context.Context, tx pgx.Tx, command books.Command, written books.Written) (inbox.Result, error) {
 	earlier := inbox.Result{Repeat: true}
 	err := tx.QueryRow(ctx, `select result, refused from ledger.intent where id = $1 for update`, command.MessageID).
 		Scan(&earlier.Value, &earlier.Refused)
 	if err != nil || earlier.Value != nil {
 		return earlier, err
 	}
-	result, err := a.apply(ctx, tx, command)
+	result, err := a.apply(ctx, tx, command, written)
 	if err == nil {
 		_, err = tx.Exec(ctx, `update ledger.intent set result = $2, refused = $3 where id = $1`, command.MessageID, result.Value, result.Refused)
 	}

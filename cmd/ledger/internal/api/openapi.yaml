@@ -104,11 +104,10 @@ paths:
                 - type: object
                   properties:
                     executor:
-                      description: The name of the token that alone may execute the intent.
+                      description: The name of the token that alone may execute the intent. No control characters.
                       type: string
                       minLength: 1
                       maxLength: 255
-                      nullable: true
             example: { account_id: acc-1, delta: 30 }
       responses:
         "201":
@@ -235,7 +234,7 @@ components:
       description: The key was used for other content, or the intent approves other content. Nothing changed.
       content: *problem
     TooLarge:
-      description: The body is over 1 MiB.
+      description: The body is over 1 MiB, as sent or decompressed.
       content: *problem
     Failed:
       description: The server failed. Retry with the same key.
@@ -262,7 +261,7 @@ components:
           oneOf:
             - { type: integer, format: int64, not: { enum: [0] } }
             - { type: string, pattern: "^-?[1-9][0-9]*$" }
-        payout_to: { type: string, minLength: 1, nullable: true, description: Where to pay a debit out to. }
+        payout_to: { type: string, minLength: 1, maxLength: 1024, description: Where to pay a debit out to. No control characters. }
     AccountChange:
       allOf:
         - $ref: "#/components/schemas/Change"

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,25 +42,69 @@ func (c Command) Fingerprint() []byte {
 type Written struct {
 	AccountID jsontext.Value `json:"account_id"`
 	Delta     jsontext.Value `json:"delta"`
-	PayoutTo  *string        `json:"payout_to"`
+	PayoutTo  jsontext.Value `json:"payout_to"`
 }
 
 // Command checks the fields. The message ID and the tenant are the caller's to fill in.
-func (w Written) Command() (c Command, err error) {
+func (w Written) Command() (Command, error) {
+	c, err := w.Content()
+	if err == nil {
+		err = w.CheckPayoutTo()
+	}
+	return c, err
+}
+
+// Content is [Written.Command] without [Written.CheckPayoutTo], which a repeat
+// of a stored operation need not pass.
+func (w Written) Content() (c Command, err error) {
 	if c.AccountID, err = parseID(w.AccountID); err != nil {
 		return c, err
 	}
 	if c.Delta, err = parseDelta(w.Delta); err != nil {
 		return c, err
 	}
-	if w.PayoutTo == nil {
-		return c, nil
-	}
-	if c.Delta > 0 {
+	if c.PayoutTo, err = optionalText("payout_to", w.PayoutTo, maxDestination); c.PayoutTo != "" && c.Delta > 0 {
 		return c, errors.New("payout_to needs a debit, and delta is positive")
 	}
-	c.PayoutTo = *w.PayoutTo
-	return c, checkText("payout_to", c.PayoutTo, maxDestination)
+	return c, err
+}
+
+// CheckPayoutTo applies [CheckOptional] to the destination.
+func (w Written) CheckPayoutTo() error { return CheckOptional("payout_to", w.PayoutTo) }
+
+// CheckOptional refuses null in an optional text field, where a producer that
+// lost the value would get a debit that pays nobody, or an intent that anyone
+// may run. It also refuses characters that could disguise the text on a screen
+// or break a line at the provider.
+func CheckOptional(field string, value jsontext.Value) error {
+	if kind := value.Kind(); kind == 0 {
+		return nil
+	} else if kind == 'n' {
+		return fmt.Errorf("%s is null; give it a string, or leave it out", field)
+	}
+	text, _ := jsontext.AppendUnquote(nil, value) // anything but a string is refused when it is read
+	for _, r := range string(text) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			return fmt.Errorf("%s has the control character %U; remove it", field, r)
+		}
+	}
+	return nil
+}
+
+// OptionalName reads a name that may be absent.
+func OptionalName(field string, value jsontext.Value) (string, error) {
+	return optionalText(field, value, maxName)
+}
+
+func optionalText(field string, value jsontext.Value, limit int) (string, error) {
+	if kind := value.Kind(); kind == 0 || kind == 'n' {
+		return "", nil
+	}
+	text, err := jsontext.AppendUnquote(nil, value)
+	if err != nil {
+		return "", fmt.Errorf("%s must be a string", field)
+	}
+	return string(text), checkText(field, string(text), limit)
 }
 
 func parseID(value jsontext.Value) (string, error) {

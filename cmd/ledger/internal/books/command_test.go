@@ -14,7 +14,7 @@ import (
 func TestEverySpellingOfACommandMeansTheSame(t *testing.T) {
 	for _, value := range []string{
 		`{"account_id": "7", "delta": 30}`, `{"delta":30.0,"account_id":7}` + "\r\n", `{"account_id": "\u0037", "delta": 3e1, "note": [1]}`,
-		`{"account_id": "7", "delta": "30", "payout_to": null}`, `{"Account_ID": "7", "DELTA": " +3000E-2 "}`, "\xef\xbb\xbf" + `{"account_id":"7","delta":30}`,
+		`{"account_id": "7", "delta": "30"}`, `{"Account_ID": "7", "DELTA": " +3000E-2 "}`, "\xef\xbb\xbf" + `{"account_id":"7","delta":30}`,
 	} {
 		command, err := decode(kgo.StringRecord(value))
 		require.NoError(t, err, value)
@@ -24,17 +24,23 @@ func TestEverySpellingOfACommandMeansTheSame(t *testing.T) {
 
 func TestABrokenCommandNamesItsCause(t *testing.T) {
 	for members, want := range map[string]string{
-		`"account_id": "a", "delta": 30.5`:                     "fraction",
-		`"account_id": "a", "delta": 9007199254740993.0000001`: "fraction",
-		`"account_id": "a", "delta": 9223372036854775808`:      "out of the range",
-		`"account_id": "a", "delta": 1e999999999`:              "out of the range",
-		`"account_id": "a", "delta": "1,000"`:                  "not a number",
-		`"account_id": "a", "delta": "0x10"`:                   "not a number",
-		`"account_id": "a", "delta": -0.0`:                     "zero",
-		`"account_id": "a", "delta": null`:                     "delta is missing",
-		`"account_id": "a", "delta": 1, "Delta": 2`:            "duplicate",
-		`"account_id": "a", "delta": 1, "payout_to": "b"`:      "needs a debit",
-		`"account_id": "a", "delta": -1, "payout_to": ""`:      "payout_to must be",
+		`"account_id": "a", "delta": 30.5`:                       "fraction",
+		`"account_id": "a", "delta": 9007199254740993.0000001`:   "fraction",
+		`"account_id": "a", "delta": 9223372036854775808`:        "out of the range",
+		`"account_id": "a", "delta": 1e999999999`:                "out of the range",
+		`"account_id": "a", "delta": "1,000"`:                    "not a number",
+		`"account_id": "a", "delta": "0x10"`:                     "not a number",
+		`"account_id": "a", "delta": -0.0`:                       "zero",
+		`"account_id": "a", "delta": null`:                       "delta is missing",
+		`"account_id": "a", "delta": 1, "Delta": 2`:              "duplicate",
+		`"account_id": "a", "delta": 1, "payout_to": "b"`:        "needs a debit",
+		`"account_id": "a", "delta": -1, "payout_to": ""`:        "payout_to must be",
+		`"account_id": "a", "delta": -1, "payout_to": null`:      "payout_to is null",
+		`"account_id": "a", "delta": 1, "payout_to": null`:       "payout_to is null",
+		`"account_id": "a", "delta": -1, "payout_to": 7`:         "must be a string",
+		`"account_id": "a", "delta": -1, "payout_to": "b\r\nc"`:  "control character U+000D",
+		`"account_id": "a", "delta": -1, "payout_to": "b\u0085"`: "control character U+0085",
+		`"account_id": "a", "delta": -1, "payout_to": "b\u202e"`: "control character U+202E",
 		`"delta": 1`:                          "account_id is missing",
 		`"account_id": 1.5, "delta": 1`:       "integer",
 		`"account_id": "a\u0000", "delta": 1`: "NUL",
