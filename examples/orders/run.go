@@ -63,8 +63,11 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	// A real service authenticates in front of this, and takes the tenant from there.
-	once, err := inboxhttp.New(requests, inboxhttp.Config{Tenant: func(*http.Request) string { return "default" }})
+	once, err := inboxhttp.New(requests, inboxhttp.Config{
+		Tenant: func(*http.Request) string { return "default" },
+		// This service stands behind a proxy that authenticates users and sets the header.
+		Caller: func(r *http.Request) string { return r.Header.Get("X-Forwarded-User") },
+	})
 	if err != nil {
 		return err
 	}

@@ -33,11 +33,12 @@ func TestRepeatedOrdersAreChargedAndAnnouncedOnce(t *testing.T) {
 	testenv.Produce(t, records...)
 
 	const body = `{"id": "o-3", "customer": "eve", "total": 7}`
-	post(t, url, "k-1", `{"id": "o-3"}`, http.StatusBadRequest)
-	first := post(t, url, "k-1", body, http.StatusCreated)
-	require.Equal(t, first, post(t, url, "k-1", body, http.StatusOK))
-	post(t, url, "k-1", strings.Replace(body, "7", "8", 1), http.StatusConflict)
-	post(t, url, "k-2", body, http.StatusUnprocessableEntity)
+	post(t, url, "eve", "k-1", `{"id": "o-3"}`, http.StatusBadRequest)
+	first := post(t, url, "eve", "k-1", body, http.StatusCreated)
+	require.Equal(t, first, post(t, url, "eve", "k-1", body, http.StatusOK))
+	post(t, url, "eve", "k-1", strings.Replace(body, "7", "8", 1), http.StatusConflict)
+	post(t, url, "eve", "k-2", body, http.StatusUnprocessableEntity)
+	post(t, url, "bob", "k-1", body, http.StatusUnprocessableEntity) // his own operation, and not eve's answer
 
 	pool := testenv.Pool(t, s.DatabaseURL)
 	testenv.Eventually(t, "every order to be settled and announced", func() bool {
@@ -81,13 +82,14 @@ func start(t *testing.T, s settings) string {
 }
 
 // post is a well-behaved client: after a 503 it sends the same key again.
-func post(t *testing.T, url, key, body string, want int) string {
+func post(t *testing.T, url, user, key, body string, want int) string {
 	var status int
 	var answer []byte
 	testenv.Eventually(t, "a final answer", func() bool {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
 		require.NoError(t, err)
 		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("X-Forwarded-User", user)
 		request.Header.Set("Idempotency-Key", key)
 		response, err := http.DefaultClient.Do(request)
 		require.NoError(t, err)
