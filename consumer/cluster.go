@@ -78,16 +78,6 @@ func (s *session) offsetAt(ctx context.Context, p fetch.Partition, timestamp int
 	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }
 
-func (s Start) timestamp() int64 {
-	switch {
-	case s.latest:
-		return latest
-	case s.at.IsZero():
-		return earliest
-	}
-	return max(s.at.UnixMilli(), 0)
-}
-
 func (s *session) compacted(ctx context.Context, topic string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()

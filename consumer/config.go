@@ -16,7 +16,6 @@ import (
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/kafka"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
@@ -29,6 +28,8 @@ type Config struct {
 
 	// Name is what receipts and positions are stored under. Consumers and inboxes
 	// of one name apply an identity once between them. The default is Group.
+	// A group keeps one name, and a name may move to a new group. A change that
+	// would apply messages again fails with [ErrNewName] or [ErrGroupBound].
 	Name string
 	// Schema holds oncepost's tables. The default is "oncepost".
 	Schema string
@@ -47,10 +48,12 @@ type Config struct {
 	// else from the record's key and data, with JSON compared by its meaning.
 	// Changing it turns repeats of stored messages into conflicts.
 	Fingerprint func(*kgo.Record) ([]byte, error)
-	// Retention is how long receipts last. The default is 30 days.
+	// Retention is how long receipts last. It is recorded for every pruner of
+	// this Name. Zero keeps what is recorded, which is 30 days at first.
 	Retention time.Duration
-	// Start is where to begin on a partition with no position and no committed
-	// offset. The default is its earliest record.
+	// Start is where to begin on a topic that this Name is started on for the
+	// first time, unless the group has committed offsets. The default is the
+	// earliest record.
 	Start Start
 
 	// Timeout bounds one call of the handler. The default is 15 s.
@@ -93,18 +96,6 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 }
 
-// Start is where a new consumer begins. The zero value is the earliest record.
-type Start struct {
-	latest bool
-	at     time.Time
-}
-
-// StartAtLatest skips what a partition holds when it is first assigned.
-func StartAtLatest() Start { return Start{latest: true} }
-
-// StartAt begins with the first record whose timestamp is not before t.
-func StartAt(t time.Time) Start { return Start{at: t} }
-
 const maxBatchSize = 100_000
 
 // complete checks the settings and fills in the defaults.
@@ -137,7 +128,8 @@ func (c *Config) complete(poolSize int) (err error) {
 	}
 	return errors.Join(
 		safetext.Check("Name", c.Name, identity.MaxName),
-		positive("Retention", &c.Retention, receipt.DefaultRetention),
+		safetext.Check("Group", c.Group, identity.MaxGroup),
+		positive("Retention", &c.Retention, 0),
 		positive("Timeout", &c.Timeout, 15*time.Second),
 		positive("MaxAttempts", &c.MaxAttempts, 5),
 		positive("RetryDelay", &c.RetryDelay, 100*time.Millisecond),

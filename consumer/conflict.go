@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/partition"
@@ -28,14 +29,36 @@ func (b *batch) entries() []*receipt.Entry {
 }
 
 // setConflictsAside follows the claim.
-func (b *batch) setConflictsAside() {
+func (b *batch) setConflictsAside(config *Config) {
 	for i := range b.items {
 		it := &b.items[i]
+		claimed := &it.entry
 		if it.first != nil {
-			it.entry.Status = it.first.entry.Judge(it.entry.Hash)
+			claimed = &it.first.entry
+			it.entry.Status = claimed.Judge(it.entry.Hash)
 		}
-		if it.entry.Status == receipt.Conflict {
+		// A request has no topic, and repeats a message of any.
+		elsewhere := claimed.StoredTopic != "" && claimed.StoredTopic != it.record.Topic
+		switch {
+		case it.entry.Status == receipt.Conflict && elsewhere:
+			it.setAside(partition.Conflict, fmt.Errorf("%w, on topic %s; this record is on %s", errConflict, claimed.StoredTopic, it.record.Topic))
+		case it.entry.Status == receipt.Conflict:
 			it.setAside(partition.Conflict, errConflict)
+		case it.entry.Status == receipt.Duplicate && elsewhere && !config.TopicsShareIDs && !it.isCloudEvent():
+			it.entry.Status = receipt.Conflict
+			it.setAside(partition.Conflict, fmt.Errorf("its ID was already used on topic %s, and this record is on %s; "+
+				"if they are one message, set TopicsShareIDs; if they are two, make Identity tell them apart; then retry it",
+				claimed.StoredTopic, it.record.Topic))
 		}
 	}
+}
+
+// isCloudEvent reports whether the identity is the source and ID of a CloudEvent,
+// which name one event wherever it is delivered.
+func (it *item) isCloudEvent() bool {
+	if it.entry.Identity.Source != "" {
+		return true
+	}
+	event, err := CloudEvents().in(it.record)
+	return err == nil && event.source == "" && event.text == it.entry.Identity.MessageID
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -25,11 +26,17 @@ type Consumer struct {
 	schema      pg.Schema
 	receipts    *receipt.Store
 	partitions  *partition.Store
+	names       *namestore.Store
 	turns       *turns
 	logger      *slog.Logger
 	instruments *instruments
 
 	databaseOutage, kafkaOutage, workOutage *outage.Log
+
+	nameDefaulted bool
+	presence      *presence
+	// registeredAs is the first name, once the database has accepted the consumer.
+	registeredAs atomic.Pointer[string]
 
 	running atomic.Bool
 	session atomic.Pointer[session]
@@ -40,6 +47,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	if pool == nil {
 		return nil, errors.New("consumer: the pool is nil")
 	}
+	nameDefaulted := config.Name == ""
 	schema, err := pg.ParseSchema(config.Schema)
 	if err = errors.Join(err, config.complete(int(pool.Config().MaxConns))); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
@@ -52,6 +60,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	return &Consumer{
 		config: config, pool: pool, schema: schema, logger: logger, instruments: instruments,
 		receipts: receipt.NewStore(schema, config.Name), partitions: partition.NewStore(schema), turns: newTurns(config.Concurrency),
+		names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, presence: newPresence(pool, schema, &config),
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
 		workOutage: outage.NewLog(logger, "partitions"),
 	}, nil
@@ -60,13 +69,16 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 // Run consumes until ctx ends, and then returns nil. Open transactions roll
 // back, at no cost in attempts, and Run waits for their handlers to return.
 //
-// It waits out any outage. It fails only at the start, on what waiting cannot
-// mend, such as a schema that needs migrating or a refused password.
+// It waits out any outage. It fails at the start on what waiting cannot mend,
+// such as a schema that needs migrating, a refused password or [ErrNewName].
+// Later it fails only if it loses its name or its group: see [ErrRenamed] and
+// [ErrGroupBound].
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.running.CompareAndSwap(false, true) {
 		return errors.New("consumer: Run is already running")
 	}
 	defer c.running.Store(false)
+	defer c.presence.run(ctx)()
 	if err := c.run(ctx); ctx.Err() == nil {
 		return fmt.Errorf("consumer: %w", err)
 	}
@@ -87,10 +99,11 @@ func (c *Consumer) run(ctx context.Context) error {
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	background.Go(func() { c.prune(ctx) })
+	// Pruning records the retention, and nothing may be stored for a refused name.
+	registered := sync.OnceFunc(func() { background.Go(func() { c.prune(ctx) }) })
 
 	for first := true; ctx.Err() == nil; first = false {
-		if err := c.runSession(ctx, first); err != nil {
+		if err := c.runSession(ctx, first, registered); err != nil {
 			return err
 		}
 	}
@@ -105,9 +118,13 @@ const (
 
 func (c *Consumer) prune(ctx context.Context) {
 	waiting := c.databaseOutage.Waiter()
-	// Until this consumer's window is stored, an older and shorter one may be there.
-	if waiting.Until(ctx, func() error { return c.receipts.SetRetention(ctx, c.pool, c.config.Retention) }) != nil {
-		return
+	every := pruneEvery
+	if c.config.Retention > 0 {
+		// Until this consumer's window is stored, an older and shorter one may be there.
+		if waiting.Until(ctx, func() error { return c.receipts.SetRetention(ctx, c.pool, c.config.Retention) }) != nil {
+			return
+		}
+		every = min(every, max(c.config.Retention, time.Second))
 	}
 	for ctx.Err() == nil {
 		removed, err := c.receipts.Prune(ctx, c.pool, pruneRest, nil)
@@ -115,6 +132,6 @@ func (c *Consumer) prune(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			c.databaseOutage.Failed(fmt.Errorf("prune receipts: %w", err))
 		}
-		_ = outage.Sleep(ctx, min(pruneEvery, max(c.config.Retention, time.Second)))
+		_ = outage.Sleep(ctx, every)
 	}
 }

@@ -29,5 +29,13 @@
 //
 // The producer must give each operation an ID and keep it when it retries.
 // [Config.Identity] says where the ID is. The same ID with other content is a
-// conflict: it changes nothing, and goes to quarantine.
+// conflict: it changes nothing, and goes to quarantine. So is the same ID on a
+// second topic, unless it is a CloudEvent's or [Config.TopicsShareIDs] is set.
+//
+// # Names
+//
+// Receipts and positions are stored under [Config.Name], which defaults to the
+// group. [Consumer.Run] refuses a change of either that would apply messages
+// again. To change the group, keep the name. To change the name, run
+// "oncepost consumer rename".
 package consumer

@@ -2,17 +2,18 @@ package consumer
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/partition"
 )
@@ -32,12 +33,12 @@ func (m mark) after(p *partition.Position) bool {
 }
 
 // markFormat is an offset commit's metadata, and a stored format. It has a
-// digest of the consumer's name, since a renamed consumer has lost nothing.
+// digest of the consumer's first name, since another consumer's offset shows no loss.
 const markFormat = "oncepost/1 consumer=%x start=%d revision=%d"
 
 func (c *Consumer) nameDigest() []byte {
-	sum := sha256.Sum256([]byte(c.config.Name))
-	return sum[:8]
+	digest := identity.DigestOf(c.firstName())
+	return digest[:]
 }
 
 // commit is an offset that Kafka has for the group.
@@ -52,36 +53,63 @@ func (c commit) showsRestore(p *partition.Position) bool {
 	return c.ours && c.after(p) && p.Pause != partition.Compacted
 }
 
+// committed returns the group's offsets. Where it has none yet, what the name
+// committed under a former group still shows how far it had got.
 func (s *session) committed(ctx context.Context) (map[partition.Key]commit, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	offsets, err := s.admin.FetchOffsets(ctx, s.config.Group)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return map[partition.Key]commit{}, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("read the offsets of group %s: %w", s.config.Group, err)
-	}
 	commits := map[partition.Key]commit{}
-	for _, topic := range s.config.Topics {
-		for number, offset := range offsets[topic] {
-			if offset.Err != nil {
-				return nil, fmt.Errorf("read the offset of %s/%d: %w", topic, number, offset.Err)
-			}
-			if offset.At >= 0 {
-				commits[partition.Key{Consumer: s.config.Name, Topic: topic, Partition: number}] = s.parseCommit(offset.At, offset.Metadata)
+	for _, group := range append(slices.Clone(s.formerGroups), s.config.Group) {
+		former := group != s.config.Group
+		offsets, err := s.groupOffsets(ctx, group)
+		if former && errors.Is(err, kerr.GroupAuthorizationFailed) {
+			continue // its ACL may have gone with it
+		} else if err != nil {
+			return nil, err
+		}
+		for _, topic := range s.config.Topics {
+			for number, offset := range offsets[topic] {
+				if found := s.parseCommit(offset.At, offset.Metadata); offset.At >= 0 && (found.ours || !former) {
+					commits[partition.Key{Consumer: s.config.Name, Topic: topic, Partition: number}] = found
+				}
 			}
 		}
 	}
 	return commits, nil
 }
 
-func (c *Consumer) parseCommit(offset int64, metadata string) commit {
-	var digest []byte
-	m := mark{next: offset}
-	if _, err := fmt.Sscanf(metadata, markFormat, &digest, &m.start, &m.revision); err != nil || string(digest) != string(c.nameDigest()) {
-		return commit{mark: mark{next: offset}}
+func (s *session) groupOffsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	offsets, err := s.admin.FetchOffsets(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return kadm.OffsetResponses{}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
 	}
-	return commit{mark: m, ours: true}
+	for _, topic := range s.config.Topics {
+		for number, offset := range offsets[topic] {
+			if offset.Err != nil {
+				return nil, fmt.Errorf("read the offset of %s/%d: %w", topic, number, offset.Err)
+			}
+		}
+	}
+	return offsets, nil
+}
+
+func (c *Consumer) parseCommit(offset int64, metadata string) commit {
+	if m, digest, ok := parseMark(offset, metadata); ok && digest == identity.DigestOf(c.firstName()) {
+		return commit{mark: m, ours: true}
+	}
+	return commit{mark: mark{next: offset}}
+}
+
+// parseMark reports false for metadata that oncepost did not write.
+func parseMark(offset int64, metadata string) (m mark, digest identity.NameDigest, ok bool) {
+	var written []byte
+	m.next = offset
+	if _, err := fmt.Sscanf(metadata, markFormat, &written, &m.start, &m.revision); err != nil || len(written) != len(digest) {
+		return m, digest, false
+	}
+	return m, identity.NameDigest(written), true
 }
 
 // committer copies stored positions to Kafka, and nothing else ever goes there.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/fetch"
+	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -24,6 +25,10 @@ func (w *worker) readPosition(ctx context.Context) error {
 	}
 	var p partition.Position
 	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		// A position can be missing because it has moved to another name.
+		if _, err := w.names.Register(ctx, tx, w.member(w.firstName())); err != nil {
+			return err
+		}
 		if err := w.partitions.Create(ctx, tx, first); err != nil {
 			return err
 		}
@@ -40,6 +45,10 @@ func (w *worker) readPosition(ctx context.Context) error {
 		}
 		return w.partitions.Save(ctx, tx, &p)
 	})
+	if namestore.Refused(err) {
+		w.end(err)
+		w.stop()
+	}
 	if err != nil {
 		return err
 	}
@@ -79,7 +88,7 @@ func (w *worker) evidence(ctx context.Context, known *partition.Position) (first
 	case found:
 		first.StartOffset = evidence.next
 	default:
-		first.StartOffset, err = w.offsetAt(ctx, where, w.config.Start.timestamp())
+		first.StartOffset, err = w.offsetAt(ctx, where, earliest) // register has stored every other start
 	}
 	return first, evidence, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/fetch"
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/partition"
 )
 
@@ -30,6 +31,10 @@ type session struct {
 
 	// spawn runs a goroutine that ends with the session, which waits for it.
 	spawn func(func(context.Context))
+	// end stops the session. A refusal of its name stops Run too.
+	end context.CancelCauseFunc
+	// formerGroups wrote some of the positions before this group did.
+	formerGroups []string
 
 	mu      sync.Mutex
 	workers map[partition.Key]*worker
@@ -37,15 +42,15 @@ type session struct {
 
 // runSession returns nil when ctx ends, and when a topic has changed so that
 // the client, which keeps to the topics it first saw, must be replaced.
-func (c *Consumer) runSession(ctx context.Context, first bool) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+func (c *Consumer) runSession(ctx context.Context, first bool, registered func()) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	// The client outlives ctx, for the last commit and for leaving the group.
 	clientCtx, closeClient := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeClient()
 
 	var goroutines sync.WaitGroup
-	s := &session{Consumer: c, workers: map[partition.Key]*worker{}}
+	s := &session{Consumer: c, end: end, workers: map[partition.Key]*worker{}}
 	s.spawn = func(run func(context.Context)) { goroutines.Go(func() { run(ctx) }) }
 	client, err := kgo.NewClient(s.options(clientCtx)...)
 	if err != nil {
@@ -53,7 +58,7 @@ func (c *Consumer) runSession(ctx context.Context, first bool) error {
 	}
 	s.client, s.admin, s.fetcher, s.offsets = client, kadm.NewClient(client), fetch.New(client, s.spawn), newCommitter(s)
 	defer func() {
-		cancel()
+		end(nil)
 		s.release(s.all(), true)
 		leaveCtx, cancel := context.WithTimeout(clientCtx, handOver)
 		defer cancel()
@@ -63,8 +68,6 @@ func (c *Consumer) runSession(ctx context.Context, first bool) error {
 		goroutines.Wait()
 		c.instruments.summarize()
 	}()
-	c.session.Store(s)
-	defer c.session.Store(nil)
 
 	var topics map[string]topicShape
 	var refusal error
@@ -78,12 +81,22 @@ func (c *Consumer) runSession(ctx context.Context, first bool) error {
 	if err != nil || refusal != nil {
 		return refusal
 	}
+	if err := s.awaitRegistration(ctx, topics, first); err != nil {
+		return err
+	}
+	registered()
+	c.session.Store(s)
+	defer c.session.Store(nil)
+
 	client.AddConsumeTopics(c.config.Topics...)
 	c.logger.Info("consuming", "group", c.config.Group, "topics", c.config.Topics)
 	s.spawn(s.offsets.run)
 	s.spawn(s.reportGroupErrors)
 	s.spawn(s.watchPositions)
 	s.watchTopics(ctx, topics)
+	if cause := context.Cause(ctx); namestore.Refused(cause) {
+		return cause
+	}
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, ad
 	if err := tx.Send(ctx, claim.QueueCompare); err != nil {
 		return err
 	}
-	b.setConflictsAside()
+	b.setConflictsAside(&w.config)
 	failpoint.Reach(failpoint.AfterClaim)
 
 	kept, err := w.handle(ctx, tx, b, claim.Batch)
@@ -123,7 +123,7 @@ func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int6
 			break
 		}
 		state := it.message.state()
-		state.operation = txn.Operation{Identity: it.entry.Identity, Batch: receipts, Slot: it.entry.Slot, Sent: it.record.Timestamp}
+		state.operation = txn.Operation{Identity: it.entry.Identity.Under(w.firstName()), Batch: receipts, Slot: it.entry.Slot, Sent: it.record.Timestamp}
 		messages = append(messages, it.message)
 		if handler.one == nil {
 			continue

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
@@ -167,10 +169,15 @@ func (c *inspectCommand) addQuarantine(ctx context.Context, app *cli.App, tx pgx
 }
 
 func (c *inspectCommand) addDiscards(ctx context.Context, app *cli.App, tx pgx.Tx, stories []*story) ([]*story, error) {
+	renames, err := namestore.NewStore(app.Schema).Renames(ctx, tx)
+	if err != nil {
+		return stories, err
+	}
 	rows, _ := tx.Query(ctx, app.Schema.SQL(selectDiscards), discardAction, fmt.Sprintf(messageLabel, c.MessageID), storyLimit)
 	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[auditEntry])
 	for _, entry := range entries {
 		id, ok := discardedIdentity(entry.Subject)
+		id.Consumer = cmp.Or(renames[id.Consumer], id.Consumer) // the audit keeps the name of the time
 		if ok && (c.Consumer == "" || c.Consumer == id.Consumer) && (c.Tenant == "" || c.Tenant == id.Tenant) {
 			var s *story
 			stories, s = storyOf(stories, id, "discarded")

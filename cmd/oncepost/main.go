@@ -11,7 +11,7 @@ type commands struct {
 	Migrate    migrateCommand    `cmd:"" help:"Create or upgrade oncepost's tables."`
 	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`
 	Quarantine quarantineCommand `cmd:"" help:"List, show, retry and discard records that were set aside."`
-	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, and end pauses."`
+	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, end pauses, and change names."`
 	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`

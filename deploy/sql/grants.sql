@@ -24,6 +24,7 @@ grant usage on sequence inbox_batch_id to :"worker", :"api";
 grant select, insert, delete on consumer_inbox, inbox_batch to :"worker", :"api";
 grant update (refused, results) on inbox_batch to :"worker", :"api";
 grant select, insert, update (retention) on consumer_retention to :"worker", :"api";
+grant select on consumer_name to :"worker", :"api";
 grant insert on effect to :"worker", :"api";
 grant select on receipt to :"api";
 grant update (slot) on consumer_inbox to :"api"; -- lock
@@ -31,6 +32,7 @@ grant update (slot) on consumer_inbox to :"api"; -- lock
 grant select (consumer, tenant, source, message_id) on quarantine to :"api";
 
 -- The worker: positions, quarantine, and noting a restore.
+grant select, insert on consumer_group, consumer_topic to :"worker";
 grant select, insert, update on consumer_position to :"worker";
 grant select, insert, update, delete on quarantine to :"worker";
 grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"worker";
@@ -61,6 +63,12 @@ grant update (retry_at), delete on outbox_hold to :"operator";
 grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at, declined, answer) on effect to :"operator";
 grant insert on effect_attempt, effect_restore to :"operator";
 grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"operator";
+-- oncepost consumer rename and bind.
+grant update (consumer) on consumer_inbox, inbox_batch, quarantine, consumer_topic to :"operator";
+grant insert, update (consumer) on consumer_group to :"operator";
+grant insert, update (renamed_to) on consumer_name to :"operator";
+grant insert, update (retention), delete on consumer_retention to :"operator";
+grant update (at) on last_rename to :"operator";
 -- oncepost prune.
 grant delete on consumer_inbox, inbox_batch, outbox_delivery, effect, effect_attempt to :"operator";
 grant update (partition) on inbox_batch to :"operator"; -- lock

@@ -26,11 +26,12 @@ const (
 var grants = map[Job]map[string]string{
 	"enqueue": {"outbox": "INSERT"},
 	"requests": {
-		"installation": read, "inbox_batch_id": "USAGE", "consumer_inbox": add, "inbox_batch": add,
+		"installation": read, "inbox_batch_id": "USAGE", "consumer_inbox": add, "inbox_batch": add, "consumer_name": read,
 	},
 	"worker": {
 		"installation": update, "inbox_batch_id": "USAGE", "consumer_inbox": add + " DELETE", "inbox_batch": all,
 		"consumer_retention": change, "consumer_position": change, "quarantine": all,
+		"consumer_name": read, "consumer_group": add, "consumer_topic": add,
 	},
 	"relay": {
 		"installation": read, "outbox": remove, "outbox_hold": all, "outbox_delivery": all,
@@ -42,12 +43,13 @@ var grants = map[Job]map[string]string{
 	"read": {
 		"installation": read, "audit": read, "consumer_inbox": read, "inbox_batch": read, "consumer_retention": read,
 		"consumer_position": read, "quarantine": read, "outbox": read, "outbox_hold": read, "outbox_delivery": read,
-		"relay_lease": read, "effect": read, "effect_attempt": read,
+		"relay_lease": read, "effect": read, "effect_attempt": read, "consumer_name": read,
 	},
 	"operator": {
-		"installation": update, "audit": add, "consumer_inbox": "SELECT DELETE", "inbox_batch": remove, "consumer_retention": read,
+		"installation": update, "audit": add, "consumer_inbox": remove, "inbox_batch": remove, "consumer_retention": all,
 		"consumer_position": update, "quarantine": remove, "outbox": "SELECT DELETE", "outbox_hold": remove, "outbox_delivery": remove,
 		"relay_lease": read, "effect": remove, "effect_attempt": add + " DELETE", "effect_restore": add,
+		"consumer_name": change, "consumer_group": change, "consumer_topic": update, "last_rename": "UPDATE",
 	},
 }
 

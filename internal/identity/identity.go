@@ -4,6 +4,7 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -18,6 +19,9 @@ const (
 	MaxName = 255
 	MaxID   = 1024
 )
+
+// MaxGroup is the most bytes in the name of a Kafka group, which has a B-tree entry of its own.
+const MaxGroup = 2048
 
 // DefaultTenant is the tenant of a service that has only one.
 const DefaultTenant = "default"
@@ -63,4 +67,20 @@ func (id Identity) Derive(kind Kind, ordinal uint32) string {
 	sum[6] = sum[6]&0x0f | 0x80
 	sum[8] = sum[8]&0x3f | 0x80
 	return uuid.UUID(sum[:16]).String()
+}
+
+// Under returns the identity as it was under a renamed consumer's first name,
+// which is the one to derive IDs from. An empty name changes nothing.
+func (id Identity) Under(firstName string) Identity {
+	id.Consumer = cmp.Or(firstName, id.Consumer)
+	return id
+}
+
+// NameDigest stands for a consumer's first name in the metadata of its Kafka offsets.
+type NameDigest [8]byte
+
+// DigestOf takes the first name, so that a rename does not change the digest.
+func DigestOf(firstName string) NameDigest {
+	sum := sha256.Sum256([]byte(firstName))
+	return NameDigest(sum[:8])
 }

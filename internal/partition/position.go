@@ -138,13 +138,19 @@ func (s *Store) Lock(ctx context.Context, tx pgx.Tx, key Key) (Position, error) 
 	return position, err
 }
 
-// Create stores a first position, at its StartOffset, unless there is one.
-func (s *Store) Create(ctx context.Context, tx pgx.Tx, p Position) error {
-	_, err := tx.Exec(ctx, s.schema.SQL(`
-		insert into {schema}.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset)
-		values ($1, $2, $3, $4, $5, $6, $6) on conflict do nothing`),
-		p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset)
-	return err
+// Create stores each first position, at its StartOffset, unless there is one.
+func (s *Store) Create(ctx context.Context, tx pgx.Tx, positions ...Position) error {
+	var batch pgx.Batch
+	for _, p := range positions {
+		batch.Queue(s.schema.SQL(`
+			insert into {schema}.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset)
+			values ($1, $2, $3, $4, $5, $6, $6) on conflict do nothing`),
+			p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset)
+	}
+	if batch.Len() == 0 {
+		return nil
+	}
+	return tx.SendBatch(ctx, &batch).Close()
 }
 
 // ErrChanged means that the position is not as its worker last saw it.

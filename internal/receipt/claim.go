@@ -47,6 +47,8 @@ type Entry struct {
 	Status Status
 	Slot   int32
 	Stored Hash
+	// StoredTopic is where an earlier receipt came from. It is empty for a request.
+	StoredTopic string
 
 	// Refused and Result are set by the caller, before [Claim.QueueResults].
 	Refused bool
@@ -78,9 +80,11 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 				returning slot)
 			select id, array(select slot from claimed) from batch`),
 		compare: schema.SQL(`
-			select (select payload_hash from {schema}.consumer_inbox i
-			        where (i.message_id, i.consumer, i.tenant, i.source) = (m.message_id, $1, m.tenant, m.source))
+			select payload_hash, coalesce((select topic from {schema}.inbox_batch where id = batch), '')
 			from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, n)
+			left join lateral (
+				select payload_hash, batch from {schema}.consumer_inbox i
+				where (i.message_id, i.consumer, i.tenant, i.source) = (m.message_id, $1, m.tenant, m.source) limit 1) stored on true
 			order by n`),
 		release: schema.SQL(`delete from {schema}.consumer_inbox where batch = $1 and slot > $2`),
 		results: schema.SQL(`
@@ -139,15 +143,17 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 	tenants, sources, ids := columns(seen)
 	pg.Indexed(batch, func() {
 		batch.Queue(c.store.compare, c.store.consumer, tenants, sources, ids).Query(func(rows pgx.Rows) error {
-			hashes, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
-			for i, hash := range hashes {
+			var hash []byte
+			var topic string
+			_, err := pgx.ForEachRow(rows, []any{&hash, &topic}, func() error {
 				if hash == nil {
 					return ErrPruned
 				}
-				entry := seen[i]
+				entry := seen[0]
 				copy(entry.Stored[:], hash)
-				entry.Status = entry.Judge(entry.Hash)
-			}
+				entry.Status, entry.StoredTopic, seen = entry.Judge(entry.Hash), topic, seen[1:]
+				return nil
+			})
 			return err
 		})
 	})

@@ -44,6 +44,7 @@ func TestRolesSufficeAllowNoMoreAndFeedTheDashboard(t *testing.T) {
 	s.repair("doctor", "--topic", eventsTopic)
 	s.requireDataForEveryQuery(prometheus)
 	s.prune()
+	s.changeNames()
 	require.Empty(t, s.postgresDenials())
 	require.Empty(t, s.kafkaDenials())
 
@@ -256,6 +257,18 @@ func (s *stack) movePositions() {
 	s.send("moved", 1, "")
 	s.awaitBalance("moved", 3)
 	require.Contains(s.t, s.look("audit"), "restore detected")
+}
+
+func (s *stack) changeNames() {
+	for r := range s.running {
+		s.stop(r)
+	}
+	s.repair("consumer", "rename", "ledger", "books", "--yes", "--reason", "a test")
+	s.repair("consumer", "bind", "ledger", "other", "--yes", "--reason", "a test")
+	s.repair("consumer", "bind", "ledger", "books", "--yes", "--reason", "a test")
+	s.start(worker, rig.Args("--consumer", "books"))
+	s.send("moved", 1, "")
+	s.awaitBalance("moved", 4)
 }
 
 func (s *stack) requireTheDoctorAcceptsEachRole() {

@@ -44,7 +44,7 @@ type Kit struct {
 //
 // The consumer gets a pool of its own with the settings and hooks of yours. It
 // keeps your config, except that Brokers, KafkaOptions and Start are replaced,
-// and Name is made unique, so that receipts from an earlier run do not count.
+// and Name and Group are made unique, so that an earlier run does not count.
 // Each topic has one partition.
 func New(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
 	t.Helper()
@@ -69,6 +69,7 @@ func (k *Kit) start() (err error) {
 		return err
 	}
 	k.config.Name, k.config.Start = "kit-"+unique(), consumer.Start{}
+	k.config.Group = k.config.Name
 	k.config.Logger = cmp.Or(k.config.Logger, slog.New(slog.NewTextHandler(k.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	c, err := consumer.New(k.link.pool, k.config)
 	if err != nil {
