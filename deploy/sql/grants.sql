@@ -42,6 +42,7 @@ grant select, delete on effect to :"worker";
 grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until) on effect to :"worker";
 grant select, insert, update, delete on effect_attempt to :"worker";
 grant select on effect_restore to :"worker";
+grant select, insert, update (retention) on effect_retention to :"worker";
 grant update (effects_alive_at) on installation to :"worker";
 
 -- The relay, in both modes. It cannot write or alter an event's content.

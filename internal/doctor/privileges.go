@@ -39,6 +39,7 @@ var grants = map[Job]map[string]string{
 	},
 	"effects": {
 		"installation": update, "audit": "INSERT", "effect": remove, "effect_attempt": all, "effect_restore": read,
+		"effect_retention": change,
 	},
 	"read": {
 		"installation": read, "audit": read, "consumer_inbox": read, "inbox_batch": read, "consumer_retention": read,
