@@ -29,8 +29,11 @@ var errHeld = errors.New("an earlier message of its key is in quarantine")
 // is still true under the lock, or else the position will have changed.
 func (w *worker) prepare(ctx context.Context, b *batch) error {
 	for i := range b.items {
-		if err := w.read(&b.items[i]); err != nil {
+		if err := w.read(&b.items[i]); err != nil && i == 0 {
 			return err
+		} else if err != nil {
+			b.items = b.items[:i] // the records ahead of the one that waits need not wait with it
+			break
 		}
 	}
 	if err := w.findUnopenedRepeats(ctx, b); err != nil {

@@ -15,7 +15,8 @@ import (
 const observeTimeout = time.Second
 
 type gauges struct {
-	lag, paused, quarantine metric.Int64ObservableGauge
+	lag, position, paused, quarantine metric.Int64ObservableGauge
+	stalled                           metric.Float64ObservableGauge
 }
 
 // observe reports on the partitions that this process owns, so sums over processes are right.
@@ -28,10 +29,14 @@ func (in *instruments) observe(c *Consumer) (metric.Registration, error) {
 	}
 	g := gauges{
 		lag:        gauge("oncepost.consumer.lag", "{offset}", "Offsets between the stored position and the partition's end."),
+		position:   gauge("oncepost.consumer.position", "{offset}", "The stored position: the next offset to handle."),
 		paused:     gauge("oncepost.consumer.paused", "{partition}", "1 for a paused partition, with the reason; else 0."),
 		quarantine: gauge("oncepost.consumer.quarantine", "{record}", "Records in quarantine by reason, held ones included."),
 	}
-	if errs != nil {
+	var err error
+	g.stalled, err = in.meter.Float64ObservableGauge("oncepost.consumer.stalled", metric.WithUnit("s"),
+		metric.WithDescription("How long the partition has waited on a record that is retried without limit; else 0."))
+	if errs = errors.Join(errs, err); errs != nil {
 		return nil, errs
 	}
 	return in.meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
@@ -40,7 +45,7 @@ func (in *instruments) observe(c *Consumer) (metric.Registration, error) {
 			g.observeQuarantine(ctx, s, observer)
 		}
 		return nil
-	}, g.lag, g.paused, g.quarantine)
+	}, g.lag, g.position, g.paused, g.quarantine, g.stalled)
 }
 
 func (g gauges) observePositions(ctx context.Context, s *session, observer metric.Observer) {
@@ -55,6 +60,12 @@ func (g gauges) observePositions(ctx context.Context, s *session, observer metri
 		if end, found := ends.Lookup(p.Topic, p.Partition); found && end.Err == nil {
 			observer.ObserveInt64(g.lag, max(end.Offset-p.NextOffset, 0), on(p.Key))
 		}
+		observer.ObserveInt64(g.position, p.NextOffset, on(p.Key))
+		var stalled time.Duration
+		if since := w.stalledSince.Load(); since != nil {
+			stalled = time.Since(*since)
+		}
+		observer.ObserveFloat64(g.stalled, stalled.Seconds(), on(p.Key))
 		if p.Pause == "" {
 			observer.ObserveInt64(g.paused, 0, on(p.Key))
 		} else {

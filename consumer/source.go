@@ -42,7 +42,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 		_ = w.offsets.send(ctx, []*partition.Position{&early})
 	}
 	if err := w.attempt(ctx, turn, b, advance); err != nil {
-		return err
+		return b.withRecord(err)
 	}
 	w.stream.Take(len(b.items))
 	return nil
@@ -72,7 +72,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 		b.items[i] = item{record: row.Record, row: row.ID, passed: !row.Holds}
 	}
 	w.replay.begin(due[0].ID)
-	return w.attempt(ctx, turn, b, func(*partition.Position) {})
+	return b.withRecord(w.attempt(ctx, turn, b, func(*partition.Position) {}))
 }
 
 func (w *worker) endReplay(ctx context.Context) error {

@@ -34,6 +34,12 @@ type worker struct {
 	stale        bool
 	stream       *fetch.Stream
 	live, replay search
+
+	// stall is nil while the partition moves.
+	stall       *stall
+	stallLoaded bool
+	// stalledSince is for the gauge, and is set only while a record is being retried.
+	stalledSince atomic.Pointer[time.Time]
 }
 
 func newWorker(s *session, key partition.Key) *worker {
@@ -58,14 +64,19 @@ func (w *worker) run(ctx context.Context) {
 		case errors.As(err, &retry):
 			_ = outage.Sleep(ctx, time.Duration(retry))
 		case errors.Is(err, partition.ErrChanged), pg.FaultOf(err) == pg.Contention:
+			if errors.Is(err, partition.ErrChanged) {
+				w.stale = true
+			} else {
+				w.noteStall(ctx, err)
+			}
 			// A moment's stagger, so that two rivals do not meet again at once.
-			w.stale = w.stale || errors.Is(err, partition.ErrChanged)
 			_ = outage.Sleep(ctx, rand.N(10*time.Millisecond))
 		default:
 			if errors.Is(err, txn.ErrUnknown) {
 				w.logger.Warn("the commit's outcome is unknown; the stored position will settle it", "partition", w.key.String())
 			}
 			w.stale = true
+			w.noteStall(ctx, err)
 			_ = waiting.Wait(ctx, fmt.Errorf("%s: %w", w.key, err))
 		}
 	}
@@ -83,6 +94,10 @@ func (w *worker) step(ctx context.Context, waiting *outage.Waiter) (err error) {
 	switch {
 	case w.stale:
 		return w.readPosition(ctx)
+	case !w.stallLoaded:
+		return w.loadStall(ctx)
+	case w.stall.isOver(position):
+		return w.clearStall(ctx)
 	case position.ReplayDue:
 		err = w.replayBatch(ctx)
 	case position.Pause != "":
@@ -93,11 +108,12 @@ func (w *worker) step(ctx context.Context, waiting *outage.Waiter) (err error) {
 	case w.stream.Pending():
 		err = w.liveBatch(ctx)
 	default:
-		w.await(ctx, w.stream.Ready())
+		w.awaitRecords(ctx)
 		return nil // no sign of health: what arrived may be an error
 	}
 	if err == nil {
 		waiting.Succeeded()
+		w.stall.noteBatch()
 	}
 	return err
 }

@@ -23,7 +23,7 @@ const holdingReasons = "failed,undecodable,no_identity"
 
 // needs puts what has stopped before what is merely waiting.
 func (r statusReport) needs(app *cli.App, stale time.Duration) []attention {
-	return slices.Concat(r.pauses(app), r.consumerNeeds(app, stale), r.outboxNeeds(app, stale), r.effectNeeds(app, stale), r.quarantineNeeds(app))
+	return slices.Concat(r.pauses(app), r.stalls(app, stale), r.consumerNeeds(app, stale), r.outboxNeeds(app, stale), r.effectNeeds(app, stale), r.quarantineNeeds(app))
 }
 
 func (r statusReport) pauses(app *cli.App) (needs []attention) {
@@ -46,6 +46,29 @@ func (r statusReport) pauses(app *cli.App) (needs []attention) {
 	return needs
 }
 
+func (r statusReport) stalls(app *cli.App, stale time.Duration) (needs []attention) {
+	for _, p := range r.Partitions {
+		if !r.isStalled(p, stale) {
+			continue
+		}
+		next := "mend what it waits for, and it goes on by itself"
+		if p.Stall.QuarantineID != 0 {
+			next += "; it is a replay: " + suggest(app, "quarantine show %d", p.Stall.QuarantineID)
+		}
+		needs = append(needs, attention{"partition-stalled",
+			fmt.Sprintf("%s has been stalled on %s for %s: %s", p.Consumer, p.key(), cli.Text(p.Stall.age()), p.Stall), next})
+	}
+	return needs
+}
+
+// isStalled leaves out a failure to fetch where no record waits, or Kafka is reported as down.
+func (r statusReport) isStalled(p positionReport, stale time.Duration) bool {
+	if p.Stall == nil || p.Stall.age() <= stale {
+		return false
+	}
+	return p.Stall.Offset != nil || r.brokers.err == nil && (p.Lag == nil || *p.Lag > 0)
+}
+
 func (r statusReport) consumerNeeds(app *cli.App, stale time.Duration) (needs []attention) {
 	if r.brokers.err != nil {
 		needs = append(needs, attention{"kafka-down", "Lag is not known: " + cli.Explain(r.brokers.err), suggest(app, "doctor")})
@@ -55,7 +78,7 @@ func (r statusReport) consumerNeeds(app *cli.App, stale time.Duration) (needs []
 		var stalled []int32
 		for _, p := range topic {
 			if p.Lag != nil && *p.Lag > 0 && p.Pause == "" {
-				if waiting += *p.Lag; r.At.Sub(p.UpdatedAt) > stale {
+				if waiting += *p.Lag; r.At.Sub(p.UpdatedAt) > stale && !r.isStalled(p, stale) {
 					stalled = append(stalled, p.Partition)
 				}
 			}

@@ -32,7 +32,30 @@ type positionReport struct {
 	Pause       partition.Pause `json:"pause,omitzero"`
 	PauseDetail string          `json:"pause_detail,omitzero"`
 	PausedAt    *time.Time      `json:"paused_at,omitzero"`
+	Stall       *stallReport    `json:"stall,omitzero"`
 	UpdatedAt   time.Time       `json:"updated_at"`
+}
+
+// stallReport is a failure that the partition's worker retries without limit.
+type stallReport struct {
+	Seconds float64 `json:"seconds"`
+	// Offset is nil if the failure came before any record was read.
+	Offset       *int64 `json:"offset"`
+	MessageID    string `json:"message_id,omitzero"`
+	QuarantineID int64  `json:"quarantine_id,omitzero"`
+	Cause        string `json:"cause"`
+}
+
+func (s stallReport) age() time.Duration { return time.Duration(s.Seconds * float64(time.Second)) }
+
+func (s stallReport) String() string {
+	switch {
+	case s.Offset == nil:
+		return s.Cause
+	case s.MessageID == "":
+		return fmt.Sprintf("the record at offset %d: %s", *s.Offset, s.Cause)
+	}
+	return fmt.Sprintf("message %q at offset %d: %s", s.MessageID, *s.Offset, s.Cause)
 }
 
 func (p positionReport) key() partition.Key {
@@ -69,11 +92,15 @@ func readPositions(ctx context.Context, app *cli.App, pool *pgxpool.Pool, admin 
 		// Read again, or what was handled meanwhile would count as lag.
 		positions, err = filter.positions(ctx, app, pool)
 	}
+	if err != nil {
+		return nil, view, err
+	}
+	stalls, err := readStalls(ctx, app, pool)
 	reports := make([]positionReport, len(positions))
 	for i, p := range positions {
 		reports[i] = positionReport{
 			Consumer: p.Consumer, Group: p.Group, Topic: p.Topic, Partition: p.Partition, NextOffset: p.NextOffset,
-			Pause: p.Pause, PauseDetail: p.PauseDetail, PausedAt: p.PausedAt, UpdatedAt: p.UpdatedAt,
+			Pause: p.Pause, PauseDetail: p.PauseDetail, PausedAt: p.PausedAt, Stall: stalls[p.Key], UpdatedAt: p.UpdatedAt,
 		}
 		if end, ok := view.ends.Lookup(p.Topic, p.Partition); ok && end.Err == nil {
 			// ResumeOffset is NextOffset unless the records there are gone.
@@ -88,6 +115,15 @@ func readPositions(ctx context.Context, app *cli.App, pool *pgxpool.Pool, admin 
 		}
 	}
 	return reports, view, err
+}
+
+func readStalls(ctx context.Context, app *cli.App, pool *pgxpool.Pool) (map[partition.Key]*stallReport, error) {
+	stalls, err := partition.NewStore(app.Schema).Stalls(ctx, pool)
+	reports := map[partition.Key]*stallReport{}
+	for _, s := range stalls {
+		reports[s.Key] = &stallReport{Seconds: s.Age.Seconds(), Offset: s.Offset, MessageID: s.MessageID, QuarantineID: s.Row, Cause: s.Cause}
+	}
+	return reports, err
 }
 
 func askBrokers(ctx context.Context, admin *kadm.Client, positions []partition.Position) (view brokerView) {

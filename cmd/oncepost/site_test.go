@@ -27,6 +27,8 @@ type site struct {
 	group      string
 	pool       *pgxpool.Pool
 	fixed      atomic.Bool
+	// unreachable makes the handler wait on "rate".
+	unreachable atomic.Bool
 }
 
 func newSite(t *testing.T) *site {
@@ -94,6 +96,9 @@ func (s *site) work() (stop func()) {
 		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[string]) error {
 			if m.Value == "poison" && !s.fixed.Load() {
 				return errors.New("cannot swallow \x1b[31mthis")
+			}
+			if m.Value == "rate" && s.unreachable.Load() {
+				return consumer.Transient(errors.New("the rates are \x1b[1mdown"))
 			}
 			m.SetResult([]byte("noted " + m.Value))
 			_, err := tx.Exec(ctx, `insert into applied (id) values ($1)`, m.ID)

@@ -12,15 +12,18 @@ groups:
           summary: "{{ $labels.topic }}/{{ $labels.partition }} is paused: {{ $labels.reason }}"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
 
+      # The second half is for a partition that is stuck with no error to show, as in a call that never returns.
       - alert: OncepostConsumerStalled
         expr: |-
-          sum by (namespace, consumer, topic) (oncepost_consumer_lag) > 0
-          and sum by (namespace, consumer, topic) (rate(oncepost_consumer_messages_total[5m])) == 0
-        for: 5m
+          max by (namespace, consumer, topic, partition) (oncepost_consumer_stalled_seconds) > 5
+          or max by (namespace, consumer, topic, partition) (min_over_time(oncepost_consumer_lag[5m])) > 0
+            and max by (namespace, consumer, topic, partition) (changes(oncepost_consumer_position[5m])) == 0
+            and max by (namespace, consumer, topic, partition) (oncepost_consumer_paused) == 0
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.consumer }} has records waiting in {{ $labels.topic }} and handles none"
-          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+          summary: "{{ $labels.consumer }} makes no progress on {{ $labels.topic }}/{{ $labels.partition }}"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-stalled
 
       - alert: OncepostConsumerLagging
         expr: sum by (namespace, consumer, topic) (oncepost_consumer_lag) > 100000
@@ -67,7 +70,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "Records of {{ $labels.topic }} wait behind a failed message of their key"
+          summary: "Records of {{ $labels.topic }} wait behind a quarantined record of their key"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#messages-held
 
       - alert: OncepostDatabaseRestored

@@ -26,21 +26,48 @@ tests:
   - name: OncepostConsumerStalled fires
     interval: 1m
     input_series:
+      # Partition 0 moves, 1 has retried a message for a minute and a half, and 2 is stuck with no error.
+      - {series: 'oncepost_consumer_messages_total{consumer="ledger",topic="in",outcome="applied"}', values: 0+9x30}
       - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 5x30}
-      - {series: 'oncepost_consumer_messages_total{consumer="ledger",topic="in",outcome="applied"}', values: 9x30}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="0"}', values: 0+9x30}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="1"}', values: 5x30}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="1"}', values: 0+9x18 162x10}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="1"}', values: 0x18 30+60x10}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="1"}', values: 0x30}
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="2"}', values: 5x30}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="2"}', values: 7x30}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="2"}', values: 0x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="2"}', values: 0x30}
     alert_rule_test:
       - alertname: OncepostConsumerStalled
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: critical, consumer: ledger, topic: in}
+          - exp_labels: {severity: critical, consumer: ledger, topic: in, partition: "1"}
             exp_annotations:
-              summary: "ledger has records waiting in in and handles none"
-              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#consumer-lag
+              summary: "ledger makes no progress on in/1"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-stalled
+          - exp_labels: {severity: critical, consumer: ledger, topic: in, partition: "2"}
+            exp_annotations:
+              summary: "ledger makes no progress on in/2"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-stalled
   - name: OncepostConsumerStalled stays quiet
     interval: 1m
     input_series:
-      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 5x30}
-      - {series: 'oncepost_consumer_messages_total{consumer="ledger",topic="in",outcome="applied"}', values: 0+9x30}
+      # Partition 0 falls behind but moves, with quick retries; 1 is idle until a record comes; 2 has another alert.
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="0"}', values: 5+100x30}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="0"}', values: 0+9x30}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="0"}', values: 1x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="1"}', values: 0x18 1x10}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="1"}', values: 7x30}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="1"}', values: 0x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="1"}', values: 0x30}
+      - {series: 'oncepost_consumer_lag{consumer="ledger",topic="in",partition="2"}', values: 5x30}
+      - {series: 'oncepost_consumer_position{consumer="ledger",topic="in",partition="2"}', values: 7x30}
+      - {series: 'oncepost_consumer_stalled_seconds{consumer="ledger",topic="in",partition="2"}', values: 0x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="2"}', values: 1x30}
     alert_rule_test:
       - alertname: OncepostConsumerStalled
         eval_time: 20m
@@ -165,7 +192,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, consumer: ledger, topic: in}
             exp_annotations:
-              summary: "Records of in wait behind a failed message of their key"
+              summary: "Records of in wait behind a quarantined record of their key"
               runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#messages-held
   - name: OncepostRecordsHeld stays quiet
     interval: 1m
