@@ -28,6 +28,7 @@ type Consumer struct {
 	partitions  *partition.Store
 	names       *namestore.Store
 	turns       *turns
+	sharing     *sharing
 	logger      *slog.Logger
 	instruments *instruments
 
@@ -61,6 +62,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		config: config, pool: pool, schema: schema, logger: logger, instruments: instruments,
 		receipts: receipt.NewStore(schema, config.Name), partitions: partition.NewStore(schema), turns: newTurns(config.Concurrency),
 		names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, presence: newPresence(pool, schema, &config),
+		sharing:        &sharing{ordinary: config.Handler.one != nil, logger: logger},
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
 		workOutage: outage.NewLog(logger, "partitions"),
 	}, nil

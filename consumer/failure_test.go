@@ -50,7 +50,7 @@ func TestOnlyTheMessageAtFaultIsQuarantined(t *testing.T) {
 			_, err := tx.Query(ctx, `select generate_series(1, 3)`)
 			return err
 		},
-		"current transaction is aborted": func(ctx context.Context, tx pgx.Tx, _ *message) error {
+		"aborted the transaction: ERROR: division by zero": func(ctx context.Context, tx pgx.Tx, _ *message) error {
 			require.NoError(t, events.Enqueue(ctx, tx, outbox.Event{Type: "T", Topic: "t"}))
 			_, _ = tx.Exec(ctx, `select 1/0`)
 			return events.Flush(ctx, tx)

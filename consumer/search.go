@@ -20,7 +20,7 @@ type search struct {
 	// head is the first record's offset or quarantine ID, which the rest is about.
 	head     int64
 	attempts int
-	cutOff   bool
+	doubted  bool
 	// verdict is the error that it is to be quarantined with.
 	verdict error
 }
@@ -41,13 +41,13 @@ func (s *search) paced(n int, took, allowed time.Duration) {
 // begin forgets what was known of another first record.
 func (s *search) begin(head int64) {
 	if head != s.head {
-		s.head, s.attempts, s.cutOff, s.verdict = head, 0, false, nil
+		s.head, s.attempts, s.doubted, s.verdict = head, 0, false, nil
 	}
 }
 
 // passed notes that n records were committed.
 func (s *search) passed(n int) {
-	s.attempts, s.cutOff, s.verdict = 0, false, nil
+	s.attempts, s.doubted, s.verdict = 0, false, nil
 	switch {
 	case s.suspects > n:
 		s.suspects -= n
@@ -57,7 +57,7 @@ func (s *search) passed(n int) {
 	}
 }
 
-// failed notes that n records, more than one, were rolled back. The culprit is an index, or -1 if unknown.
+// failed notes that n records, more than one, were rolled back. The culprit is an index, or negative if unknown.
 func (s *search) failed(n, culprit int) {
 	if culprit < 0 {
 		s.suspects, s.step = n, (n+1)/2
@@ -67,12 +67,12 @@ func (s *search) failed(n, culprit int) {
 }
 
 // failedAlone counts an attempt, and reports whether the record has one left.
-func (s *search) failedAlone(err error, cutOff bool, maxAttempts int) bool {
+func (s *search) failedAlone(err error, doubtful bool, maxAttempts int) bool {
 	s.suspects, s.step = 1, 1
-	// The first cut-off statement may have met a silent server. The next was
-	// sent on a connection that had just answered.
-	if cutOff && !s.cutOff {
-		s.cutOff = true
+	// A doubtful error may be a silent or sick server's, the first time. The
+	// next comes after the server has answered the claim again.
+	if doubtful && !s.doubted {
+		s.doubted = true
 		return true
 	}
 	if s.attempts++; s.attempts < maxAttempts && !isPermanent(err) {

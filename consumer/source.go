@@ -17,7 +17,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := w.stream.Peek(w.live.size(turn.size(w.config.BatchSize)), w.config.BatchBytes)
+	records, err := w.stream.Peek(w.live.size(w.batchSize(turn)), w.config.BatchBytes)
 	if err != nil {
 		w.turns.release(turn)
 		return w.streamEnded(ctx, err)
@@ -58,7 +58,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 	defer w.turns.release(turn)
 	var due []partition.Quarantined
 	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		due, err = w.partitions.Due(ctx, tx, w.key, w.replay.size(turn.size(w.config.BatchSize)), w.config.BatchBytes)
+		due, err = w.partitions.Due(ctx, tx, w.key, w.replay.size(w.batchSize(turn)), w.config.BatchBytes)
 		return err
 	})
 	if err != nil {

@@ -18,14 +18,20 @@ import (
 
 const maxRetryDelay = time.Minute
 
+// In place of an index, a batch's culprit may say that the handler did not fail, or that a batch handler did.
+const (
+	noCulprit  = -1
+	anyCulprit = -2
+)
+
 // attempt runs a batch's transaction, and learns from how it ends. It may
 // shorten the batch; advance then moves the position past what is left.
 func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(*partition.Position)) error {
 	if err := w.prepare(ctx, b); err != nil {
 		return err
 	}
-	options := txn.Options{Isolation: w.config.Isolation, Timeout: w.config.Timeout}
-	impatient := w.config.Handler.one != nil && len(b.items) > 1
+	options := txn.Options{Profile: &w.sharing.profile, Calls: w.sharing.calls(len(b.items)), Isolation: w.config.Isolation, Timeout: w.config.Timeout}
+	impatient := options.Calls == txn.Separate
 	if impatient {
 		options.LockTimeout = min(batchLockWait, w.config.Timeout/2)
 	}
@@ -40,10 +46,22 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 		w.publish(b.position)
 		return nil
 	}
+	// All open transactions fill one table of locks, so they back off together, as from a deadlock.
+	outOfMemory := pg.Code(err) == "53200"
+	if outOfMemory {
+		w.turns.contended(turn)
+	}
 	switch fault := pg.FaultOf(err); {
+	case errors.Is(err, txn.ErrRestart):
+		return retryAfterError(0)
 	case fault == pg.Contention:
 		w.turns.contended(turn)
 	case fault == pg.Surroundings:
+		// The messages ahead of the one that waits need not wait with it.
+		if len(b.items) > 1 && (b.culprit > 0 || b.culprit == anyCulprit || outOfMemory) {
+			b.search.failed(len(b.items), b.culprit)
+			return retryAfterError(0)
+		}
 	case len(b.items) > 1:
 		b.search.failed(len(b.items), b.culprit)
 		return retryAfterError(0)
@@ -54,7 +72,7 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 }
 
 func (w *worker) failedAlone(b *batch, err error) error {
-	if !b.search.failedAlone(err, errors.Is(err, txn.ErrCutOff), w.config.MaxAttempts) {
+	if !b.search.failedAlone(err, errors.Is(err, txn.ErrCutOff) || pg.Ambiguous(err), w.config.MaxAttempts) {
 		return retryAfterError(0)
 	}
 	it := &b.items[0]
@@ -66,7 +84,7 @@ func (w *worker) failedAlone(b *batch, err error) error {
 // transact is the path of every message: lock the position, claim, handle, and
 // commit the results, the quarantine rows and the new position together.
 func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, advance func(*partition.Position)) error {
-	b.culprit = -1
+	b.culprit = noCulprit
 	var claim *receipt.Claim
 	tx, err := txn.Begin(ctx, w.pool, options, func(first *pgx.Batch) {
 		w.partitions.QueueCheck(first, &b.position)
@@ -138,6 +156,7 @@ func (w *worker) handle(ctx context.Context, tx *txn.Tx, b *batch, receipts int6
 		b.search.paced(len(b.items), time.Since(began), w.config.BatchTime)
 	} else if len(messages) > 0 {
 		if err := tx.Call(ctx, nil, func(ctx context.Context, tx pgx.Tx) error { return handler.many(ctx, tx, messages) }); err != nil {
+			b.culprit = anyCulprit
 			return 0, err
 		}
 	}

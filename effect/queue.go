@@ -103,7 +103,11 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 	if intent.Key == "" {
 		return "", fmt.Errorf("%w: outside a handler there is no message to derive the key from; set Key", ErrInvalid)
 	}
-	inserted, err := insert(ctx, tx, intent)
+	var inserted bool
+	err = txn.Write(ctx, tx, func(ctx context.Context, tx pgx.Tx) (err error) {
+		inserted, err = insert(ctx, tx, intent)
+		return err
+	})
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("effect: enqueue: %w", err)

@@ -88,7 +88,7 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 	defer context.AfterFunc(a.calling, func() { cancel(errShutdown) })()
 
 	var state effectstore.State
-	tx, err := txn.Begin(ctx, a.pool, txn.Options{Timeout: a.kind.FollowUpTimeout},
+	tx, err := txn.Begin(ctx, a.pool, txn.Options{Profile: &a.kind.profile, Timeout: a.kind.FollowUpTimeout},
 		func(batch *pgx.Batch) { a.store.QueueFence(batch, a.claimed, &state) })
 	if err != nil {
 		return err

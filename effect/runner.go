@@ -68,6 +68,7 @@ type kind struct {
 	backlog atomic.Bool
 	// followUps keeps a burst of answers from taking the whole pool.
 	followUps chan struct{}
+	profile   txn.Profile
 	failures  *outage.Log
 }
 

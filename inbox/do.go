@@ -133,7 +133,7 @@ func (c *call) attempt(ctx context.Context) Report {
 	defer cancel()
 	at := place{id: c.id}
 	own := place{id: callersOwn(c.id, c.request.Caller)}
-	options := txn.Options{Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait}
+	options := txn.Options{Profile: &c.profile, Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait}
 	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) {
 		c.queueClaim(b, &at)
 		if c.request.KeyPerCaller {

@@ -19,6 +19,7 @@ import (
 	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // ErrInvalid marks an identity or a result that cannot be stored.
@@ -75,6 +76,7 @@ type Inbox struct {
 	receipts *receipt.Single
 	turns    *turns
 	signals  *signals
+	profile  txn.Profile
 }
 
 // New checks the settings. It does not use the database. The pool must lead to

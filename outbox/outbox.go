@@ -102,10 +102,9 @@ func (o *Outbox) EnqueueSQL(ctx context.Context, tx *sql.Tx, events ...Event) er
 	return nil
 }
 
-// Flush writes the events that tx has buffered, and has the rest of the
-// handler's call write each event at once. Call it before a SAVEPOINT that you
-// write in SQL, and before SQL that enqueues for a key that Go enqueues for too.
-// tx.Begin needs no flush.
+// Flush writes the events that tx has buffered now, so that the server's refusal
+// of one is returned here. No result depends on it: events are written before any
+// savepoint, and before any statement that reads or writes the outbox.
 func (o *Outbox) Flush(ctx context.Context, tx pgx.Tx) error {
 	if err := txn.Flush(ctx, tx); err != nil {
 		return fmt.Errorf("outbox: flush: %w", err)

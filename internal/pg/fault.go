@@ -2,7 +2,7 @@ package pg
 
 import (
 	"errors"
-	"strings"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -49,14 +49,23 @@ func FaultOf(err error) Fault {
 	case "40001", "40P01": // serialization failure, deadlock
 		return Contention
 	case "25006", "25P03", "25P04", "40003", "55P03", // read-only, ended for its length, completion unknown, lock timeout
-		"26000", "42P05": // prepared statements lost or met again behind a pooler
+		"26000", "42P05", // prepared statements lost or met again behind a pooler
+		"53100", "53300", "58030": // disk full, too many connections, I/O error
 		return Surroundings
 	}
 	switch code[:2] {
-	case "08", "28", "53", "57", "58", "F0", "XX": // connection, login, resources, operator, system, configuration, internal
+	case "08", "57": // connection, operator
 		return Surroundings
 	}
 	return Message
+}
+
+// Ambiguous reports whether the server raises err both when it is unwell and for
+// one bad value or request. It is the message's fault if it follows that message alone.
+func Ambiguous(err error) bool {
+	code := Code(err)
+	// Login, resources, system, configuration, internal.
+	return code != "" && FaultOf(err) == Message && slices.Contains([]string{"28", "53", "58", "F0", "XX"}, code[:2])
 }
 
 // Own marks an error from one of oncepost's own statements. A missing grant or
@@ -76,11 +85,11 @@ type own struct{ error }
 func (o own) Unwrap() error { return o.error }
 
 // Misused takes back the benefit of the doubt that [Own] gave, for a statement
-// that the user's code set off on a connection that is still sound. Unless a
-// table or a grant is missing, that code had aborted the transaction, left rows
-// open or run out of time, and would again.
+// that the user's code set off on a connection that is still sound. Unless the
+// server says otherwise, that code had aborted the transaction, left rows open or
+// run out of time, and would again.
 func Misused(err error) error {
-	if _, is := errors.AsType[own](err); is && !strings.HasPrefix(Code(err), "42") && Code(err) != "3F000" {
+	if _, is := errors.AsType[own](err); is && slices.Contains([]string{"", "25P02", "57014"}, Code(err)) {
 		return Blame(Message, err)
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,8 +18,8 @@ import (
 const Timeout = 10 * time.Second
 
 // Bounded runs one exchange with the database within limit. If the server was
-// silent or has become a replica, the pool's other connections are as bad, so
-// all of them are dropped. The error is marked as [Own].
+// silent or has become a replica, the pool's other connections may be as bad, so
+// they are tested. The error is marked as [Own].
 func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, exchange func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -27,12 +28,35 @@ func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, excha
 		return nil
 	}
 	if bounded.Err() != nil && ctx.Err() == nil {
-		pool.Reset()
+		dropUnusable(ctx, pool)
 		err = fmt.Errorf("PostgreSQL gave no connection or no answer within %s: %w", limit, err)
 	} else if Code(err) == "25006" {
-		pool.Reset()
+		dropUnusable(ctx, pool)
 	}
 	return Own(err)
+}
+
+// A connection that takes this long over a trivial statement leads nowhere.
+const testTimeout = 2 * time.Second
+
+// dropUnusable closes the idle connections that are silent or cannot write, each
+// of which would cost another failure. The pool is the caller's, so the others,
+// and those in use, stay as they are.
+func dropUnusable(ctx context.Context, pool *pgxpool.Pool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), testTimeout)
+	defer cancel()
+	var tests sync.WaitGroup
+	for _, conn := range pool.AcquireAllIdle(ctx) {
+		tests.Go(func() {
+			defer conn.Release()
+			var readOnly bool
+			err := conn.QueryRow(ctx, `select current_setting('transaction_read_only')::boolean`, pgx.QueryExecModeExec).Scan(&readOnly)
+			if err != nil || readOnly {
+				_ = conn.Hijack().Close(ctx)
+			}
+		})
+	}
+	tests.Wait()
 }
 
 // Indexed makes the statements that queue adds use indexes. Without it, a plan

@@ -61,3 +61,13 @@ func Pool(t testing.TB, databaseURL string) *pgxpool.Pool {
 	})
 	return pool
 }
+
+// Role creates a role with no rights, which is dropped when the test ends. Call
+// it before creating the databases that will grant it any.
+func Role(t testing.TB) string {
+	t.Helper()
+	server, name := variable(t, DatabaseURLVariable), Name(t, "oncepost_role")
+	administer(t, server, "CREATE ROLE "+name)
+	t.Cleanup(func() { administer(t, server, "DROP ROLE "+name) })
+	return name
+}

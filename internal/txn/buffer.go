@@ -54,13 +54,16 @@ type buffer struct {
 }
 
 // Insert adds a row in tx. In one of our transactions it is buffered until the
-// commit; in any other, and inside a savepoint, it is written now. Rows reach a
-// table in the order of the calls.
+// commit, or a statement that could tell; in any other it is written now. Rows
+// reach a table in the order of the calls.
 func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
-	t := owner(tx)
-	if t == nil || t.savepoints > 0 || t.writeThrough {
+	t := owner(ctx, tx)
+	if t == nil {
 		_, err := tx.Exec(ctx, table.insert, row.Values()...)
 		return pg.Own(err)
+	}
+	if t.aborted() {
+		return errAborted
 	}
 	i := slices.IndexFunc(t.buffers, func(b buffer) bool { return b.table == table || b.table.insert == table.insert })
 	if i < 0 {
@@ -68,46 +71,45 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 	}
 	t.buffers[i].rows = append(t.buffers[i].rows, row)
 	t.buffered += row.Size()
+	if t.unwatched && !t.conn.Conn().PgConn().IsBusy() {
+		return t.noteOwn(t.flush(ctx, nil))
+	}
 	return nil
 }
 
-// Flush writes what tx has buffered, and stops buffering until the user's code returns.
+// Flush writes what tx has buffered.
 func Flush(ctx context.Context, tx pgx.Tx) error {
-	t := owner(tx)
-	if t == nil {
-		return nil
+	if t := owner(ctx, tx); t != nil {
+		return t.noteOwn(t.flush(ctx, nil))
 	}
-	t.writeThrough = true
-	return t.flush(ctx, nil)
+	return nil
 }
 
 // flush sends the buffered rows, together with what more queues.
 func (t *Tx) flush(ctx context.Context, more func(*pgx.Batch)) error {
-	var batch pgx.Batch
-	for _, b := range t.buffers {
-		if len(b.rows) < copyFrom {
-			for _, row := range b.rows {
-				batch.Queue(b.table.insert, row.Values()...)
-			}
-		} else if err := t.copy(ctx, b); err != nil {
-			return err
-		}
+	if len(t.buffers) == 0 && more == nil {
+		return nil
 	}
-	if more != nil {
-		more(&batch)
-	}
-	// After a failure the rows stay buffered, in case the user's code ignores it.
-	if err := t.send(ctx, &batch); err != nil {
-		return err
-	}
+	// After a failure they can go too: it is fatal, or a rollback to a savepoint from before them must follow.
+	buffers := t.buffers
 	t.buffers, t.buffered = nil, 0
-	return nil
-}
-
-func (t *Tx) copy(ctx context.Context, b buffer) error {
-	return t.bounded(ctx, func(ctx context.Context) error {
-		_, err := t.raw.CopyFrom(ctx, b.table.name, b.table.columns,
-			pgx.CopyFromSlice(len(b.rows), func(i int) ([]any, error) { return b.rows[i].Values(), nil }))
-		return err
+	return t.own(ctx, func(ctx context.Context) error {
+		var batch pgx.Batch
+		for _, b := range buffers {
+			if len(b.rows) < copyFrom {
+				for _, row := range b.rows {
+					batch.Queue(b.table.insert, row.Values()...)
+				}
+				continue
+			}
+			rows := pgx.CopyFromSlice(len(b.rows), func(i int) ([]any, error) { return b.rows[i].Values(), nil })
+			if _, err := t.raw.CopyFrom(ctx, b.table.name, b.table.columns, rows); err != nil {
+				return err
+			}
+		}
+		if more != nil {
+			more(&batch)
+		}
+		return t.raw.SendBatch(ctx, &batch).Close()
 	})
 }

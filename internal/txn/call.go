@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
 var (
@@ -16,19 +18,33 @@ var (
 	// That is a slow statement or a silent server, and one try cannot tell which.
 	ErrCutOff = errors.New("a statement was cut off")
 
-	errNotYours = errors.New("oncepost commits and rolls back this transaction: return nil or an error instead")
-	errEnded    = pg.Blame(pg.Message, errors.New("the handler ended the transaction with its own COMMIT or ROLLBACK"))
-	errAborted  = pg.Blame(pg.Message, errors.New("the handler ignored a failed statement, which aborted the transaction"))
-	errBusy     = pg.Blame(pg.Message, errors.New("the handler left rows or batch results open"))
+	errEnded   = pg.Blame(pg.Message, errors.New("the handler ended the transaction with its own COMMIT or ROLLBACK"))
+	errAborted = errors.New("the handler ignored a failed statement, which aborted the transaction")
+	errBusy    = pg.Blame(pg.Message, errors.New("the handler left rows or batch results open"))
 )
+
+// call is what a transaction knows of the call in progress.
+type call struct {
+	operation *Operation
+	// cause is the last error from the server, until the user's code has recovered from it.
+	cause error
+	// savepoints are the names of those that the call has defined.
+	savepoints []string
+	// unwatched says that the code has the connection itself, so that its statements are not seen.
+	unwatched bool
+}
 
 // Call runs the user's code for an operation, or for several if that is nil.
 // After an error, sorted for [pg.FaultOf], the transaction can only be closed.
 func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.Context, pgx.Tx) error) error {
-	bounded, cancel := context.WithTimeout(ctx, t.options.Timeout)
+	bounded, cancel := context.WithTimeout(context.WithValue(ctx, txKey{}, t), t.options.Timeout)
 	defer cancel()
-	t.operation, t.writeThrough, t.savepoints = operation, false, 0
-	err := Protect(func() error { return code(bounded, &handle{Tx: t.raw, owner: t}) })
+	t.call, t.called = call{operation: operation}, true
+	err := t.changeUnseen(ctx)
+	if err == nil {
+		err = t.withCause(Protect(func() error { return code(bounded, &handle{Tx: t.raw, owner: t, ctx: bounded}) }))
+	}
+	t.settings.endCall()
 
 	conn := t.conn.Conn().PgConn()
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
@@ -41,22 +57,65 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 		return pg.Blame(pg.Message, fmt.Errorf("%w: %w", ErrCutOff, err))
 	case conn.IsClosed():
 		return pg.Blame(pg.Surroundings, errors.Join(errors.New("the connection to PostgreSQL was lost"), err))
+	case t.outdated(), errors.Is(t.fatal, ErrRestart):
+		return ErrRestart
+	case pg.Code(err) == "25006" && t.settings.readOnly:
+		return pg.Blame(pg.Message, err)
 	case err != nil:
-		if pg.Code(err) == "25006" {
-			t.pool.Reset()
-		}
 		return pg.Misused(err)
 	case conn.IsBusy():
 		return errBusy
-	case conn.TxStatus() == 'E':
-		return errAborted
 	case conn.TxStatus() != 'T':
 		return errEnded
-	case t.buffered > maxBuffered:
+	}
+	if err := t.checkSharing(ctx, len(t.uninspected) > 0 && t.inspections < earlyInspections); err != nil {
+		return err
+	}
+	if t.buffered > maxBuffered {
 		return t.flush(ctx, nil)
 	}
 	return nil
 }
+
+// changeUnseen notes the settings that the user's code changes through functions and triggers.
+func (t *Tx) changeUnseen(ctx context.Context) error {
+	if t.known.setsRoleUnseen.Load() {
+		if err := t.change(ctx, []sqlscan.Setting{{Name: role, Session: true}}); err != nil {
+			return err
+		}
+	}
+	return t.change(ctx, t.findings.settings)
+}
+
+// withCause puts the server's error back into what the user's code made of it.
+func (t *Tx) withCause(err error) error {
+	cause := t.cause
+	if t.fatal != nil {
+		cause = t.fatal
+	}
+	switch {
+	case err == nil && t.aborted():
+		err = errAborted
+	case err == nil && (t.fatal != nil || t.conn.Conn().IsClosed()):
+		return cause
+	}
+	if err == nil || cause == nil || errors.Is(err, cause) {
+		return err
+	}
+	return causedError{err, cause}
+}
+
+type causedError struct{ err, cause error }
+
+func (e causedError) Error() string {
+	if text := e.err.Error(); strings.Contains(text, e.cause.Error()) {
+		return text
+	}
+	return e.err.Error() + ": " + e.cause.Error()
+}
+
+// Unwrap has the cause first, so that its SQLSTATE is the one found.
+func (e causedError) Unwrap() []error { return []error{e.cause, e.err} }
 
 // Protect turns a panic in the user's code into an error.
 func Protect(code func() error) (err error) {
@@ -66,39 +125,4 @@ func Protect(code func() error) (err error) {
 		}
 	}()
 	return code()
-}
-
-// handle is the transaction as the user's code gets it.
-type handle struct {
-	pgx.Tx
-	owner     *Tx
-	savepoint bool
-}
-
-// Begin flushes first, and rows are written through until the savepoint ends,
-// so that rolling it back drops exactly the rows enqueued inside it.
-func (h *handle) Begin(ctx context.Context) (pgx.Tx, error) {
-	if err := h.owner.flush(ctx, nil); err != nil {
-		return nil, err
-	}
-	nested, err := h.Tx.Begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	h.owner.savepoints++
-	return &handle{Tx: nested, owner: h.owner, savepoint: true}, nil
-}
-
-func (h *handle) Commit(ctx context.Context) error   { return h.end(ctx, h.Tx.Commit) }
-func (h *handle) Rollback(ctx context.Context) error { return h.end(ctx, h.Tx.Rollback) }
-
-func (h *handle) end(ctx context.Context, end func(context.Context) error) error {
-	if !h.savepoint {
-		return errNotYours
-	}
-	err := end(ctx)
-	if !errors.Is(err, pgx.ErrTxClosed) {
-		h.owner.savepoints--
-	}
-	return err
 }

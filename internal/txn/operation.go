@@ -48,7 +48,7 @@ func WithOperation(ctx context.Context, operation *Operation) context.Context {
 // OperationOf returns the operation that tx is serving: nil for a transaction
 // of the user's own, and [ErrUnnamed] if it could be any of a batch.
 func OperationOf(ctx context.Context, tx pgx.Tx) (*Operation, error) {
-	t := owner(tx)
+	t := owner(ctx, tx)
 	if t == nil {
 		return nil, nil
 	}
@@ -59,12 +59,4 @@ func OperationOf(ctx context.Context, tx pgx.Tx) (*Operation, error) {
 		return operation, nil
 	}
 	return nil, ErrUnnamed
-}
-
-const connKey = "oncepost.txn"
-
-// owner goes by the connection, so that it sees through any wrapper around tx.
-func owner(tx pgx.Tx) *Tx {
-	t, _ := tx.Conn().PgConn().CustomData()[connKey].(*Tx)
-	return t
 }

@@ -1,6 +1,7 @@
 // Package txn is the one transaction wrapper behind the consumer, requests and
-// effects. It runs the user's code where that code cannot commit, buffers the
-// rows it enqueues, and tells a rolled-back commit from an unknown one.
+// effects. It runs the user's code where that code cannot commit, keeps one call's
+// settings from the next call and from oncepost's own statements, buffers the
+// rows that it enqueues, and tells a rolled-back commit from an unknown one.
 package txn
 
 import (
@@ -8,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,9 +24,11 @@ import (
 // error from this package means that nothing was committed.
 var ErrUnknown = errors.New("the commit's outcome is unknown")
 
+// ErrRestart asks for the transaction to be run again at once. The [Profile] has
+// learnt something that it needed to know from its start.
+var ErrRestart = pg.Blame(pg.Contention, errors.New("the transaction must start again, with what oncepost has learnt of the handler"))
+
 const (
-	// The idle limit frees the locks of a process that froze or was cut off.
-	setLimits = `select set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true)`
 	idleSlack = 5 * time.Second
 
 	// A COMMIT sent by the user's code would store receipts for work not yet
@@ -34,8 +38,23 @@ const (
 	unguard = `close oncepost_guard`
 )
 
+// Calls says how the user's code is called in a transaction.
+type Calls int
+
+const (
+	// Single is one call for one operation.
+	Single Calls = iota
+	// Batch is one call for many operations, by code that asked to share the transaction.
+	Batch
+	// Separate is a call for each operation, which must find what it would in a transaction of its own.
+	Separate
+)
+
 // Options shape a transaction.
 type Options struct {
+	// Profile is that of the user's code. It is required.
+	Profile *Profile
+	Calls   Calls
 	// Isolation is the database's default if empty.
 	Isolation pgx.TxIsoLevel
 	// Timeout bounds each call of the user's code. It must be positive.
@@ -52,11 +71,26 @@ type Tx struct {
 	raw     pgx.Tx
 	options Options
 
-	operation    *Operation
-	buffers      []buffer
-	buffered     int // bytes
-	savepoints   int
-	writeThrough bool
+	known *knowledge
+	// findings are those that the transaction began with.
+	findings    *findings
+	uninspected []*statement
+	inspections int
+
+	call
+	called bool
+	// askingOwner counts the calls of [owner] in progress.
+	askingOwner atomic.Int32
+	settings    settings
+	// fatal ends the transaction, whatever the user's code does with the error.
+	fatal error
+	// discard says that the connection is not fit to be used again.
+	discard bool
+
+	buffers  []buffer
+	buffered int // bytes
+	// overtaken says that a statement ran while rows were buffered.
+	overtaken bool
 }
 
 // Begin opens a transaction, sending what first queues in the same round trip.
@@ -72,8 +106,10 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 	t := &Tx{pool: pool, options: options}
 	var batch pgx.Batch
 	batch.BeginTx(pgx.TxOptions{IsoLevel: options.Isolation})
-	batch.Queue(setLimits, milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack))
+	t.settings.queueLimits(&batch, milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack))
 	if guarded {
+		t.known = options.Profile.knowledge()
+		t.findings = t.known.findings.Load()
 		batch.Queue(guard)
 	}
 	if first != nil {
@@ -126,6 +162,9 @@ func (t *Tx) send(ctx context.Context, batch *pgx.Batch) error {
 // Commit writes the buffered rows and what last queues, then commits. Once the
 // COMMIT is on its way, the end of ctx does not interrupt it.
 func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
+	if err := t.checkSharing(ctx, t.called); err != nil {
+		return err
+	}
 	err := t.flush(ctx, func(batch *pgx.Batch) {
 		batch.Queue(unguard)
 		if last != nil {
@@ -135,6 +174,9 @@ func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
 	if pg.Code(err) == "34000" { // the guard went with the transaction that it was declared in
 		return errEnded
 	} else if err != nil {
+		return err
+	}
+	if err := t.endSettings(ctx); err != nil {
 		return err
 	}
 	failpoint.Reach(failpoint.AfterOutboxWrite)
@@ -161,12 +203,19 @@ func (t *Tx) commit(ctx context.Context) error {
 		return errAborted
 	case pgconn.SafeToRetry(reply):
 		return err
-	case pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.Conn().IsClosed():
-		// The server refused and carried on. A deferred constraint is the message's fault.
+	case t.refused(reply):
 		return fmt.Errorf("commit: %w", reply)
 	}
 	return pg.Blame(pg.Surroundings, fmt.Errorf("%w: %w", ErrUnknown, err))
 }
+
+// refused reports whether the server refused to commit and carried on. Such an
+// error is not marked as [pg.Own], since a deferred constraint is the message's fault.
+func (t *Tx) refused(reply error) bool {
+	return pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.Conn().IsClosed()
+}
+
+func (t *Tx) aborted() bool { return t.conn.Conn().PgConn().TxStatus() == 'E' }
 
 // Close rolls back unless the transaction has ended, and frees its connection.
 func (t *Tx) Close() {
@@ -180,12 +229,22 @@ func (t *Tx) Close() {
 	if t.raw != nil {
 		_ = t.raw.Rollback(ctx)
 	}
+	if t.discard {
+		_ = t.conn.Conn().Close(ctx)
+	}
 	t.conn.Release()
-	t.conn = nil
+	t.conn, t.fatal = nil, pgx.ErrTxClosed
 }
 
 func (t *Tx) bounded(ctx context.Context, exchange func(context.Context) error) error {
-	return pg.Bounded(ctx, t.pool, max(t.options.LockTimeout+idleSlack, pg.Timeout), exchange)
+	err := pg.Bounded(ctx, t.pool, max(t.options.LockTimeout+idleSlack, pg.Timeout), exchange)
+	if pg.Code(err) == "25006" {
+		if t.settings.readOnly {
+			return pg.Blame(pg.Message, fmt.Errorf("the handler made the transaction read-only, so its outcome cannot be stored: %w", err))
+		}
+		t.discard = true // it leads to a replica
+	}
+	return err
 }
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 1), 10) }
