@@ -147,7 +147,7 @@ func (f *fixture) enqueue(e effect.Effect) {
 
 // handle enqueues as the handler of a message does.
 func (f *fixture) handle(ctx context.Context, operation txn.Operation, e effect.Effect) (key string, err error) {
-	tx, err := txn.Begin(ctx, f.pool, txn.Options{Timeout: time.Minute}, nil)
+	tx, err := txn.Begin(ctx, f.pool, txn.Options{Profile: new(txn.Profile), Timeout: time.Minute}, nil)
 	require.NoError(f.t, err)
 	defer tx.Close()
 	err = tx.Call(ctx, &operation, func(ctx context.Context, tx pgx.Tx) (err error) {

@@ -59,7 +59,7 @@ func TestHandlerThatIgnoresATakenKeyCommitsNothing(t *testing.T) {
 	f := newFixture(t, neither)
 	f.exec(`create table debit (amount integer)`)
 	debitAndPay := func() error {
-		tx, err := txn.Begin(t.Context(), f.pool, txn.Options{Timeout: time.Minute}, nil)
+		tx, err := txn.Begin(t.Context(), f.pool, txn.Options{Profile: new(txn.Profile), Timeout: time.Minute}, nil)
 		require.NoError(t, err)
 		defer tx.Close()
 		if err := tx.Call(t.Context(), new(message), func(ctx context.Context, tx pgx.Tx) error {

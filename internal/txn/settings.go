@@ -225,7 +225,7 @@ func (t *Tx) shielded(ctx context.Context, statements func(context.Context) erro
 	if err == nil {
 		err = t.bounded(ctx, statements)
 	}
-	if err == nil {
+	if err == nil && !t.aborted() { // otherwise a rollback will bring theirs back
 		_, err = t.querySettings(ctx, selectAndSet, ownSettings, theirs)
 	}
 	return err

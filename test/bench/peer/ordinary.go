@@ -14,9 +14,22 @@ import (
 // The pool that oncepost's own commands have by default.
 const ordinaryPool = 10
 
-type ordinaryCommand struct{}
+type ordinaryCommand struct {
+	Role string `help:"Set this role and a tenant for each message, as row-level security needs."`
+}
 
-func (ordinaryCommand) Run(ctx context.Context, opts *options) error {
+func (o ordinaryCommand) enterTenant(ctx context.Context, tx pgx.Tx, tenant string) error {
+	if o.Role == "" {
+		return nil
+	}
+	if _, err := tx.Exec(ctx, `set local role `+pgx.Identifier{o.Role}.Sanitize()); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, `select set_config('app.tenant', $1, true)`, tenant)
+	return err
+}
+
+func (o ordinaryCommand) Run(ctx context.Context, opts *options) error {
 	pool, err := opts.pool(ctx, ordinaryPool)
 	if err != nil {
 		return err
@@ -34,6 +47,9 @@ func (ordinaryCommand) Run(ctx context.Context, opts *options) error {
 		Brokers: opts.Brokers, Group: opts.Group, Topics: []string{opts.Topic}, Name: "ledger",
 		Identity: consumer.JSONField("message_id"), MeterProvider: metric.NewMeterProvider(metric.WithReader(metrics)),
 		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[command]) error {
+			if err := o.enterTenant(ctx, tx, m.Tenant); err != nil {
+				return err
+			}
 			value, err := m.Value.apply(ctx, tx)
 			if err != nil {
 				return err

@@ -19,6 +19,15 @@ const peerTables = `
 		seq bigint generated always as identity primary key, created_at timestamptz not null default now(),
 		id text not null, topic text not null, key text, value bytea)`
 
+// tenantRole may change accounts, and has no right to oncepost's tables.
+const (
+	tenantRole       = "bench_tenant"
+	createTenantRole = `
+		do $$ begin create role bench_tenant; exception when duplicate_object then null; end $$;
+		grant usage on schema ledger to bench_tenant;
+		grant select, update on ledger.account to bench_tenant`
+)
+
 // newLedger returns a database with the ledger's accounts open, and every contender's tables empty.
 func newLedger(ctx context.Context, l *lab.Lab, server lab.Server) (*lab.Database, error) {
 	template, err := lab.Shared(l, fmt.Sprint("a ledger on ", server), func(l *lab.Lab) (*lab.Database, error) {
@@ -35,7 +44,7 @@ func newLedger(ctx context.Context, l *lab.Lab, server lab.Server) (*lab.Databas
 				return nil, err
 			}
 		}
-		_, err = db.Exec(ctx, peerTables+"; analyze ledger.account")
+		_, err = db.Exec(ctx, peerTables+";"+createTenantRole+"; analyze ledger.account")
 		return db, err
 	})
 	if err != nil {
