@@ -51,7 +51,7 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 	}
 	charges, err := effect.New(pool, effect.Config{Check: messages.CheckPositions, Kinds: []effect.Kind{{
 		Name:     "charge",
-		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 23 * time.Hour},
+		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
 		FollowUp: orders.settle,
 	}}})
 	if err != nil {

@@ -123,7 +123,7 @@ func (m *Middleware) HandleOperation(prepare func(r *http.Request, body []byte) 
 func (m *Middleware) route(keyPerCaller bool, serve func(*incoming) (*response, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !trace.SpanContextFromContext(r.Context()).IsValid() {
-			r = r.WithContext(telemetry.WithTraceParent(r.Context(), r.Header.Get(telemetry.TraceParentHeader)))
+			r = r.WithContext(telemetry.WithTrace(r.Context(), telemetry.HTTPTrace(r.Header)))
 		}
 		var answer *response
 		in, err := m.authenticate(r, keyPerCaller)

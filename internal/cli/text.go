@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -63,15 +62,8 @@ func Shorten(text string, limit int) string {
 	return text[:limit] + "..."
 }
 
-var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // Quote makes text one word of a command that is suggested to a person.
-func Quote(text string) string {
-	if shellWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(safetext.Escape(text), "'", `'\''`) + "'"
-}
+func Quote(text string) string { return safetext.ShellWord(text) }
 
 // printableJSON escapes what JSON allows in a string but a terminal acts on,
 // such as C1 controls and changes of direction.

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -35,17 +36,17 @@ func TraceOf(ctx context.Context) Trace {
 	return Trace{Parent: carrier.Get(TraceParentHeader), State: truncateState(carrier.Get(TraceStateHeader))}
 }
 
+// HTTPTrace reads a request's trace. Its state can be spread over several headers.
+func HTTPTrace(header http.Header) Trace {
+	return Trace{Parent: header.Get(TraceParentHeader), State: strings.Join(header.Values(TraceStateHeader), ",")}
+}
+
 // WithTrace continues the trace, if Parent names one. A malformed State is left out.
 func WithTrace(ctx context.Context, t Trace) context.Context {
 	if t.Parent == "" {
 		return ctx
 	}
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{TraceParentHeader: t.Parent, TraceStateHeader: t.State})
-}
-
-// WithTraceParent is [WithTrace] with no state.
-func WithTraceParent(ctx context.Context, traceParent string) context.Context {
-	return WithTrace(ctx, Trace{Parent: traceParent})
 }
 
 // truncateState drops whole members from the end, large ones first, until the rest fit.

@@ -38,7 +38,14 @@ func TestEventsOutliveAStoppedKafkaAndAKilledRelay(t *testing.T) {
 	s.relay().AwaitLog("waiting to retry")
 	require.NoError(t, broker.Start(t.Context()))
 	s.await(0, "outbox")
-	require.Equal(t, upTo(20), s.values("events", 20))
+	// A batch whose acknowledgement was lost or late is sent again.
+	var firstAppearances []string
+	for _, value := range s.values("events", 20) {
+		if !slices.Contains(firstAppearances, value) {
+			firstAppearances = append(firstAppearances, value)
+		}
+	}
+	require.Equal(t, upTo(20), firstAppearances)
 }
 
 func TestForbiddenTopicHoldsOnlyItself(t *testing.T) {
