@@ -159,6 +159,23 @@ func TestAnEnvelopeWithAnIDOutsideIsFingerprintedWhole(t *testing.T) {
 	require.Equal(t, want[:], one[[]byte](f, `select payload_hash from oncepost.consumer_inbox where tenant = 'acme'`))
 }
 
+func TestAnEnvelopeThatMayRepeatAnotherTenantsMessageIsAConflict(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Fingerprint = func(*kgo.Record) ([]byte, error) { return []byte("no tenant here"), nil }
+	sent := inConnect(`{"tenant": "acme", "amount": 30}`)
+	f.send(carrying(sent, "id", "a"))
+	stop := f.start()
+	f.settle()
+	stop()
+
+	f.config.Tenant = consumer.JSONField("tenant").Or("default")
+	f.send(carrying(sent, "id", "a"))
+	f.start()
+	f.settle()
+	require.Equal(t, []string{"a"}, f.done())
+	require.Equal(t, []string{"a:conflict"}, f.quarantine())
+}
+
 func TestAFuncThatFindsNothingFallsBack(t *testing.T) {
 	f := newFixture(t, 1)
 	f.config.Tenant = consumer.Func(func(r *kgo.Record) (string, error) {
