@@ -111,7 +111,7 @@ func (h *HTTP) Call(ctx context.Context, effect Effect) (Answer, error) {
 		// With a hidden reader, net/http takes 0 for "unknown" and sends chunks; with
 		// no reader, it resends. It drops a Content-Length header only in that spelling.
 		request.TransferEncoding = []string{"identity"}
-		request.Header["content-length"] = []string{"0"} //nolint:staticcheck // see above
+		request.Header["content-length"] = []string{"0"}
 	}
 	request.Header.Set("Idempotency-Key", effect.Key)
 	if request.Header.Get("Content-Type") == "" {
