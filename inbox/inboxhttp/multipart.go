@@ -32,9 +32,11 @@ func canonicalMultipart(body []byte, boundary string, fields []string) ([]byte, 
 		next, err := reader.NextRawPart()
 		if err == io.EOF && len(parts) > 0 { //nolint:errorlint // a wrapped EOF is a body that was cut short
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
-		} else if len(parts) == maxParts {
+		}
+		if len(parts) == maxParts {
 			return nil, fmt.Errorf("it has more than the limit of %d parts", maxParts)
 		}
 		canonical, err := canonicalPart(next)

@@ -93,4 +93,9 @@ func Join(decoded, exact []byte) []byte {
 }
 
 // V1 removes what [Join] added.
-func V1(fingerprint []byte) []byte { return revision.ReplaceAll(fingerprint, nil) }
+func V1(fingerprint []byte) []byte {
+	if !bytes.Contains(fingerprint, []byte(revisionMark)) { // the usual case, which needs no copy
+		return fingerprint
+	}
+	return revision.ReplaceAll(fingerprint, nil)
+}
