@@ -35,7 +35,7 @@ func (b *batch) setConflictsAside(config *Config) {
 		claimed := &it.entry
 		if it.first != nil {
 			claimed = &it.first.entry
-			it.entry.Status = claimed.Judge(it.entry.Hash)
+			it.entry.Status = claimed.Judge(&it.entry)
 		}
 		// A request has no topic, and repeats a message of any.
 		elsewhere := claimed.StoredTopic != "" && claimed.StoredTopic != it.record.Topic

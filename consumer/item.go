@@ -154,6 +154,6 @@ func (c *Consumer) decode(it *item) (err error) {
 	} else {
 		content, err = contentOf(it.record)
 	}
-	it.entry.Hash = receipt.HashOf(content)
+	it.entry.SetContent(content)
 	return err
 }

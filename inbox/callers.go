@@ -26,6 +26,8 @@ type place struct {
 	id     identity.Identity
 	batch  int64
 	stored receipt.Stored
+	// firstName is set with batch if the consumer was renamed.
+	firstName string
 }
 
 // choose follows the claim of the plain identity, and the read of the caller's

@@ -50,7 +50,9 @@ func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Fu
 		report = Report{Outcome: Unknown, Cause: errNoPool}
 	default:
 		c := call{Inbox: b, id: full, fingerprint: fingerprint, request: details, work: work, giveUp: time.Now().Add(b.config.Wait)}
-		report = c.run(ctx)
+		if report = c.run(ctx); report.Cause == nil {
+			b.recordRetentionOnce(ctx)
+		}
 	}
 	report.Identity = id
 	finish(report)
@@ -161,12 +163,12 @@ func (c *call) queueClaim(b *pgx.Batch, at *place) {
 	if content == nil {
 		content = c.fingerprint
 	}
-	c.receipts.QueueClaim(b, at.id, receipt.HashOf(content), &at.batch)
+	c.receipts.QueueClaim(b, at.id, receipt.HashOf(content), &at.batch, &at.firstName)
 }
 
 func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	var result Result
-	operation := &txn.Operation{Identity: at.id, Batch: at.batch, Slot: receipt.SingleSlot}
+	operation := &txn.Operation{Identity: at.id.Under(at.firstName), Batch: at.batch, Slot: receipt.SingleSlot}
 	err := tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if result, err = c.work(ctx, tx); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,13 +30,13 @@ var errNoPool = errors.New("inbox: New was given no pool, so only Claim and Clai
 
 // Config is an inbox's settings. Only Consumer is required.
 type Config struct {
-	// Consumer names the set of receipts, in up to 255 bytes. Changing it
-	// forgets every operation.
+	// Consumer names the set of receipts, in up to 255 bytes. Another name is
+	// another set; "oncepost consumer rename" moves a set to a new name.
 	Consumer string
 	// Schema holds oncepost's tables. The default is "oncepost".
 	Schema string
-	// Retention is how long an identity is honoured; [Inbox.Run] records it for
-	// every pruner. Zero keeps what is recorded, which is 30 days at first.
+	// Retention is how long an identity is honoured; [Inbox.Run] and [Inbox.Do]
+	// record it for every pruner. Zero keeps what is recorded, which is 30 days at first.
 	Retention time.Duration
 
 	// Timeout bounds each run of the function given to [Inbox.Do]. The default is 30s.
@@ -77,6 +78,8 @@ type Inbox struct {
 	turns    *turns
 	signals  *signals
 	profile  txn.Profile
+
+	retentionRecorded atomic.Bool
 }
 
 // New checks the settings. It does not use the database. The pool must lead to

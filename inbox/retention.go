@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/receipt"
+	"github.com/oncepost/oncepost/internal/safetext"
 )
 
 const (
@@ -50,4 +52,18 @@ func (b *Inbox) Run(ctx context.Context) error {
 		_ = outage.Sleep(ctx, pruneEvery)
 	}
 	return nil
+}
+
+// recordRetentionOnce is for a service that leaves pruning to a consumer or an
+// operator, who would otherwise follow a shorter window than this inbox's.
+func (b *Inbox) recordRetentionOnce(ctx context.Context) {
+	if b.config.Retention == 0 || b.retentionRecorded.Load() || b.retentionRecorded.Swap(true) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.config.Wait)
+	defer cancel()
+	if err := receipt.NewStore(b.schema, b.config.Consumer).SetRetention(ctx, b.pool, b.config.Retention); err != nil {
+		b.config.Logger.Warn("the inbox's Retention is not recorded, so pruners do not follow it", "error", safetext.Error(err))
+		b.retentionRecorded.Store(pg.Code(err) == "42501") // the next request would lack the grant too
+	}
 }

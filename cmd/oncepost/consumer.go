@@ -74,6 +74,8 @@ func (c *consumerShow) Run(ctx context.Context, app *cli.App) error {
 		state := "ok"
 		if p.Pause != "" {
 			state = fmt.Sprintf("paused (%s): %s", p.Pause, p.PauseDetail)
+		} else if p.Stall != nil {
+			state = fmt.Sprintf("stalled for %s: %s", cli.Text(p.Stall.age()), p.Stall)
 		}
 		if !c.JSON {
 			table.Row(p.Consumer, p.Group, p.Topic, p.Partition, p.NextOffset, p.Lag, p.UpdatedAt, state)

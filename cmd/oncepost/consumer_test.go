@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/testenv"
 )
 
@@ -57,4 +60,18 @@ func TestPruneRemovesOnlyWhatHasExpiredAndSeekThenWarns(t *testing.T) {
 	s.must("inspect", "new")
 	require.Contains(t, s.must("audit"), "1 receipt")
 	s.refuses("the 1 before offset 1 are older than any receipt", "consumer", "seek", "--to=0")
+}
+
+func TestPruneFollowsTheRetentionOfAnInboxThatIsNeverRun(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	box, err := inbox.New(s.pool, inbox.Config{Consumer: "shop", Retention: 365 * 24 * time.Hour})
+	require.NoError(t, err)
+	pay := func() inbox.Outcome {
+		return box.Do(t.Context(), inbox.Identity{ID: "a"}, nil, func(context.Context, pgx.Tx) (inbox.Result, error) { return inbox.Result{}, nil }).Outcome
+	}
+	require.Equal(t, inbox.Applied, pay())
+	s.exec(`update oncepost.inbox_batch set received_at = now() - interval '100 days'`)
+	s.must("prune", "--yes")
+	require.Equal(t, inbox.Replayed, pay())
 }

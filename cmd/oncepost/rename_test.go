@@ -307,3 +307,19 @@ func TestBindHandsAGroupOverAndSaysWhatThatRepeats(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, s.applied())
 	s.refuses("up to 1 record that B has handled would be APPLIED AGAIN", "consumer", "bind", s.group, "A")
 }
+
+func TestARequestRedoneAfterRenamesKeepsItsIDs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.request("first", "a")
+	s.must("consumer", "rename", "first", "second", "--yes")
+	s.request("second", "b")
+	before := s.derivedIDs()
+	require.Len(t, before, 4)
+
+	s.must("consumer", "rename", "second", "third", "--yes")
+	s.loseAllWork()
+	s.request("third", "a")
+	s.request("third", "b")
+	require.Equal(t, before, s.derivedIDs())
+}

@@ -65,6 +65,7 @@ func TestAStallEndsWhenItsMessageIsSkipped(t *testing.T) {
 	testenv.Produce(t, s.record("first", "a", `"rate"`), s.record("second", "a", `"rate"`))
 	s.work()
 	s.ageStall("first")
+	require.Regexp(t, `stalled for .*message "first"`, s.must("consumer", "show"))
 	s.must("consumer", "seek", "--consumer=shop", "--topic", s.topic, "--partition=0", "--to=1", "--yes")
 	s.must("status", "--check")
 	s.await(`stalled_message_id = 'second' and stalled_since > now() - interval '2 min'`)

@@ -51,7 +51,7 @@ func (p Pause) Remedy() string {
 	case p == Failures:
 		return "fix the handler and run: oncepost quarantine retry --all; if the records really are broken, run: oncepost consumer resume"
 	default:
-		return "see oncepost quarantine list, then retry or discard the failed messages"
+		return "see oncepost quarantine list, then retry or discard the records that others are held behind"
 	}
 }
 

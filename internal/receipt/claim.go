@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/fingerprint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 )
@@ -40,6 +41,8 @@ const (
 type Entry struct {
 	Identity identity.Identity
 	Hash     Hash
+	// HashV1 is set if schema version 1 made another fingerprint of this content.
+	HashV1 *Hash
 	// Offset is the record's, for a message from Kafka.
 	Offset int64
 
@@ -49,10 +52,19 @@ type Entry struct {
 	Stored Hash
 	// StoredTopic is where an earlier receipt came from. It is empty for a request.
 	StoredTopic string
+	storedByV1  bool
 
 	// Refused and Result are set by the caller, before [Claim.QueueResults].
 	Refused bool
 	Result  []byte
+}
+
+// SetContent sets the hashes from a fingerprint.
+func (e *Entry) SetContent(content []byte) {
+	e.Hash, e.HashV1 = HashOf(content), nil
+	if v1 := fingerprint.V1(content); len(v1) != len(content) {
+		e.HashV1 = new(HashOf(v1))
+	}
 }
 
 // Store is one consumer's receipts.
@@ -80,16 +92,17 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 				returning slot)
 			select id, array(select slot from claimed) from batch`),
 		compare: schema.SQL(`
-			select payload_hash, coalesce((select topic from {schema}.inbox_batch where id = batch), '')
+			select payload_hash, coalesce(topic, ''), content_hash is null
 			from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, n)
 			left join lateral (
 				select payload_hash, batch from {schema}.consumer_inbox i
 				where (i.message_id, i.consumer, i.tenant, i.source) = (m.message_id, $1, m.tenant, m.source) limit 1) stored on true
+			left join lateral (select topic, content_hash from {schema}.inbox_batch where id = batch limit 1) b on true
 			order by n`),
 		release: schema.SQL(`delete from {schema}.consumer_inbox where batch = $1 and slot > $2`),
 		results: schema.SQL(`
-			insert into {schema}.inbox_batch (id, consumer, topic, partition, offsets, refused, results)
-			values ($1, $2, $3, $4, $5, $6, $7)`),
+			insert into {schema}.inbox_batch (id, consumer, topic, partition, offsets, refused, results, content_hash)
+			values ($1, $2, $3, $4, $5, $6, $7, '')`),
 	}
 }
 
@@ -123,7 +136,7 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
 		err := row.Scan(&c.Batch, &slots)
 		for _, slot := range slots {
 			entry := entries[slot-1]
-			entry.Status, entry.Stored = New, entry.Hash
+			entry.Status, entry.Stored, entry.storedByV1 = New, entry.Hash, false
 		}
 		return err
 	})
@@ -145,13 +158,15 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 		batch.Queue(c.store.compare, c.store.consumer, tenants, sources, ids).Query(func(rows pgx.Rows) error {
 			var hash []byte
 			var topic string
-			_, err := pgx.ForEachRow(rows, []any{&hash, &topic}, func() error {
+			var byV1 bool
+			_, err := pgx.ForEachRow(rows, []any{&hash, &topic, &byV1}, func() error {
 				if hash == nil {
 					return ErrPruned
 				}
 				entry := seen[0]
 				copy(entry.Stored[:], hash)
-				entry.Status, entry.StoredTopic, seen = entry.Judge(entry.Hash), topic, seen[1:]
+				entry.StoredTopic, entry.storedByV1 = topic, byV1
+				entry.Status, seen = entry.Judge(entry), seen[1:]
 				return nil
 			})
 			return err
@@ -159,9 +174,9 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 	})
 }
 
-// Judge says what a repeat of the entry's identity is, given its hash.
-func (e *Entry) Judge(hash Hash) Status {
-	if hash == e.Stored {
+// Judge says what a repeat of the entry's identity is.
+func (e *Entry) Judge(repeat *Entry) Status {
+	if repeat.Hash == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
 		return Duplicate
 	}
 	return Conflict

@@ -37,7 +37,7 @@ func NewSingle(schema pg.Schema) *Single {
 		named = ` where (i.consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
 	)
 	return &Single{
-		claim: schema.SQL(claim),
+		claim: schema.SQL(claim + `, coalesce((select first_name from {schema}.consumer_name where name = $1), '')`),
 		claimWithBatch: schema.SQL(`
 			with claimed as (` + claim + `)
 			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash)
@@ -72,7 +72,7 @@ type Stored struct {
 	// whoever acknowledges this receipt must first write and commit.
 	Mirrored bool
 
-	// contentHash is nil if a consumer or schema version 1 stored the receipt.
+	// contentHash is nil if schema version 1 stored the receipt, and empty if payloadHash serves as it.
 	payloadHash, contentHash []byte
 }
 
@@ -84,8 +84,11 @@ func (s *Stored) Matches(content, v1 []byte) bool {
 		hash := HashOf(content)
 		return bytes.Equal(stored, hash[:])
 	}
-	if s.contentHash != nil {
+	switch {
+	case len(s.contentHash) > 0:
 		return hashesTo(s.contentHash, content)
+	case s.contentHash != nil:
+		return hashesTo(s.payloadHash, content)
 	}
 	return hashesTo(s.payloadHash, content) || hashesTo(s.payloadHash, fingerprint.V1(content)) ||
 		v1 != nil && hashesTo(s.payloadHash, fingerprint.V1(v1))
@@ -119,8 +122,9 @@ func claimArguments(id identity.Identity, hash Hash) []any {
 
 // QueueClaim sets *batchID if the identity was new, and [Single.QueueResult]
 // must then follow. It waits for a transaction that is claiming the same identity.
-func (s *Single) QueueClaim(batch *pgx.Batch, id identity.Identity, hash Hash, batchID *int64) {
-	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return unlessAbsent(row.Scan(batchID)) })
+// For a consumer that was renamed it also sets *firstName, for [identity.Identity.Under].
+func (s *Single) QueueClaim(batch *pgx.Batch, id identity.Identity, hash Hash, batchID *int64, firstName *string) {
+	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return unlessAbsent(row.Scan(batchID, firstName)) })
 }
 
 // QueueRelease takes back a claim that this transaction made.
