@@ -54,7 +54,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	logger := telemetry.Logger(config.Logger).With("consumer", config.Name)
-	instruments, err := newInstruments(config, logger)
+	instruments, err := newInstruments(config, schema, logger)
 	if err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}

@@ -111,7 +111,7 @@ func (w *worker) takeOver(p *partition.Position, evidence commit) {
 // checkRewind pauses a compacted topic, which may no longer have all that is to be read again.
 func (w *worker) checkRewind(ctx context.Context, p *partition.Position, evidence commit) error {
 	if !evidence.ours {
-		w.logger.Warn("Kafka's committed offset is ahead of the stored position, which decides; to move that, run: oncepost consumer seek",
+		w.logger.Warn("Kafka's committed offset is ahead of the stored position, which decides; to move that, run: "+w.schema.Command("consumer seek"),
 			"partition", w.key.String(), "committed", evidence.next, "position", p.NextOffset)
 	}
 	compacted, err := w.compacted(ctx, w.key.Topic)
@@ -203,7 +203,7 @@ func (w *worker) streamEnded(ctx context.Context, cause error) error {
 	case err == nil && epoch > where.LeaderEpoch:
 		// The broker never knew that epoch, so it cannot say where the two logs part.
 		return w.pause(ctx, partition.Truncated, where, next, fmt.Sprintf("Kafka's log went back from leader epoch %d to %d, "+
-			"so records before offset %d may be new; to read them, run: oncepost consumer seek", epoch, where.LeaderEpoch, next))
+			"so records before offset %d may be new; to read them, run: %s", epoch, where.LeaderEpoch, next, w.schema.Command("consumer seek")))
 	}
 	return errors.Join(cause, err)
 }

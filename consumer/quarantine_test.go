@@ -15,6 +15,8 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/migrations"
 )
 
 func TestAFailingMessageHoldsOnlyItsKey(t *testing.T) {
@@ -252,5 +254,18 @@ func TestEachKeyKeepsItsOrderThroughFailuresAndReplay(t *testing.T) {
 			require.Equal(t, want, applied())
 			require.Empty(t, f.quarantine())
 		})
+	}
+}
+
+func TestHintsInTheLogNameTheSchema(t *testing.T) {
+	f := newFixture(t, 1)
+	require.NoError(t, migrations.Apply(t.Context(), f.pool, "shop"))
+	f.config.Schema, f.config.MaxFailures = "shop", 1
+	log := f.recordLog()
+	f.send(record("a", "k", "poison"))
+	f.start()
+	testenv.Eventually(t, "the partition pauses", func() bool { return strings.Contains(log.String(), "partition paused") })
+	for _, hint := range []string{"quarantine show 1", "quarantine retry --all", "consumer resume"} {
+		require.Contains(t, log.String(), "oncepost "+hint+" --schema shop")
 	}
 }

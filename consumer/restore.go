@@ -61,7 +61,7 @@ func (s *session) checkPositions(ctx context.Context) error {
 func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *partition.Position, evidence mark) error {
 	why := fmt.Sprintf("the database went back in time: consumer %s had reached offset %d of %s and is now at %d",
 		p.Consumer, evidence.next, p.Key, p.NextOffset)
-	s.logger.Warn(why + "; reading again from there. Effects are paused until: oncepost effect resume")
+	s.logger.Warn(why + "; reading again from there. Effects are paused until: " + s.schema.Command("effect resume"))
 	s.instruments.restores.Add(ctx, 1, s.instruments.name)
 	if err := s.partitions.PauseEffects(ctx, tx, why); err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -25,6 +26,7 @@ import (
 
 // instruments report what transactions did, as metrics, spans and log lines.
 type instruments struct {
+	schema pg.Schema
 	logger *slog.Logger
 	// warnings keeps a flood of conflicts out of the log. Quarantine has them all.
 	warnings *rate.Limiter
@@ -41,9 +43,9 @@ type instruments struct {
 	duration                                      metric.Float64Histogram
 }
 
-func newInstruments(config Config, logger *slog.Logger) (*instruments, error) {
+func newInstruments(config Config, schema pg.Schema, logger *slog.Logger) (*instruments, error) {
 	in := &instruments{
-		logger: logger, warnings: rate.NewLimiter(1, 200), consumer: config.Name, group: config.Group,
+		schema: schema, logger: logger, warnings: rate.NewLimiter(1, 200), consumer: config.Name, group: config.Group,
 		name:  metric.WithAttributes(attribute.String("consumer", config.Name)),
 		meter: telemetry.Meter(config.MeterProvider), tracer: telemetry.Tracer(config.TracerProvider), tracing: config.TracerProvider != nil,
 	}
@@ -155,9 +157,9 @@ func (in *instruments) committed(ctx context.Context, key partition.Key, b *batc
 		outcome := it.outcome()
 		counts[outcome]++
 		if (outcome == quarantined || outcome == conflict) && in.warnings.Allow() {
-			in.logger.LogAttrs(ctx, slog.LevelWarn, "record quarantined", it.logAttributes()...)
+			in.logger.LogAttrs(ctx, slog.LevelWarn, "record quarantined", it.logAttributes(in.schema)...)
 		} else if debug {
-			in.logger.LogAttrs(ctx, slog.LevelDebug, "record handled", it.logAttributes()...)
+			in.logger.LogAttrs(ctx, slog.LevelDebug, "record handled", it.logAttributes(in.schema)...)
 		}
 	}
 	in.count(ctx, key.Topic, counts, false)
@@ -172,7 +174,7 @@ func (in *instruments) count(ctx context.Context, topic string, counts [outcomes
 	}
 }
 
-func (it *item) logAttributes() []slog.Attr {
+func (it *item) logAttributes(schema pg.Schema) []slog.Attr {
 	attributes := []slog.Attr{
 		slog.String("record", place(it.record)), slog.String("tenant", safetext.Escape(it.entry.Identity.Tenant)),
 		slog.String("message_id", safetext.Escape(it.entry.Identity.MessageID)), slog.String("outcome", it.outcome().String()),
@@ -185,7 +187,7 @@ func (it *item) logAttributes() []slog.Attr {
 	if it.aside.Reason != partition.Undecodable {
 		attributes = append(attributes, slog.String("cause", it.aside.Cause))
 	}
-	return append(attributes, slog.String("see", fmt.Sprint("oncepost quarantine show ", it.aside.ID)))
+	return append(attributes, slog.String("see", schema.Command(fmt.Sprint("quarantine show ", it.aside.ID))))
 }
 
 func place(r *kgo.Record) string { return fmt.Sprintf("%s/%d@%d", r.Topic, r.Partition, r.Offset) }

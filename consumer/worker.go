@@ -140,7 +140,7 @@ func (w *worker) publish(p partition.Position) {
 	signal(w.offsets.moved)
 	switch {
 	case p.Pause != "" && (before == nil || before.Pause != p.Pause):
-		w.logger.Error("partition paused", "partition", w.key.String(), "reason", string(p.Pause), "cause", p.PauseDetail, "remedy", p.Pause.Remedy())
+		w.logger.Error("partition paused", "partition", w.key.String(), "reason", string(p.Pause), "cause", p.PauseDetail, "remedy", p.Pause.Remedy(w.schema))
 	case p.Pause == "" && before != nil && before.Pause != "":
 		w.logger.Info("partition resumed", "partition", w.key.String(), "offset", p.NextOffset)
 	}

@@ -6,16 +6,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/pg"
 )
 
 // suggest writes a command that a person can paste.
 func suggest(app *cli.App, format string, args ...any) string {
-	command := "oncepost " + fmt.Sprintf(format, args...)
-	if schema := app.Schema.String(); schema != pg.DefaultSchema {
-		command += " --schema " + schema
-	}
-	return command
+	return app.Schema.Command(fmt.Sprintf(format, args...))
 }
 
 // plural gives "1 record" or "3 records".

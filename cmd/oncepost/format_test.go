@@ -25,7 +25,8 @@ func TestSuggestedCommandsNameTheSchemaInUse(t *testing.T) {
 	} {
 		got := s.run(strings.Fields(command + " --schema=shop")...)
 		require.Regexp(t, suggested+".*--schema shop", got.out+got.err, command)
-		require.Equal(t, 1, strings.Count(got.out+got.err, "--schema"), command)
+		require.LessOrEqual(t, strings.Count(got.out+got.err, "--schema"), strings.Count(got.out+got.err, "oncepost "), command)
+		require.NotRegexp(t, `--schema shop\W*(with )?--schema`, got.out+got.err, command)
 
 		got = s.run(strings.Fields(command)...)
 		require.NotContains(t, got.out+got.err, "--schema", command)

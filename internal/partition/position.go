@@ -44,14 +44,15 @@ const (
 func (p Pause) LosesRecords() bool { return p != "" && p != Failures && p != TooManyHeld }
 
 // Remedy says what an operator can do about the pause.
-func (p Pause) Remedy() string {
+func (p Pause) Remedy(schema pg.Schema) string {
 	switch {
 	case p.LosesRecords():
-		return "to carry on without the missing records, run: oncepost consumer accept-gap"
+		return "to carry on without the missing records, run: " + schema.Command("consumer accept-gap")
 	case p == Failures:
-		return "fix the handler and run: oncepost quarantine retry --all; if the records really are broken, run: oncepost consumer resume"
+		return "fix the handler and run: " + schema.Command("quarantine retry --all") +
+			"; if the records really are broken, run: " + schema.Command("consumer resume")
 	default:
-		return "see oncepost quarantine list, then retry or discard the records that others are held behind"
+		return "see " + schema.Command("quarantine list") + ", then retry or discard the records that others are held behind"
 	}
 }
 

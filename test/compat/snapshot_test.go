@@ -19,6 +19,7 @@ import (
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/effectstore"
+	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/queue"
@@ -42,6 +43,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.resumeAfterARestore()
 	s.consume(s.history()...)()
 	require.Equal(t, inbox.Applied, s.request().Outcome)
+	s.renameAnInbox()
 	s.pausePartitions()
 	s.publishAndHold()
 	s.endEffects()
@@ -71,6 +73,17 @@ func (s *service) resumeAfterARestore() {
 	pause, err := store.Paused(s.t.Context(), s.pool)
 	require.NoError(s.t, err)
 	s.commit(func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, operator, *pause) })
+}
+
+func (s *service) renameAnInbox() {
+	box, err := inbox.New(s.pool, inbox.Config{Consumer: "till", Retention: century})
+	require.NoError(s.t, err)
+	report := box.Do(s.t.Context(), inbox.Identity{ID: "key-1"}, nil, func(context.Context, pgx.Tx) (inbox.Result, error) { return inbox.Result{}, nil })
+	require.Equal(s.t, inbox.Applied, report.Outcome, report.Cause)
+	s.commit(func(ctx context.Context, tx pgx.Tx) error {
+		_, err := namestore.NewStore(s.schema).Rename(ctx, tx, "till", "checkout")
+		return err
+	})
 }
 
 // pausePartitions stores each pause as a worker would, without staging its cause.

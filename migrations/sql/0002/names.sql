@@ -59,8 +59,6 @@ begin
 end $$;
 revoke execute on function {schema}.refuse_old_name() from public;
 
--- A worker locks its position before its receipts. The same order here avoids a deadlock.
-lock table {schema}.consumer_position in access exclusive mode;
 create trigger refuse_old_name after insert on {schema}.consumer_position
 for each row execute function {schema}.refuse_old_name();
 -- A request's receipt has slot 1. A batch needs no check on each row, since it holds its position.

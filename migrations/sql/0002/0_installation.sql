@@ -1,0 +1,6 @@
+-- Version 2 only adds, so programs of version 1 go on working while they are replaced.
+update {schema}.installation set version = 2;
+
+-- In the order in which running workers take them, to avoid a deadlock.
+lock table {schema}.consumer_position, {schema}.consumer_inbox, {schema}.effect, {schema}.inbox_batch, {schema}.relay_lease
+in access exclusive mode;
