@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deploy]
+  build-tags: [deploy, snapshot]
   allow-parallel-runners: true
   relative-path-mode: cfg
 

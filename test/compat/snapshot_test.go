@@ -147,7 +147,7 @@ func (s *service) leaveABatchUnsettled() {
 	delivery.Add(&first, 0, 100)
 
 	lease := queue.New(s.pool, s.schema).NewLease(5 * time.Second)
-	acquired, err := lease.Acquire(ctx, "relay", century)
+	acquired, err := lease.Acquire(ctx, "relay", queue.Settings{DeliveryRetention: century})
 	require.NoError(s.t, err)
 	require.True(s.t, acquired)
 	require.NoError(s.t, lease.Unsettle(ctx, &delivery, uuid.NewString()))
