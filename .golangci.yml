@@ -114,14 +114,14 @@ linters:
             - { pkg: go.opentelemetry.io/otel/sdk, desc: "the library takes providers, and uses OpenTelemetry's API alone" }
             - { pkg: go.opentelemetry.io/otel/exporters, desc: exporters belong to the commands }
             - { pkg: github.com/twmb/franz-go/pkg/kfake, desc: kfake is for tests and the demo }
-            - { pkg: github.com/oncepost/oncepost/internal/servers, desc: throwaway servers are for tests and the demo }
+            - { pkg: github.com/oncepost/oncepost/internal/harness/servers, desc: throwaway servers are for tests and the demo }
         product:
           list-mode: lax
           files: ["$all", "!${config-path}/test/**", "!$test"]
           deny:
             - { pkg: github.com/testcontainers, desc: testcontainers is for test/ }
             - { pkg: github.com/oncepost/oncepost/test, desc: the product does not depend on its tests }
-            - { pkg: github.com/oncepost/oncepost/internal/testenv, desc: testenv is for tests }
+            - { pkg: github.com/oncepost/oncepost/internal/harness/testenv, desc: testenv is for tests }
         operator:
           list-mode: lax
           files: ["${config-path}/cmd/oncepost/**", "${config-path}/internal/**", "!$test"]

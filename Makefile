@@ -10,7 +10,7 @@ GO_TEST          = go test -count=1 -timeout 30m -p 3 -parallel 4 $(TESTFLAGS)
 WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
 MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
 LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat
-CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/testenv ./test/redelivery))
+CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/harness/testenv ./test/redelivery))
 
 GOLANGCI_VERSION = 2.12.2
 GOLANGCI_PREFIX  = $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
@@ -134,7 +134,7 @@ APIDIFF         = $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)/apidiff
 # -trimpath keeps the author's directories out of the snapshots.
 RUN_APIDIFF     = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(APIDIFF) -allow-internal
 # The kit exports fakeprovider's types under names of its own.
-PUBLIC          = consumer effect inbox inbox/inboxhttp migrations outbox relay test/kit internal/fakeprovider
+PUBLIC          = consumer effect inbox inbox/inboxhttp migrations outbox relay test/kit internal/harness/fakeprovider
 API_SNAPSHOT    = test/compat/testdata/api/$$(basename $$package).export
 
 .PHONY: api-check api-snapshot database-snapshot

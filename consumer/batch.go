@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -15,7 +15,7 @@ import (
 type batch struct {
 	items []item
 	// position is a copy, to be changed and saved with the batch.
-	position partition.Position
+	position positionstore.Position
 	search   *search
 	// culprit is the item that the handler failed on, or -1.
 	culprit int
@@ -39,7 +39,7 @@ func (w *worker) prepare(ctx context.Context, b *batch) error {
 	if err := w.findUnopenedRepeats(ctx, b); err != nil {
 		return err
 	}
-	holding := map[partition.KeyHash]bool{}
+	holding := map[positionstore.KeyHash]bool{}
 	// A replay's rows come in an order that already respects the stored holds.
 	if b.position.Held > 0 && !b.isReplay() && !w.config.DisableHolding {
 		var err error
@@ -49,7 +49,7 @@ func (w *worker) prepare(ctx context.Context, b *batch) error {
 	}
 	if len(b.items) > 0 && b.search.verdict != nil && b.items[0].aside == nil {
 		head := &b.items[0]
-		head.setAside(partition.Failed, b.search.verdict)
+		head.setAside(positionstore.Failed, b.search.verdict)
 		head.aside.Attempts = b.search.attempts
 	}
 	if !w.config.DisableHolding {
@@ -63,14 +63,14 @@ func (w *worker) prepare(ctx context.Context, b *batch) error {
 
 func (b *batch) isReplay() bool { return len(b.items) > 0 && b.items[0].row != 0 }
 
-func (w *worker) heldKeys(ctx context.Context, b *batch) (holding map[partition.KeyHash]bool, err error) {
-	keys := map[partition.KeyHash]bool{}
+func (w *worker) heldKeys(ctx context.Context, b *batch) (holding map[positionstore.KeyHash]bool, err error) {
+	keys := map[positionstore.KeyHash]bool{}
 	for i := range b.items {
 		if key := b.items[i].record.Key; key != nil {
-			keys[partition.HashKey(key)] = true
+			keys[positionstore.HashKey(key)] = true
 		}
 	}
-	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		holding, err = w.partitions.HeldKeys(ctx, tx, w.key, keys)
 		return err
 	})
@@ -78,16 +78,16 @@ func (w *worker) heldKeys(ctx context.Context, b *batch) (holding map[partition.
 }
 
 // hold sets aside the records of the held keys, and of the keys that come to be held within the batch.
-func (b *batch) hold(keys map[partition.KeyHash]bool, failedOnly bool) {
+func (b *batch) hold(keys map[positionstore.KeyHash]bool, failedOnly bool) {
 	for i := range b.items {
 		switch it := &b.items[i]; {
 		case it.record.Key == nil:
 		case it.aside == nil:
-			if len(keys) > 0 && keys[partition.HashKey(it.record.Key)] {
-				it.setAside(partition.Held, errHeld)
+			if len(keys) > 0 && keys[positionstore.HashKey(it.record.Key)] {
+				it.setAside(positionstore.Held, errHeld)
 			}
-		case it.aside.Reason == partition.Failed, it.isUnusable() && !failedOnly && !isTombstone(it.record):
-			it.aside.Holds, keys[partition.HashKey(it.record.Key)] = true, true
+		case it.aside.Reason == positionstore.Failed, it.isUnusable() && !failedOnly && !isTombstone(it.record):
+			it.aside.Holds, keys[positionstore.HashKey(it.record.Key)] = true, true
 		}
 	}
 }
@@ -136,13 +136,13 @@ func (b *batch) tally(config *Config) {
 	}
 }
 
-func setOwnPause(p *partition.Position, config *Config) {
+func setOwnPause(p *positionstore.Position, config *Config) {
 	switch {
 	case p.Pause.LosesRecords():
 	case p.Failures >= int64(config.MaxFailures):
-		p.Pause, p.PauseDetail = partition.Failures, fmt.Sprintf("%d records in a row have failed", p.Failures)
+		p.Pause, p.PauseDetail = positionstore.Failures, fmt.Sprintf("%d records in a row have failed", p.Failures)
 	case p.Held >= int64(config.MaxHeld):
-		p.Pause, p.PauseDetail = partition.TooManyHeld, fmt.Sprintf("%d records are holding their keys or held", p.Held)
+		p.Pause, p.PauseDetail = positionstore.TooManyHeld, fmt.Sprintf("%d records are holding their keys or held", p.Held)
 	default:
 		p.Pause = ""
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/oncepost/oncepost/internal/fetch"
-	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/kafka"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // askTimeout bounds a question to Kafka.
@@ -33,22 +33,22 @@ func (s *session) metadata(ctx context.Context, topics ...string) ([]kmsg.Metada
 	return slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
 }
 
-func (s *session) locate(ctx context.Context, key partition.Key) (fetch.Partition, error) {
+func (s *session) locate(ctx context.Context, key positionstore.Key) (kafka.Partition, error) {
 	topics, err := s.metadata(ctx, key.Topic)
 	if err != nil {
-		return fetch.Partition{}, err
+		return kafka.Partition{}, err
 	}
 	for _, topic := range topics {
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return fetch.Partition{}, err
+			return kafka.Partition{}, err
 		}
 		for _, p := range topic.Partitions {
 			if p.Partition == key.Partition && p.Leader >= 0 {
-				return fetch.Partition{Topic: key.Topic, TopicID: topic.TopicID, Number: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}, nil
+				return kafka.Partition{Topic: key.Topic, TopicID: topic.TopicID, Number: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}, nil
 			}
 		}
 	}
-	return fetch.Partition{}, kerr.LeaderNotAvailable
+	return kafka.Partition{}, kerr.LeaderNotAvailable
 }
 
 // The timestamps that stand for a log's ends.
@@ -56,7 +56,7 @@ const earliest, latest int64 = -2, -1
 
 // offsetAt asks the partition's leader for the first committed offset at a
 // timestamp, or for the end if there is none.
-func (s *session) offsetAt(ctx context.Context, p fetch.Partition, timestamp int64) (int64, error) {
+func (s *session) offsetAt(ctx context.Context, p kafka.Partition, timestamp int64) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	wanted := kmsg.NewListOffsetsRequestTopicPartition()

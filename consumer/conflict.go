@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 var errConflict = errors.New("its identity was already used for other content")
 
 // entries are the identities to claim, each once.
-func (b *batch) entries() []*receipt.Entry {
-	entries := make([]*receipt.Entry, 0, len(b.items))
+func (b *batch) entries() []*inboxstore.Entry {
+	entries := make([]*inboxstore.Entry, 0, len(b.items))
 	firsts := make(map[identity.Identity]*item, len(b.items))
 	for i := range b.items {
 		it := &b.items[i]
@@ -40,13 +40,13 @@ func (b *batch) setConflictsAside(config *Config) {
 		// A request has no topic, and repeats a message of any.
 		elsewhere := claimed.StoredTopic != "" && claimed.StoredTopic != it.record.Topic
 		switch {
-		case it.entry.Status == receipt.Conflict && elsewhere:
-			it.setAside(partition.Conflict, fmt.Errorf("%w, on topic %s; this record is on %s", errConflict, claimed.StoredTopic, it.record.Topic))
-		case it.entry.Status == receipt.Conflict:
-			it.setAside(partition.Conflict, errConflict)
-		case it.entry.Status == receipt.Duplicate && elsewhere && !config.TopicsShareIDs && !it.isCloudEvent():
-			it.entry.Status = receipt.Conflict
-			it.setAside(partition.Conflict, fmt.Errorf("its ID was already used on topic %s, and this record is on %s; "+
+		case it.entry.Status == inboxstore.Conflict && elsewhere:
+			it.setAside(positionstore.Conflict, fmt.Errorf("%w, on topic %s; this record is on %s", errConflict, claimed.StoredTopic, it.record.Topic))
+		case it.entry.Status == inboxstore.Conflict:
+			it.setAside(positionstore.Conflict, errConflict)
+		case it.entry.Status == inboxstore.Duplicate && elsewhere && !config.TopicsShareIDs && !it.isCloudEvent():
+			it.entry.Status = inboxstore.Conflict
+			it.setAside(positionstore.Conflict, fmt.Errorf("its ID was already used on topic %s, and this record is on %s; "+
 				"if they are one message, set TopicsShareIDs; if they are two, make Identity tell them apart; then retry it",
 				claimed.StoredTopic, it.record.Topic))
 		}

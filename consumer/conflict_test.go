@@ -10,7 +10,7 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
 // sendToEach adds a second topic, and sends a copy of the records to each.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
@@ -24,8 +24,8 @@ type Consumer struct {
 	config      Config
 	pool        *pgxpool.Pool
 	schema      pg.Schema
-	receipts    *receipt.Store
-	partitions  *partition.Store
+	receipts    *inboxstore.Store
+	partitions  *positionstore.Store
 	names       *namestore.Store
 	turns       *turns
 	sharing     *sharing
@@ -60,7 +60,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	}
 	return &Consumer{
 		config: config, pool: pool, schema: schema, logger: logger, instruments: instruments,
-		receipts: receipt.NewStore(schema, config.Name), partitions: partition.NewStore(schema), turns: newTurns(config.Concurrency),
+		receipts: inboxstore.NewStore(schema, config.Name), partitions: positionstore.NewStore(schema), turns: newTurns(config.Concurrency),
 		names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, presence: newPresence(pool, schema, &config),
 		sharing:        &sharing{ordinary: config.Handler.one != nil, logger: logger},
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),

@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/testenv"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 )
@@ -31,7 +31,7 @@ type fixture struct {
 	topic  string
 	config consumer.Config
 	events *outbox.Outbox
-	store  *partition.Store
+	store  *positionstore.Store
 	// mended makes the values "poison" and "garbage" work.
 	mended atomic.Bool
 }
@@ -47,7 +47,7 @@ func fixtureOn(t *testing.T, partitions int32) *fixture {
 	f.exec(`create table done (seq bigserial, id text, key bytea, value bytea, xid xid8 default pg_current_xact_id())`)
 	schema, err := pg.ParseSchema("")
 	require.NoError(t, err)
-	f.store = partition.NewStore(schema)
+	f.store = positionstore.NewStore(schema)
 	f.events, err = outbox.New(outbox.Config{})
 	require.NoError(t, err)
 	f.config = consumer.Config{
@@ -140,7 +140,7 @@ func (f *fixture) settle() {
 	})
 }
 
-func (f *fixture) awaitPause(reason partition.Pause) {
+func (f *fixture) awaitPause(reason positionstore.Pause) {
 	testenv.Eventually(f.t, "the pause "+string(reason), func() bool {
 		return one[bool](f, `select exists (select from oncepost.consumer_position where pause_reason = $1 and not replay_due)`, reason)
 	})

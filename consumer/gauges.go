@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // observeTimeout keeps a scrape quick while a server is down. Its gauges are then left out.
@@ -82,7 +82,7 @@ func (g gauges) observeQuarantine(ctx context.Context, s *session, observer metr
 		return
 	}
 	for _, w := range s.all() {
-		records := map[partition.Reason]int64{partition.Failed: 0, partition.Held: 0}
+		records := map[positionstore.Reason]int64{positionstore.Failed: 0, positionstore.Held: 0}
 		for _, count := range counts {
 			if count.Topic == w.key.Topic && count.Partition == w.key.Partition {
 				records[count.Reason] = count.Records
@@ -94,7 +94,7 @@ func (g gauges) observeQuarantine(ctx context.Context, s *session, observer metr
 	}
 }
 
-func on(key partition.Key, more ...attribute.KeyValue) metric.MeasurementOption {
+func on(key positionstore.Key, more ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributes(append(more,
 		attribute.String("consumer", key.Consumer), attribute.String("topic", key.Topic), attribute.Int("partition", int(key.Partition)))...)
 }

@@ -145,4 +145,4 @@ func isPermanent(err error) bool {
 // Transient marks an error of a handler or a decoder as an outage of something
 // it needs, such as a schema registry. The partition waits and retries without
 // limit. PostgreSQL's outages need no mark. It keeps nil.
-func Transient(err error) error { return pg.Blame(pg.Surroundings, err) }
+func Transient(err error) error { return pg.Blame(pg.Outage, err) }

@@ -7,10 +7,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -39,7 +39,7 @@ type item struct {
 	row int64
 	// passed says that the row held no key, so later records may have gone before it.
 	passed  bool
-	entry   receipt.Entry
+	entry   inboxstore.Entry
 	message message
 	// enclosed is as in [found], for the ID.
 	enclosed bool
@@ -49,18 +49,18 @@ type item struct {
 	// first is the earlier item of the batch that has the same identity.
 	first *item
 	// aside is set if the record is to go to quarantine, or stay there.
-	aside *partition.Quarantined
+	aside *positionstore.Quarantined
 }
 
 func (it *item) claims() bool { return it.aside == nil && it.first == nil }
 
-func (it *item) isNew() bool { return it.claims() && it.entry.Status == receipt.New && !it.repeat }
+func (it *item) isNew() bool { return it.claims() && it.entry.Status == inboxstore.New && !it.repeat }
 
 func (it *item) outcome() outcome {
 	switch {
-	case it.aside != nil && it.aside.Reason == partition.Held:
+	case it.aside != nil && it.aside.Reason == positionstore.Held:
 		return held
-	case it.aside != nil && it.aside.Reason == partition.Conflict:
+	case it.aside != nil && it.aside.Reason == positionstore.Conflict:
 		return conflict
 	case it.aside != nil:
 		return quarantined
@@ -72,26 +72,26 @@ func (it *item) outcome() outcome {
 	return applied
 }
 
-func (it *item) setAside(reason partition.Reason, cause error) {
-	it.aside = &partition.Quarantined{
+func (it *item) setAside(reason positionstore.Reason, cause error) {
+	it.aside = &positionstore.Quarantined{
 		ID: it.row, Record: it.record, Identity: it.entry.Identity, Reason: reason, Cause: safetext.Error(cause),
-		Holds: reason == partition.Held,
+		Holds: reason == positionstore.Held,
 	}
 }
 
 func (it *item) isUnusable() bool {
-	return it.aside != nil && (it.aside.Reason == partition.Undecodable || it.aside.Reason == partition.NoIdentity)
+	return it.aside != nil && (it.aside.Reason == positionstore.Undecodable || it.aside.Reason == positionstore.NoIdentity)
 }
 
 // read identifies and decodes the record, or sets it aside. It fails only if
 // the user's code reports an outage.
 func (c *Consumer) read(it *item) error {
-	reason := partition.NoIdentity
+	reason := positionstore.NoIdentity
 	err := txn.Protect(func() error {
 		if err := c.identify(it); err != nil {
 			return err
 		}
-		reason = partition.Undecodable
+		reason = positionstore.Undecodable
 		return c.decode(it)
 	})
 	it.ambiguous = !it.enclosed && readsOtherwiseUnopened(it.record, err)
@@ -102,7 +102,7 @@ func (c *Consumer) read(it *item) error {
 		return err
 	}
 	if _, is := errors.AsType[undecodableError](err); is {
-		reason = partition.Undecodable
+		reason = positionstore.Undecodable
 	}
 	if isTombstone(it.record) && !c.config.Handler.takesTombstones {
 		err = fmt.Errorf("it is a tombstone, and the handler has no OnTombstone: %w", err)
@@ -127,7 +127,7 @@ func (c *Consumer) identify(it *item) error {
 	if err := found.Check(); err != nil {
 		return err
 	}
-	it.entry, it.enclosed = receipt.Entry{Identity: found, Offset: it.record.Offset}, id.enclosed
+	it.entry, it.enclosed = inboxstore.Entry{Identity: found, Offset: it.record.Offset}, id.enclosed
 	return nil
 }
 

@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -88,7 +88,7 @@ func (s *session) register(ctx context.Context, topics map[string]topicShape) er
 			member.Digests = append(member.Digests, digest)
 		}
 	})
-	var starts []partition.Position
+	var starts []positionstore.Position
 	for topic, shape := range topics {
 		if !slices.Contains(name.Topics, topic) {
 			positions, err := s.startPositions(ctx, topic, shape, offsets, identity.DigestOf(member.First))
@@ -98,13 +98,13 @@ func (s *session) register(ctx context.Context, topics map[string]topicShape) er
 			starts = append(starts, positions...)
 		}
 	}
-	err = txn.Own(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
+	err = txn.RunInternal(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
 		newTopics, err := s.names.Register(ctx, tx, member)
 		if err != nil {
 			return err
 		}
 		// Of two members that start at once, the first to register decides.
-		return s.partitions.Create(ctx, tx, slices.DeleteFunc(starts, func(p partition.Position) bool { return !slices.Contains(newTopics, p.Topic) })...)
+		return s.partitions.Create(ctx, tx, slices.DeleteFunc(starts, func(p positionstore.Position) bool { return !slices.Contains(newTopics, p.Topic) })...)
 	})
 	if err != nil {
 		return err

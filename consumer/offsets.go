@@ -15,7 +15,7 @@ import (
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // commitEvery spaces the commits to Kafka. Nothing waits for them.
@@ -24,11 +24,11 @@ const commitEvery = 100 * time.Millisecond
 // mark is evidence, kept outside the database, of how far a position had got.
 type mark struct{ start, next, revision int64 }
 
-func markOf(p *partition.Position) mark { return mark{p.StartOffset, p.NextOffset, p.Revision} }
+func markOf(p *positionstore.Position) mark { return mark{p.StartOffset, p.NextOffset, p.Revision} }
 
 // after reports whether the database has lost what the mark vouches for. An
 // operator's move raises the revision, and so is never taken for a loss.
-func (m mark) after(p *partition.Position) bool {
+func (m mark) after(p *positionstore.Position) bool {
 	return m.revision > p.Revision || m.revision == p.Revision && m.next > p.NextOffset
 }
 
@@ -49,14 +49,14 @@ type commit struct {
 }
 
 // showsRestore reports a loss that is news. A stopped rewind's was noted when it stopped.
-func (c commit) showsRestore(p *partition.Position) bool {
-	return c.ours && c.after(p) && p.Pause != partition.Compacted
+func (c commit) showsRestore(p *positionstore.Position) bool {
+	return c.ours && c.after(p) && p.Pause != positionstore.Compacted
 }
 
 // committed returns the group's offsets. Where it has none yet, what the name
 // committed under a former group still shows how far it had got.
-func (s *session) committed(ctx context.Context) (map[partition.Key]commit, error) {
-	commits := map[partition.Key]commit{}
+func (s *session) committed(ctx context.Context) (map[positionstore.Key]commit, error) {
+	commits := map[positionstore.Key]commit{}
 	for _, group := range append(slices.Clone(s.formerGroups), s.config.Group) {
 		former := group != s.config.Group
 		offsets, err := s.groupOffsets(ctx, group)
@@ -68,7 +68,7 @@ func (s *session) committed(ctx context.Context) (map[partition.Key]commit, erro
 		for _, topic := range s.config.Topics {
 			for number, offset := range offsets[topic] {
 				if found := s.parseCommit(offset.At, offset.Metadata); offset.At >= 0 && (found.ours || !former) {
-					commits[partition.Key{Consumer: s.config.Name, Topic: topic, Partition: number}] = found
+					commits[positionstore.Key{Consumer: s.config.Name, Topic: topic, Partition: number}] = found
 				}
 			}
 		}
@@ -152,7 +152,7 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var positions []*partition.Position
+	var positions []*positionstore.Position
 	var movers []*worker
 	for _, w := range workers {
 		if p := w.position.Load(); p != nil && (w.inKafka == nil || *w.inKafka != markOf(p)) && belongsInKafka(p) {
@@ -181,11 +181,11 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 
 // belongsInKafka is false for an offset of a topic that is gone, and during a
 // stopped rewind, when Kafka's offset is all that another restore would leave of it.
-func belongsInKafka(p *partition.Position) bool {
-	return p.Pause != partition.TopicRecreated && p.Pause != partition.Compacted
+func belongsInKafka(p *positionstore.Position) bool {
+	return p.Pause != positionstore.TopicRecreated && p.Pause != positionstore.Compacted
 }
 
-func (c *committer) send(ctx context.Context, positions []*partition.Position) error {
+func (c *committer) send(ctx context.Context, positions []*positionstore.Position) error {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	request := kmsg.NewPtrOffsetCommitRequest()

@@ -10,13 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/fetch"
+	"github.com/oncepost/oncepost/internal/kafka"
 )
 
 // defaultOptions come before the user's. With them, a dead worker's partitions
 // move on after about ten seconds.
 func defaultOptions() []kgo.Opt {
-	return append(fetch.Defaults(),
+	return append(kafka.FetchDefaults(),
 		kgo.ClientID("oncepost"), kgo.SessionTimeout(9*time.Second), kgo.HeartbeatInterval(time.Second),
 		kgo.MetadataMinAge(time.Second))
 }

@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 )
 
@@ -92,7 +92,7 @@ func TestABadDeployPausesAndAFixedOneRecoversEverything(t *testing.T) {
 			}
 			f.send(records...)
 			stop := f.start()
-			f.awaitPause(partition.Failures)
+			f.awaitPause(positionstore.Failures)
 			stop()
 			require.Len(t, f.quarantine(), 5)
 
@@ -114,9 +114,9 @@ func TestARunOfBrokenRecordsHasAWayPast(t *testing.T) {
 	}
 	f.send(record("good", "other", "v"))
 	f.start()
-	f.awaitPause(partition.Failures)
+	f.awaitPause(positionstore.Failures)
 	require.NoError(t, pgx.BeginFunc(t.Context(), f.pool, func(tx pgx.Tx) error {
-		_, err := f.store.Resume(t.Context(), tx, partition.Key{Consumer: "test", Topic: f.topic}, 100)
+		_, err := f.store.Resume(t.Context(), tx, positionstore.Key{Consumer: "test", Topic: f.topic}, 100)
 		return err
 	}))
 	f.settle()
@@ -134,7 +134,7 @@ func TestTooManyHeldRecordsPauseThePartition(t *testing.T) {
 		f.send(record(ids[i], "k", "v"))
 	}
 	f.start()
-	f.awaitPause(partition.TooManyHeld)
+	f.awaitPause(positionstore.TooManyHeld)
 	require.LessOrEqual(t, len(f.quarantine()), f.config.MaxHeld+f.config.BatchSize)
 	f.operate(f.store.Discard, `reason = 'failed'`)
 	f.settle()

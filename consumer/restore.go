@@ -7,9 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -38,7 +38,7 @@ func (s *session) checkPositions(ctx context.Context) error {
 		return err
 	}
 	for _, w := range s.all() {
-		if known := w.position.Load(); known != nil && known.Pause != partition.Compacted {
+		if known := w.position.Load(); known != nil && known.Pause != positionstore.Compacted {
 			commits[w.key] = commit{mark: markOf(known), ours: true}
 		}
 	}
@@ -49,16 +49,16 @@ func (s *session) checkPositions(ctx context.Context) error {
 	for key, evidence := range commits {
 		p, found := stored[key]
 		if !found {
-			p = partition.Position{Key: key, NextOffset: evidence.start}
+			p = positionstore.Position{Key: key, NextOffset: evidence.start}
 		}
 		if evidence.showsRestore(&p) {
-			return txn.Own(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error { return s.noteRestore(ctx, tx, &p, evidence.mark) })
+			return txn.RunInternal(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error { return s.noteRestore(ctx, tx, &p, evidence.mark) })
 		}
 	}
 	return nil
 }
 
-func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *partition.Position, evidence mark) error {
+func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *positionstore.Position, evidence mark) error {
 	why := fmt.Sprintf("the database went back in time: consumer %s had reached offset %d of %s and is now at %d",
 		p.Consumer, evidence.next, p.Key, p.NextOffset)
 	s.logger.Warn(why + "; reading again from there. Effects are paused until: " + s.schema.Command("effect resume"))
@@ -66,5 +66,5 @@ func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *partition.Posit
 	if err := s.partitions.PauseEffects(ctx, tx, why); err != nil {
 		return err
 	}
-	return audit.Record(ctx, tx, s.schema, audit.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
+	return installstore.Audit(ctx, tx, s.schema, installstore.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
 }

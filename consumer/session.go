@@ -10,10 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/fetch"
 	"github.com/oncepost/oncepost/internal/kafka"
-	"github.com/oncepost/oncepost/internal/namestore"
-	"github.com/oncepost/oncepost/internal/partition"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // handOver bounds each step of giving partitions up: waiting for their
@@ -26,7 +25,7 @@ type session struct {
 	*Consumer
 	client  *kgo.Client
 	admin   *kadm.Client
-	fetcher *fetch.Fetcher
+	fetcher *kafka.Fetcher
 	offsets *committer
 
 	// spawn runs a goroutine that ends with the session, which waits for it.
@@ -37,7 +36,7 @@ type session struct {
 	formerGroups []string
 
 	mu      sync.Mutex
-	workers map[partition.Key]*worker
+	workers map[positionstore.Key]*worker
 }
 
 // runSession returns nil when ctx ends, and when a topic has changed so that
@@ -50,13 +49,13 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	defer closeClient()
 
 	var goroutines sync.WaitGroup
-	s := &session{Consumer: c, end: end, workers: map[partition.Key]*worker{}}
+	s := &session{Consumer: c, end: end, workers: map[positionstore.Key]*worker{}}
 	s.spawn = func(run func(context.Context)) { goroutines.Go(func() { run(ctx) }) }
 	client, err := kgo.NewClient(s.options(clientCtx)...)
 	if err != nil {
 		return err
 	}
-	s.client, s.admin, s.fetcher, s.offsets = client, kadm.NewClient(client), fetch.New(client, s.spawn), newCommitter(s)
+	s.client, s.admin, s.fetcher, s.offsets = client, kadm.NewClient(client), kafka.NewFetcher(client, s.spawn), newCommitter(s)
 	defer func() {
 		end(nil)
 		s.release(s.all(), true)
@@ -113,16 +112,16 @@ func (s *session) options(ctx context.Context) []kgo.Opt {
 	})
 }
 
-func (s *session) keys(partitions map[string][]int32) (keys []partition.Key) {
+func (s *session) keys(partitions map[string][]int32) (keys []positionstore.Key) {
 	for topic, numbers := range partitions {
 		for _, number := range numbers {
-			keys = append(keys, partition.Key{Consumer: s.config.Name, Topic: topic, Partition: number})
+			keys = append(keys, positionstore.Key{Consumer: s.config.Name, Topic: topic, Partition: number})
 		}
 	}
 	return keys
 }
 
-func (s *session) assign(keys []partition.Key) {
+func (s *session) assign(keys []positionstore.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, key := range keys {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 )

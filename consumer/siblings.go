@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/pg"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
 )
 
 // Two consumers are siblings if one process had both at the same time, so that

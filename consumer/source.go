@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -32,14 +32,14 @@ func (w *worker) liveBatch(ctx context.Context) error {
 		w.live.begin(records[0].Offset)
 		failpoint.Reach(failpoint.AfterReceive)
 	}
-	advance := func(p *partition.Position) {
+	advance := func(p *positionstore.Position) {
 		after := w.stream.After(len(b.items))
 		p.NextOffset, p.LeaderEpoch = after.Offset, after.Epoch
 	}
 	if failpoint.Sabotaged(failpoint.OffsetsFirst) {
 		early := b.position
 		advance(&early)
-		_ = w.offsets.send(ctx, []*partition.Position{&early})
+		_ = w.offsets.send(ctx, []*positionstore.Position{&early})
 	}
 	if err := w.attempt(ctx, turn, b, advance); err != nil {
 		return b.withRecord(err)
@@ -56,8 +56,8 @@ func (w *worker) replayBatch(ctx context.Context) error {
 		return err
 	}
 	defer w.turns.release(turn)
-	var due []partition.Quarantined
-	err = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+	var due []positionstore.Quarantined
+	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		due, err = w.partitions.Due(ctx, tx, w.key, w.replay.size(w.batchSize(turn)), w.config.BatchBytes)
 		return err
 	})
@@ -72,7 +72,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 		b.items[i] = item{record: row.Record, row: row.ID, passed: !row.Holds}
 	}
 	w.replay.begin(due[0].ID)
-	return b.withRecord(w.attempt(ctx, turn, b, func(*partition.Position) {}))
+	return b.withRecord(w.attempt(ctx, turn, b, func(*positionstore.Position) {}))
 }
 
 func (w *worker) endReplay(ctx context.Context) error {

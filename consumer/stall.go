@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/safetext"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // stall is a run of failures that are retried without limit, at one place in the partition.
 type stall struct {
-	partition.Stall
+	positionstore.Stall
 	since, saveAt time.Time
 	// saved says that the position's row may have it.
 	saved bool
@@ -55,7 +55,7 @@ func (b *batch) withRecord(err error) error {
 
 // loadStall takes over the last owner's stall, to go on timing it or to clear it.
 func (w *worker) loadStall(ctx context.Context) error {
-	err := txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
+	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
 		last, found, err := w.partitions.LastStall(ctx, tx, w.key)
 		if found {
 			w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true})
@@ -90,7 +90,7 @@ func (w *worker) noteStall(ctx context.Context, err error) {
 	ctx, cancel := context.WithTimeout(ctx, saveStallTimeout)
 	defer cancel()
 	// If this fails, a later failure saves it again.
-	_ = txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.SaveStall(ctx, tx, s.Stall) })
+	_ = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.SaveStall(ctx, tx, s.Stall) })
 	s.saved, s.saveAt, w.stale = true, time.Now().Add(saveStallEvery), true
 }
 
@@ -110,14 +110,14 @@ func (s *stall) noteBatch() {
 	}
 }
 
-func (s *stall) isOver(p *partition.Position) bool {
+func (s *stall) isOver(p *positionstore.Position) bool {
 	return s != nil && (s.ended || s.NextOffset != p.NextOffset || !p.ReplayDue && (s.Row != 0 || p.Pause != ""))
 }
 
 func (w *worker) clearStall(ctx context.Context) error {
 	if w.stall.saved {
 		w.stale = true
-		err := txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.ClearStall(ctx, tx, w.key) })
+		err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.ClearStall(ctx, tx, w.key) })
 		if err != nil {
 			return err
 		}

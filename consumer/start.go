@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // Start is where a consumer begins, the first time that it is started on a
@@ -40,7 +40,7 @@ func (s Start) timestamp() int64 {
 // will be assigned them. Any partition left without a position begins at the
 // group's committed offset, or else at its earliest record.
 func (s *session) startPositions(ctx context.Context, topic string, shape topicShape, offsets kadm.OffsetResponses, ours identity.NameDigest,
-) (positions []partition.Position, err error) {
+) (positions []positionstore.Position, err error) {
 	timestamp := s.config.Start.timestamp()
 	if timestamp == earliest {
 		return nil, nil
@@ -54,7 +54,7 @@ func (s *session) startPositions(ctx context.Context, topic string, shape topicS
 		if offset, found := offsets.Lookup(topic, number); found && offset.At >= 0 {
 			continue
 		}
-		p := partition.Position{Key: partition.Key{Consumer: s.config.Name, Topic: topic, Partition: number}, Group: s.config.Group}
+		p := positionstore.Position{Key: positionstore.Key{Consumer: s.config.Name, Topic: topic, Partition: number}, Group: s.config.Group}
 		where, err := s.locate(ctx, p.Key)
 		if err == nil {
 			p.TopicID = where.TopicID

@@ -17,9 +17,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -76,7 +76,7 @@ func (in *instruments) withOutcome(topic, outcome string) metric.MeasurementOpti
 	return metric.WithAttributes(attribute.String("consumer", in.consumer), attribute.String("topic", topic), attribute.String("outcome", outcome))
 }
 
-func (in *instruments) messaging(key partition.Key) []attribute.KeyValue {
+func (in *instruments) messaging(key positionstore.Key) []attribute.KeyValue {
 	return []attribute.KeyValue{
 		attribute.String("messaging.system", "kafka"), attribute.String("messaging.operation.name", "process"),
 		attribute.String("messaging.operation.type", "process"), attribute.String("messaging.consumer.group.name", in.group),
@@ -86,7 +86,7 @@ func (in *instruments) messaging(key partition.Key) []attribute.KeyValue {
 }
 
 // begin starts a span for each message, and returns what reports the transaction's end.
-func (in *instruments) begin(ctx context.Context, key partition.Key, b *batch) (report func(error)) {
+func (in *instruments) begin(ctx context.Context, key positionstore.Key, b *batch) (report func(error)) {
 	started, items, attributes := time.Now(), b.items, in.messaging(key)
 	for i := range items {
 		it := &items[i]
@@ -149,7 +149,7 @@ func (it *item) endSpan(outcome string, failed bool) {
 	span.End()
 }
 
-func (in *instruments) committed(ctx context.Context, key partition.Key, b *batch) {
+func (in *instruments) committed(ctx context.Context, key positionstore.Key, b *batch) {
 	var counts [outcomes]int64
 	debug := in.logger.Enabled(ctx, slog.LevelDebug)
 	for i := range b.items {
@@ -184,7 +184,7 @@ func (it *item) logAttributes(schema pg.Schema) []slog.Attr {
 	}
 	attributes = append(attributes, slog.String("reason", string(it.aside.Reason)))
 	// A decoder's error tends to quote the payload.
-	if it.aside.Reason != partition.Undecodable {
+	if it.aside.Reason != positionstore.Undecodable {
 		attributes = append(attributes, slog.String("cause", it.aside.Cause))
 	}
 	return append(attributes, slog.String("see", schema.Command(fmt.Sprint("quarantine show ", it.aside.ID))))

@@ -9,10 +9,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // attempt runs a batch's transaction, and learns from how it ends. It may
 // shorten the batch; advance then moves the position past what is left.
-func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(*partition.Position)) error {
+func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(*positionstore.Position)) error {
 	if err := w.prepare(ctx, b); err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (w *worker) attempt(ctx context.Context, turn turn, b *batch, advance func(
 		return retryAfterError(0)
 	case fault == pg.Contention:
 		w.turns.contended(turn)
-	case fault == pg.Surroundings:
+	case fault == pg.Outage:
 		// The messages ahead of the one that waits need not wait with it.
 		if len(b.items) > 1 && (b.culprit > 0 || b.culprit == anyCulprit || outOfMemory) {
 			b.search.failed(len(b.items), b.culprit)
@@ -83,9 +83,9 @@ func (w *worker) failedAlone(b *batch, err error) error {
 
 // transact is the path of every message: lock the position, claim, handle, and
 // commit the results, the quarantine rows and the new position together.
-func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, advance func(*partition.Position)) error {
+func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, advance func(*positionstore.Position)) error {
 	b.culprit = noCulprit
-	var claim *receipt.Claim
+	var claim *inboxstore.Claim
 	tx, err := txn.Begin(ctx, w.pool, options, func(first *pgx.Batch) {
 		w.partitions.QueueCheck(first, &b.position)
 		claim = w.receipts.QueueClaim(first, b.entries())
@@ -112,7 +112,7 @@ func (w *worker) transact(ctx context.Context, options txn.Options, b *batch, ad
 		if b.late {
 			claim.QueueKeep(last, kept)
 		}
-		claim.QueueResults(last, &receipt.Origin{Topic: w.key.Topic, Partition: w.key.Partition})
+		claim.QueueResults(last, &inboxstore.Origin{Topic: w.key.Topic, Partition: w.key.Partition})
 		var resolved []int64
 		for i := range b.items {
 			if it := &b.items[i]; it.aside != nil {
@@ -167,9 +167,9 @@ func (b *batch) collectResults() error {
 	for i := range b.items {
 		if it := &b.items[i]; it.isNew() {
 			state := it.message.state()
-			if len(state.result) > receipt.MaxResult {
+			if len(state.result) > inboxstore.MaxResult {
 				b.culprit = i
-				return Permanent(fmt.Errorf("the result is %d bytes long, over the limit of %d", len(state.result), receipt.MaxResult))
+				return Permanent(fmt.Errorf("the result is %d bytes long, over the limit of %d", len(state.result), inboxstore.MaxResult))
 			}
 			it.entry.Refused, it.entry.Result = state.refused, state.result
 		}

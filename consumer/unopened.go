@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -49,7 +49,7 @@ var errOtherTenant = errors.New("its ID was already used for the same content un
 // unopened reading, if a receipt has both.
 func (w *worker) findUnopenedRepeats(ctx context.Context, b *batch) error {
 	var items []*item
-	var entries []*receipt.Entry
+	var entries []*inboxstore.Entry
 	for i := range b.items {
 		it := &b.items[i]
 		if !it.ambiguous {
@@ -67,7 +67,7 @@ func (w *worker) findUnopenedRepeats(ctx context.Context, b *batch) error {
 		return nil
 	}
 	var stored []bool
-	err := txn.Own(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		stored, err = w.receipts.Exist(ctx, tx, entries)
 		return err
 	})
@@ -79,7 +79,7 @@ func (w *worker) findUnopenedRepeats(ctx context.Context, b *batch) error {
 		case !stored[i]:
 		// The user's fingerprint may leave the tenant out, and so match another tenant's message.
 		case it.aside == nil && entries[i].Identity.Tenant != it.entry.Identity.Tenant && !hasDefaultFingerprint(it.record, entries[i]):
-			it.setAside(partition.Conflict, errOtherTenant)
+			it.setAside(positionstore.Conflict, errOtherTenant)
 		default:
 			it.entry, it.aside, it.repeat = *entries[i], nil, true
 		}
@@ -87,7 +87,7 @@ func (w *worker) findUnopenedRepeats(ctx context.Context, b *batch) error {
 	return nil
 }
 
-func hasDefaultFingerprint(r *kgo.Record, entry *receipt.Entry) bool {
+func hasDefaultFingerprint(r *kgo.Record, entry *inboxstore.Entry) bool {
 	content, err := contentOf(r)
-	return err == nil && receipt.HashOf(content) == entry.Hash
+	return err == nil && inboxstore.HashOf(content) == entry.Hash
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 const (
@@ -30,7 +30,7 @@ func (s *session) watchPositions(ctx context.Context) {
 			s.instruments.summarize()
 		}
 		workers := s.all()
-		before := make([]*partition.Position, len(workers))
+		before := make([]*positionstore.Position, len(workers))
 		for i, w := range workers {
 			before[i] = w.position.Load()
 		}
@@ -51,8 +51,8 @@ func (s *session) watchPositions(ctx context.Context) {
 	}
 }
 
-func (c *Consumer) storedPositions(ctx context.Context) (map[partition.Key]partition.Position, error) {
-	stored := map[partition.Key]partition.Position{}
+func (c *Consumer) storedPositions(ctx context.Context) (map[positionstore.Key]positionstore.Position, error) {
+	stored := map[positionstore.Key]positionstore.Position{}
 	return stored, pg.Bounded(ctx, c.pool, pg.Timeout, func(ctx context.Context) error {
 		positions, err := c.partitions.List(ctx, c.pool, c.config.Name)
 		for _, p := range positions {

@@ -8,17 +8,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/oncepost/oncepost/internal/fetch"
+	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // worker handles one partition, one transaction at a time.
 type worker struct {
 	*session
-	key partition.Key
+	key positionstore.Key
 
 	stopped context.Context
 	stop    context.CancelFunc
@@ -27,12 +27,12 @@ type worker struct {
 	changed chan struct{}
 
 	// position is the row as last committed, nil before it is first read. What it points to never changes.
-	position atomic.Pointer[partition.Position]
+	position atomic.Pointer[positionstore.Position]
 	// inKafka is the committer's.
 	inKafka *mark
 
 	stale        bool
-	stream       *fetch.Stream
+	stream       *kafka.Stream
 	live, replay search
 
 	// stall is nil while the partition moves.
@@ -42,7 +42,7 @@ type worker struct {
 	stalledSince atomic.Pointer[time.Time]
 }
 
-func newWorker(s *session, key partition.Key) *worker {
+func newWorker(s *session, key positionstore.Key) *worker {
 	w := &worker{session: s, key: key, done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true}
 	w.stopped, w.stop = context.WithCancel(context.Background())
 	return w
@@ -63,8 +63,8 @@ func (w *worker) run(ctx context.Context) {
 		case err == nil:
 		case errors.As(err, &retry):
 			_ = outage.Sleep(ctx, time.Duration(retry))
-		case errors.Is(err, partition.ErrChanged), pg.FaultOf(err) == pg.Contention:
-			if errors.Is(err, partition.ErrChanged) {
+		case errors.Is(err, positionstore.ErrChanged), pg.FaultOf(err) == pg.Contention:
+			if errors.Is(err, positionstore.ErrChanged) {
 				w.stale = true
 			} else {
 				w.noteStall(ctx, err)
@@ -135,7 +135,7 @@ func (w *worker) closeStream() {
 }
 
 // publish makes a committed position known, and only then can Kafka learn of it.
-func (w *worker) publish(p partition.Position) {
+func (w *worker) publish(p positionstore.Position) {
 	before := w.position.Swap(&p)
 	signal(w.offsets.moved)
 	switch {

@@ -15,18 +15,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/audit"
-	"github.com/oncepost/oncepost/internal/effectstore"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/pgproxy"
-	"github.com/oncepost/oncepost/internal/testenv"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"github.com/oncepost/oncepost/internal/txn"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/test/kit"
 )
 
-var operator = audit.By{Actor: "on-call", Reason: "asked the provider"}
+var operator = installstore.By{Actor: "on-call", Reason: "asked the provider"}
 
 // abilities are what a test declares of its provider.
 type abilities struct {

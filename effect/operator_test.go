@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/effectstore"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/testenv"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/txn"
 	"github.com/oncepost/oncepost/test/kit"
 )

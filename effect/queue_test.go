@@ -19,9 +19,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/txn"
 	"github.com/oncepost/oncepost/test/kit"
 )

@@ -7,11 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -46,7 +46,7 @@ func (a *attempt) record(ctx context.Context, end effectstore.Ending) effectstor
 	end.Detail = a.detail()
 	for waiting := a.database.Waiter(); ; {
 		var late bool
-		err := txn.Own(ctx, a.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		err := txn.RunInternal(ctx, a.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 			late, err = a.store.Release(ctx, tx, a.claimed, end)
 			return err
 		})

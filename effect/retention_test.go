@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/effectstore"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 )
 
 const day = 24 * time.Hour

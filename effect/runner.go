@@ -17,11 +17,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -229,7 +229,7 @@ func (r *Runner) pauseIfForgotten(ctx context.Context, retention time.Duration) 
 		return nil
 	}
 	var forgotten bool
-	err := txn.Own(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err := txn.RunInternal(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		forgotten, err = r.store.PauseIfForgotten(ctx, tx, r.latest)
 		return err
 	})

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/safetext"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 )
 
 const upkeepInterval = 15 * time.Second

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -25,7 +25,7 @@ func callersOwn(id identity.Identity, caller string) identity.Identity {
 type place struct {
 	id     identity.Identity
 	batch  int64
-	stored receipt.Stored
+	stored inboxstore.Stored
 	// firstName is set with batch if the consumer was renamed.
 	firstName string
 }
@@ -48,7 +48,7 @@ func (c *call) choose(ctx context.Context, tx *txn.Tx, plain, own place) (place,
 
 	// The lock keeps the plain receipt from being pruned until this commits.
 	// Without it, a retry could claim the plain identity and not yet see this claim.
-	var locked receipt.Stored
+	var locked inboxstore.Stored
 	err = tx.Send(ctx, func(b *pgx.Batch) {
 		c.receipts.QueueWrite(b, plain.id)
 		c.receipts.QueueRead(b, plain.id, &locked)
@@ -57,7 +57,7 @@ func (c *call) choose(ctx context.Context, tx *txn.Tx, plain, own place) (place,
 	switch {
 	case err != nil:
 	case locked.Batch != plain.stored.Batch:
-		err = receipt.ErrPruned
+		err = inboxstore.ErrPruned
 	case own.batch == 0:
 		err = c.read(ctx, tx, &own)
 	}
@@ -68,7 +68,7 @@ func (c *call) choose(ctx context.Context, tx *txn.Tx, plain, own place) (place,
 func (c *call) read(ctx context.Context, tx *txn.Tx, at *place) error {
 	err := tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRead(b, at.id, &at.stored) })
 	if err == nil && !at.stored.Found {
-		return receipt.ErrPruned
+		return inboxstore.ErrPruned
 	}
 	return err
 }

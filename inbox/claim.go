@@ -10,7 +10,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 )
 
 // ErrConflict is a claim's answer to other content under an identity that has
@@ -26,7 +26,7 @@ type Claim struct {
 	Result Result
 
 	inbox *Inbox
-	tx    receipt.Caller
+	tx    inboxstore.Caller
 	batch int64
 }
 
@@ -39,7 +39,7 @@ type Claim struct {
 // out. Above Read Committed, a race for one identity fails with SQLSTATE 40001,
 // and the transaction must be retried. [Inbox.Do] does all of this for you.
 func (b *Inbox) Claim(ctx context.Context, tx pgx.Tx, id Identity, fingerprint []byte) (*Claim, error) {
-	return b.claim(ctx, id, fingerprint, receipt.Caller{
+	return b.claim(ctx, id, fingerprint, inboxstore.Caller{
 		QueryRow: tx.QueryRow,
 		Exec: func(ctx context.Context, statement string, arguments ...any) error {
 			_, err := tx.Exec(ctx, statement, arguments...)
@@ -50,7 +50,7 @@ func (b *Inbox) Claim(ctx context.Context, tx pgx.Tx, id Identity, fingerprint [
 
 // ClaimSQL is [Inbox.Claim] for database/sql.
 func (b *Inbox) ClaimSQL(ctx context.Context, tx *sql.Tx, id Identity, fingerprint []byte) (*Claim, error) {
-	return b.claim(ctx, id, fingerprint, receipt.Caller{
+	return b.claim(ctx, id, fingerprint, inboxstore.Caller{
 		QueryRow: func(ctx context.Context, statement string, arguments ...any) pgx.Row {
 			return tx.QueryRowContext(ctx, statement, arguments...)
 		},
@@ -61,15 +61,15 @@ func (b *Inbox) ClaimSQL(ctx context.Context, tx *sql.Tx, id Identity, fingerpri
 	})
 }
 
-func (b *Inbox) claim(ctx context.Context, id Identity, fingerprint []byte, tx receipt.Caller) (*Claim, error) {
+func (b *Inbox) claim(ctx context.Context, id Identity, fingerprint []byte, tx inboxstore.Caller) (*Claim, error) {
 	full, err := b.qualify(id)
 	if err != nil {
 		return nil, err
 	}
-	batch, stored, err := b.receipts.Claim(ctx, tx, full, receipt.HashOf(fingerprint))
+	batch, stored, err := b.receipts.Claim(ctx, tx, full, inboxstore.HashOf(fingerprint))
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("inbox: claim: %w", b.advise(pg.Own(err)))
+		return nil, fmt.Errorf("inbox: claim: %w", b.advise(pg.MarkInternal(err)))
 	case batch != 0:
 		failpoint.Reach(failpoint.AfterClaim)
 		return &Claim{New: true, inbox: b, tx: tx, batch: batch}, nil

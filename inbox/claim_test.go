@@ -9,7 +9,7 @@ import (
 
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 )
 
 // ownTx is a caller's transaction from either driver.
@@ -119,14 +119,14 @@ func TestAClaimWaitsForTheTransactionThatHoldsItsIdentity(t *testing.T) {
 
 func TestAReceiptFromTheMiddleOfAConsumersBatchIsReplayed(t *testing.T) {
 	b := newBank(t)
-	entries := []*receipt.Entry{{Result: []byte("first")}, {Result: []byte("second"), Refused: true}}
+	entries := []*inboxstore.Entry{{Result: []byte("first")}, {Result: []byte("second"), Refused: true}}
 	for _, entry := range entries {
-		entry.Identity.Tenant, entry.Identity.MessageID, entry.Hash = "default", string(entry.Result), receipt.HashOf(content(30))
+		entry.Identity.Tenant, entry.Identity.MessageID, entry.Hash = "default", string(entry.Result), inboxstore.HashOf(content(30))
 	}
 	schema, err := pg.ParseSchema("")
 	require.NoError(t, err)
 	var claims, results pgx.Batch
-	claim := receipt.NewStore(schema, "bank").QueueClaim(&claims, entries)
+	claim := inboxstore.NewStore(schema, "bank").QueueClaim(&claims, entries)
 	require.NoError(t, b.pool.SendBatch(t.Context(), &claims).Close())
 	claim.QueueResults(&results, nil)
 	require.NoError(t, b.pool.SendBatch(t.Context(), &results).Close())

@@ -13,8 +13,8 @@ import (
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/request"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -120,7 +120,7 @@ func (c *call) worthRetrying(report Report, attempts int, delay time.Duration) b
 	switch pg.FaultOf(report.Cause) {
 	case pg.Contention:
 		return inTime || attempts < minRaces
-	case pg.Surroundings:
+	case pg.Outage:
 		return inTime && !unmigrated(report.Cause)
 	default:
 		return false
@@ -163,12 +163,12 @@ func (c *call) queueClaim(b *pgx.Batch, at *place) {
 	if content == nil {
 		content = c.fingerprint
 	}
-	c.receipts.QueueClaim(b, at.id, receipt.HashOf(content), &at.batch, &at.firstName)
+	c.receipts.QueueClaim(b, at.id, inboxstore.HashOf(content), &at.batch, &at.firstName)
 }
 
 func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	var result Result
-	operation := &txn.Operation{Identity: at.id.Under(at.firstName), Batch: at.batch, Slot: receipt.SingleSlot}
+	operation := &txn.Operation{Identity: at.id.Under(at.firstName), Batch: at.batch, Slot: inboxstore.SingleSlot}
 	err := tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if result, err = c.work(ctx, tx); err != nil {
 			return err
@@ -177,7 +177,7 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	})
 	if err == nil {
 		failpoint.Reach(failpoint.AfterBusinessWrite)
-		outcome := receipt.Outcome{Refused: result.Refused, Result: result.Value, Content: receipt.HashOf(c.fingerprint), Owner: c.request.Stored()}
+		outcome := inboxstore.Outcome{Refused: result.Refused, Result: result.Value, Content: inboxstore.HashOf(c.fingerprint), Owner: c.request.Stored()}
 		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, at.batch, c.id.Consumer, outcome) })
 		if errors.Is(err, txn.ErrUnknown) {
 			c.unconfirmed.batch, c.unconfirmed.repeat = at.batch, result.Repeat
@@ -218,7 +218,7 @@ func unmigrated(err error) bool {
 }
 
 func (b *Inbox) advise(err error) error {
-	if unmigrated(err) && pg.FaultOf(err) == pg.Surroundings {
+	if unmigrated(err) && pg.FaultOf(err) == pg.Outage {
 		return fmt.Errorf("%w; run: oncepost migrate --schema %s", err, b.schema)
 	}
 	return err

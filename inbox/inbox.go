@@ -17,8 +17,8 @@ import (
 	"github.com/oncepost/oncepost/internal/fingerprint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -74,7 +74,7 @@ type Inbox struct {
 	pool     *pgxpool.Pool
 	config   Config
 	schema   pg.Schema
-	receipts *receipt.Single
+	receipts *inboxstore.Single
 	turns    *turns
 	signals  *signals
 	profile  txn.Profile
@@ -93,7 +93,7 @@ func New(pool *pgxpool.Pool, config Config) (*Inbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
-	b := &Inbox{pool: pool, config: config, schema: schema, receipts: receipt.NewSingle(schema), signals: signals}
+	b := &Inbox{pool: pool, config: config, schema: schema, receipts: inboxstore.NewSingle(schema), signals: signals}
 	if pool != nil {
 		b.turns = newTurns(pool.Config().MaxConns)
 	}
@@ -136,13 +136,13 @@ type Result struct {
 }
 
 func (r Result) check() error {
-	if len(r.Value) > receipt.MaxResult {
-		return fmt.Errorf("%w: the result is over the limit of %d bytes; store it in a table and return its key", ErrInvalid, receipt.MaxResult)
+	if len(r.Value) > inboxstore.MaxResult {
+		return fmt.Errorf("%w: the result is over the limit of %d bytes; store it in a table and return its key", ErrInvalid, inboxstore.MaxResult)
 	}
 	return nil
 }
 
-func replayOf(stored receipt.Stored) Result {
+func replayOf(stored inboxstore.Stored) Result {
 	return Result{Value: stored.Result, Refused: stored.Refused, Repeat: true}
 }
 

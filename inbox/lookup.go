@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/request"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -32,7 +32,7 @@ func (b *Inbox) Lookup(ctx context.Context, id Identity) Report {
 	return report
 }
 
-func (b *Inbox) lookup(ctx context.Context, id Identity) (stored receipt.Stored, err error) {
+func (b *Inbox) lookup(ctx context.Context, id Identity) (stored inboxstore.Stored, err error) {
 	full, err := b.qualify(id)
 	if err != nil {
 		return stored, err
@@ -43,9 +43,9 @@ func (b *Inbox) lookup(ctx context.Context, id Identity) (stored receipt.Stored,
 	ctx, details := request.Take(ctx)
 	ctx, cancel := context.WithTimeout(ctx, b.config.Wait)
 	defer cancel()
-	var own receipt.Stored
+	var own inboxstore.Stored
 	// Callers look up to settle a lost commit, so this writes as settling does.
-	err = txn.Own(ctx, b.pool, func(ctx context.Context, tx pgx.Tx) error {
+	err = txn.RunInternal(ctx, b.pool, func(ctx context.Context, tx pgx.Tx) error {
 		var batch pgx.Batch
 		b.receipts.QueueRead(&batch, full, &stored)
 		b.receipts.QueueWrite(&batch, full)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
 	"github.com/oncepost/oncepost/internal/safetext"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 )
 
 const (
@@ -28,7 +28,7 @@ func (b *Inbox) Run(ctx context.Context) error {
 	if err := b.schema.AwaitReady(ctx, b.pool, b.config.Logger); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("inbox: %w", err)
 	}
-	store := receipt.NewStore(b.schema, b.config.Consumer)
+	store := inboxstore.NewStore(b.schema, b.config.Consumer)
 	waiting := outage.NewLog(b.config.Logger, "PostgreSQL").Waiter()
 	// Pruning waits for the record, or it could follow an older and shorter window.
 	recorded := b.config.Retention == 0
@@ -62,7 +62,7 @@ func (b *Inbox) recordRetentionOnce(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.config.Wait)
 	defer cancel()
-	if err := receipt.NewStore(b.schema, b.config.Consumer).SetRetention(ctx, b.pool, b.config.Retention); err != nil {
+	if err := inboxstore.NewStore(b.schema, b.config.Consumer).SetRetention(ctx, b.pool, b.config.Retention); err != nil {
 		b.config.Logger.Warn("the inbox's Retention is not recorded, so pruners do not follow it", "error", safetext.Error(err))
 		b.retentionRecorded.Store(pg.Code(err) == "42501") // the next request would lack the grant too
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/kafka"
-	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
@@ -100,8 +100,8 @@ func (c Config) withDefaults() (Config, error) {
 	return c, c.checkKafkaOptions()
 }
 
-func (c Config) stated() queue.Settings {
-	settings := queue.Settings{DeliveryRetention: c.DeliveryRetention}
+func (c Config) stated() outboxstore.Settings {
+	settings := outboxstore.Settings{DeliveryRetention: c.DeliveryRetention}
 	if c.Transactional || c.NonTransactional {
 		settings.Transactional = &c.Transactional
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/audit"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/relay"
 )
 
 // holdAlone leaves one oversized event of key "k" in a hold that is not due.
-func (f *fixture) holdAlone(topic string) queue.Hold {
+func (f *fixture) holdAlone(topic string) outboxstore.Hold {
 	f.t.Helper()
 	f.enqueue(tooBig(event(topic, "k", "big")))
 	stop := f.start(relay.Config{})
@@ -42,10 +42,10 @@ func (f *fixture) waitingForLocks() int {
 }
 
 // discardFirst starts to discard a hold's first event. The channel gives the result.
-func (f *fixture) discardFirst(hold queue.Hold) chan error {
-	result, operator := make(chan error, 1), queue.New(testenv.Pool(f.t, f.url), f.schema)
+func (f *fixture) discardFirst(hold outboxstore.Hold) chan error {
+	result, operator := make(chan error, 1), outboxstore.New(testenv.Pool(f.t, f.url), f.schema)
 	go func() {
-		_, err := operator.Discard(f.t.Context(), hold, hold.FirstSeq, audit.By{}, func(int64) {})
+		_, err := operator.Discard(f.t.Context(), hold, hold.FirstSeq, installstore.By{}, func(int64) {})
 		result <- err
 	}()
 	return result
@@ -53,7 +53,7 @@ func (f *fixture) discardFirst(hold queue.Hold) chan error {
 
 func (f *fixture) retryAll() {
 	f.t.Helper()
-	_, err := f.queue.Retry(f.t.Context(), queue.HoldFilter{}, audit.By{})
+	_, err := f.queue.Retry(f.t.Context(), outboxstore.HoldFilter{}, installstore.By{})
 	require.NoError(f.t, err)
 }
 
@@ -72,7 +72,7 @@ func (f *fixture) requireNextEventsArrive(topic string) {
 func TestEventThatArrivesDuringADiscardIsPublishedInOrder(t *testing.T) {
 	t.Parallel()
 	// race enqueues event 1 while a discard has ended the hold and not yet committed.
-	race := func(f *fixture, hold queue.Hold, arrive func()) {
+	race := func(f *fixture, hold outboxstore.Hold, arrive func()) {
 		beforeCommit := f.lock(`lock oncepost.audit`)
 		discarded := f.discardFirst(hold)
 		testenv.Eventually(f.t, "the discard to reach its audit row", func() bool { return f.waitingForLocks() == 1 })

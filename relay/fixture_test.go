@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/testenv"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/relay"
@@ -32,7 +32,7 @@ type fixture struct {
 	pool          *pgxpool.Pool
 	schema        pg.Schema
 	outbox        *outbox.Outbox
-	queue         *queue.Queue
+	queue         *outboxstore.Queue
 	transactional bool
 }
 
@@ -46,7 +46,7 @@ func newFixture(t testing.TB) *fixture {
 	require.NoError(t, err)
 	f.schema, err = pg.ParseSchema("")
 	require.NoError(t, err)
-	f.queue = queue.New(f.pool, f.schema)
+	f.queue = outboxstore.New(f.pool, f.schema)
 	return f
 }
 
@@ -127,7 +127,7 @@ func (f *fixture) delivered() int {
 	return f.count(`select coalesce(sum(cardinality(event_ids)), 0) from oncepost.outbox_delivery`)
 }
 
-func (f *fixture) status() queue.Status {
+func (f *fixture) status() outboxstore.Status {
 	f.t.Helper()
 	status, err := f.queue.Status(f.t.Context())
 	require.NoError(f.t, err)
@@ -151,9 +151,9 @@ func (f *fixture) awaitActive(name string) {
 	})
 }
 
-func (f *fixture) holds() []queue.Hold {
+func (f *fixture) holds() []outboxstore.Hold {
 	f.t.Helper()
-	holds, err := f.queue.Holds(f.t.Context(), queue.HoldFilter{}, 1000)
+	holds, err := f.queue.Holds(f.t.Context(), outboxstore.HoldFilter{}, 1000)
 	require.NoError(f.t, err)
 	return holds
 }

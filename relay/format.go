@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
@@ -32,7 +32,7 @@ type encoder struct {
 }
 
 // record leaves the timestamp to the client: an old one would shorten the event's life in Kafka.
-func (e *encoder) record(event *queue.Event) *kgo.Record {
+func (e *encoder) record(event *outboxstore.Event) *kgo.Record {
 	var headers []kgo.RecordHeader
 	if e.format == CloudEvents {
 		headers = e.cloudEventHeaders(event)
@@ -53,7 +53,7 @@ func (e *encoder) record(event *queue.Event) *kgo.Record {
 	return &kgo.Record{Topic: event.Topic, Key: event.Key, Value: event.Value, Headers: headers}
 }
 
-func (e *encoder) cloudEventHeaders(event *queue.Event) []kgo.RecordHeader {
+func (e *encoder) cloudEventHeaders(event *outboxstore.Event) []kgo.RecordHeader {
 	if !event.CreatedAt.Equal(e.lastTime) {
 		e.lastTime, e.lastText = event.CreatedAt, event.CreatedAt.UTC().AppendFormat(nil, time.RFC3339Nano)
 	}
@@ -75,7 +75,7 @@ func (e *encoder) cloudEventHeaders(event *queue.Event) []kgo.RecordHeader {
 }
 
 // traceOf returns the trace that the event was enqueued in.
-func traceOf(event *queue.Event) telemetry.Trace {
+func traceOf(event *outboxstore.Event) telemetry.Trace {
 	enqueued := telemetry.Trace{Parent: string(event.TraceParent)}
 	for pair := range slices.Chunk(event.Headers, 2) {
 		switch name := string(pair[0]); {

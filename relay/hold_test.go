@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/oncepost/oncepost/internal/audit"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/relay"
 )
@@ -111,7 +111,7 @@ func TestMissingTopicHoldsQuietlyAndDrainsOnceCreated(t *testing.T) {
 		f.settle(backlog)
 		holds := f.holds()
 		require.Len(t, holds, 1)
-		require.Equal(t, queue.ScopeTopic, holds[0].Scope)
+		require.Equal(t, outboxstore.ScopeTopic, holds[0].Scope)
 		require.Contains(t, holds[0].Reason, "create it")
 
 		createTopic(t, missing, 3)
@@ -160,7 +160,7 @@ func TestDiscardReleasesTheRestOfTheKeyAndIsAudited(t *testing.T) {
 		f.start(relay.Config{})
 		f.settle(4)
 		hold := f.holds()[0]
-		discarded, err := f.queue.Discard(t.Context(), hold, hold.FirstSeq, audit.By{Actor: "ann", Reason: "junk"}, func(int64) {})
+		discarded, err := f.queue.Discard(t.Context(), hold, hold.FirstSeq, installstore.By{Actor: "ann", Reason: "junk"}, func(int64) {})
 		require.NoError(t, err)
 		require.EqualValues(t, 1, discarded)
 		f.settle(0)

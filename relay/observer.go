@@ -16,8 +16,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
@@ -81,7 +81,7 @@ func newObserver(config Config, schema pg.Schema) (*observer, error) {
 }
 
 // watch reports the backlog from every relay, so that it is seen when none is active.
-func (o *observer) watch(q *queue.Queue) (metric.Registration, error) {
+func (o *observer) watch(q *outboxstore.Queue) (metric.Registration, error) {
 	active, err1 := o.meter.Int64ObservableGauge("oncepost.relay.active", metric.WithDescription("1 for the active relay, 0 for a standby."))
 	pending, err2 := o.meter.Int64ObservableGauge("oncepost.outbox.pending", metric.WithUnit("{event}"), metric.WithDescription("Events to be sent, held ones aside."))
 	held, err3 := o.meter.Int64ObservableGauge("oncepost.outbox.held", metric.WithUnit("{event}"), metric.WithDescription("Events held because Kafka refused one."))
@@ -121,13 +121,13 @@ func (o *observer) recorded(ctx context.Context, err error) {
 	result := outcomeUnknown
 	if err == nil {
 		result = outcomeCommitted
-	} else if errors.Is(err, queue.ErrDeposed) {
+	} else if errors.Is(err, outboxstore.ErrDeposed) {
 		result = outcomeDeposed
 	}
 	o.records.Add(ctx, 1, result.attribute())
 }
 
-func (o *observer) refused(refusal queue.Refusal) {
+func (o *observer) refused(refusal outboxstore.Refusal) {
 	o.refusals.Do(func() {
 		first := refusal.Events[0]
 		o.logger.Warn("events are held; see: "+o.schema.Command("outbox list"), "outcome", outcomeHeld, "topic", safetext.Escape(first.Topic),
@@ -168,7 +168,7 @@ func (o *observer) sent(ctx context.Context, lanes []*lane, started time.Time) {
 
 // span is a child of the span that enqueued the event. The record names that
 // parent and not this span, so that a repeat has the same headers.
-func (o *observer) span(event *queue.Event, f flight, started time.Time) {
+func (o *observer) span(event *outboxstore.Event, f flight, started time.Time) {
 	parent := telemetry.WithTrace(context.Background(), traceOf(event))
 	_, span := o.tracer.Start(parent, "send "+event.Topic, trace.WithSpanKind(trace.SpanKindProducer), trace.WithTimestamp(started))
 	defer span.End()

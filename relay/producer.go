@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // errAborted is for a record that is not at fault, and must be sent again because of one that is.
@@ -66,7 +66,7 @@ func (t *term) connect(ctx context.Context) (*producer, error) {
 
 // refuseUnknownTopics asks about new topics first: the client would keep the
 // others waiting while it retried a missing one.
-func (p *producer) refuseUnknownTopics(ctx context.Context, lanes []*lane) (refusals []queue.Refusal, err error) {
+func (p *producer) refuseUnknownTopics(ctx context.Context, lanes []*lane) (refusals []outboxstore.Refusal, err error) {
 	request := kmsg.NewPtrMetadataRequest()
 	asked := map[string]*lane{}
 	for _, l := range lanes {
@@ -99,7 +99,7 @@ func (p *producer) refuseUnknownTopics(ctx context.Context, lanes []*lane) (refu
 }
 
 // round sends the lanes' flights and gives each its result. After an error the client is of no more use.
-func (p *producer) round(ctx context.Context, lanes []*lane, delivery *queue.Delivery) (err error) {
+func (p *producer) round(ctx context.Context, lanes []*lane, delivery *outboxstore.Delivery) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no answer from Kafka within %s", p.timeout))
 	defer cancel()
 	// Nothing else ends the client's wait for a record that it has sent.
@@ -160,7 +160,7 @@ func awaitEarlyResults(ctx context.Context, client *kgo.Client) {
 	<-done
 }
 
-func addAcknowledged(delivery *queue.Delivery, lanes []*lane) {
+func addAcknowledged(delivery *outboxstore.Delivery, lanes []*lane) {
 	for _, l := range lanes {
 		for i, f := range l.flight {
 			if f.err == nil {

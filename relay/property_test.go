@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"github.com/oncepost/oncepost/internal/audit"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/relay"
 )
@@ -150,7 +150,7 @@ func (s *story) check(limitRaised bool) {
 			want[lane[0]][lane[1]] = append(want[lane[0]][lane[1]], e.ID)
 		}
 	}
-	_, err := s.queue.Retry(s.t.Context(), queue.HoldFilter{}, audit.By{})
+	_, err := s.queue.Retry(s.t.Context(), outboxstore.HoldFilter{}, installstore.By{})
 	require.NoError(s.t, err)
 	s.settle(int64(held))
 	for i, topic := range s.topics {

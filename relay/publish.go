@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // A round sends a topic no more than this, which fits Kafka's default limit on a record batch.
@@ -31,7 +31,7 @@ func (b budgets) grow(topic string) {
 // lane is one topic's unsent events, oldest first.
 type lane struct {
 	topic  string
-	events []*queue.Event
+	events []*outboxstore.Event
 	// The first events are in the current round, which is size bytes of this lane.
 	flight []flight
 	size   int
@@ -49,7 +49,7 @@ type flight struct {
 // A client can land a record after an earlier one failed. So a round is small
 // enough to be one record batch for each partition, which lands whole or not at
 // all, and the next round waits for it.
-func (p *producer) publish(ctx context.Context, topics [][]*queue.Event, delivery *queue.Delivery) (refusals []queue.Refusal, err error) {
+func (p *producer) publish(ctx context.Context, topics [][]*outboxstore.Event, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
 	var lanes []*lane
 	for _, events := range topics {
 		if len(events) > 0 {
@@ -98,9 +98,9 @@ func (p *producer) board(l *lane) {
 }
 
 // land drops the lane's acknowledged events, and decides what the others' failure means.
-func (p *producer) land(l *lane) (queue.Refusal, error) {
+func (p *producer) land(l *lane) (outboxstore.Refusal, error) {
 	var cause error
-	var failed []*queue.Event
+	var failed []*outboxstore.Event
 	for i, f := range l.flight {
 		if f.err != nil {
 			failed = append(failed, l.events[i])
@@ -122,14 +122,14 @@ func (p *producer) land(l *lane) (queue.Refusal, error) {
 		return l.refuseTopic(cause), nil
 	case !blamesRecord(cause):
 		// A topic that was deleted or made again comes this way: the next term's client looks it up afresh.
-		return queue.Refusal{}, fmt.Errorf("publish to %s: %w", l.topic, cause)
+		return outboxstore.Refusal{}, fmt.Errorf("publish to %s: %w", l.topic, cause)
 	case len(l.flight) == 1:
 		return l.refuseFirst(cause), nil
 	default:
 		// The broker refuses a batch whole, so narrow down to the event at fault.
 		p.budgets[l.topic] = l.size / 2
 	}
-	return queue.Refusal{}, nil
+	return outboxstore.Refusal{}, nil
 }
 
 func blamesRecord(err error) bool {
@@ -141,29 +141,29 @@ func tooLarge(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-func (l *lane) refuseTopic(cause error) queue.Refusal {
+func (l *lane) refuseTopic(cause error) outboxstore.Refusal {
 	switch {
 	case errors.Is(cause, kerr.UnknownTopicOrPartition):
 		cause = fmt.Errorf("the topic does not exist; create it: %w", cause)
 	case errors.Is(cause, kerr.TopicAuthorizationFailed):
 		cause = fmt.Errorf("the relay may not use the topic; grant it access: %w", cause)
 	}
-	refusal := queue.Refusal{Scope: queue.ScopeTopic, Events: l.events, Cause: cause}
+	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeTopic, Events: l.events, Cause: cause}
 	l.events = nil
 	return refusal
 }
 
 // refuseFirst takes out of the lane its first event, and the later ones of that key.
-func (l *lane) refuseFirst(cause error) queue.Refusal {
+func (l *lane) refuseFirst(cause error) outboxstore.Refusal {
 	first := l.events[0]
 	if tooLarge(cause) {
 		cause = fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", l.size, cause)
 	}
-	refusal := queue.Refusal{Scope: queue.ScopeKey, Cause: cause}
+	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeKey, Cause: cause}
 	if first.Key == nil {
-		refusal.Scope = queue.ScopeEvent
+		refusal.Scope = outboxstore.ScopeEvent
 	}
-	l.events = slices.DeleteFunc(l.events, func(event *queue.Event) bool {
+	l.events = slices.DeleteFunc(l.events, func(event *outboxstore.Event) bool {
 		waits := event == first || first.Key != nil && event.Key != nil && bytes.Equal(event.Key, first.Key)
 		if waits {
 			refusal.Events = append(refusal.Events, event)

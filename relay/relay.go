@@ -23,7 +23,7 @@ import (
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 const standbyPoll = 250 * time.Millisecond
@@ -33,7 +33,7 @@ type Relay struct {
 	config   Config
 	pool     *pgxpool.Pool
 	schema   pg.Schema
-	queue    *queue.Queue
+	queue    *outboxstore.Queue
 	observer *observer
 	database *outage.Log
 }
@@ -55,7 +55,7 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
 	return &Relay{
-		config: config, pool: pool, schema: schema, queue: queue.New(pool, schema),
+		config: config, pool: pool, schema: schema, queue: outboxstore.New(pool, schema),
 		observer: observer, database: outage.NewLog(config.Logger, "PostgreSQL"),
 	}, nil
 }
@@ -93,9 +93,9 @@ func (r *Relay) run(ctx context.Context) error {
 		if err == nil {
 			started = true
 			err = r.serve(ctx, budgets, announce, waiting.Succeeded)
-			announce = errors.Is(err, queue.ErrDeposed)
+			announce = errors.Is(err, outboxstore.ErrDeposed)
 		}
-		if errors.Is(err, queue.ErrDeposed) {
+		if errors.Is(err, outboxstore.ErrDeposed) {
 			r.config.Logger.Warn("relay is no longer active", "cause", err)
 		} else if err := waiting.Wait(ctx, err); err != nil {
 			return err
@@ -132,7 +132,7 @@ func (r *Relay) serve(ctx context.Context, budgets budgets, announce bool, worki
 	return t.run()
 }
 
-func (r *Relay) standBy(ctx context.Context, lease *queue.Lease, working func()) error {
+func (r *Relay) standBy(ctx context.Context, lease *outboxstore.Lease, working func()) error {
 	waiting := r.database.Waiter()
 	for announced := false; ; {
 		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.stated())

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 const (
@@ -66,7 +66,7 @@ func (s *sender) sendPending(next batch) error {
 	if failpoint.Sabotaged(failpoint.RemoveBeforeAck) {
 		s.removeUnsent(next.events)
 	}
-	delivery := &queue.Delivery{}
+	delivery := &outboxstore.Delivery{}
 	refusals, err := s.producer.publish(s.sending, lanes, delivery)
 	if err = errors.Join(err, s.hold(false, refusals)); err != nil {
 		next.claim = nil
@@ -77,15 +77,15 @@ func (s *sender) sendPending(next batch) error {
 	return err
 }
 
-func (s *sender) removeUnsent(events []*queue.Event) {
-	var unsent queue.Delivery
+func (s *sender) removeUnsent(events []*outboxstore.Event) {
+	var unsent outboxstore.Delivery
 	for _, event := range events {
 		unsent.Add(event, -1, -1)
 	}
 	_ = s.lease.Remove(s.sending, &unsent)
 }
 
-func (s *sender) divert(held bool, events []*queue.Event) ([]*queue.Event, error) {
+func (s *sender) divert(held bool, events []*outboxstore.Event) ([]*outboxstore.Event, error) {
 	free, err := s.lease.Divert(s.sending, held, events)
 	if err == nil && !held {
 		s.observer.count(s.sending, outcomeHeld, len(events)-len(free))
@@ -93,7 +93,7 @@ func (s *sender) divert(held bool, events []*queue.Event) ([]*queue.Event, error
 	return free, err
 }
 
-func (s *sender) hold(held bool, refusals []queue.Refusal) error {
+func (s *sender) hold(held bool, refusals []outboxstore.Refusal) error {
 	if len(refusals) == 0 {
 		return nil
 	}
@@ -136,19 +136,19 @@ func (s *sender) retryHold() error {
 }
 
 // sendHeld returns the refusal, if there is one, that keeps the attempt's own hold in place.
-func (s *sender) sendHeld(attempt queue.Attempt) (own *queue.Refusal, err error) {
-	events, ofTopic := attempt.Events, attempt.Scope == queue.ScopeTopic
+func (s *sender) sendHeld(attempt outboxstore.Attempt) (own *outboxstore.Refusal, err error) {
+	events, ofTopic := attempt.Events, attempt.Scope == outboxstore.ScopeTopic
 	if ofTopic && len(events) > 0 {
 		if events, err = s.divert(true, events); err != nil {
 			return nil, err
 		}
 	}
-	delivery := &queue.Delivery{Held: true}
-	refusals, err := s.producer.publish(s.sending, [][]*queue.Event{events}, delivery)
+	delivery := &outboxstore.Delivery{Held: true}
+	refusals, err := s.producer.publish(s.sending, [][]*outboxstore.Event{events}, delivery)
 	// Only a topic's hold has narrower ones to pass events on to.
-	var narrower []queue.Refusal
+	var narrower []outboxstore.Refusal
 	for _, refusal := range refusals {
-		if ofTopic && refusal.Scope != queue.ScopeTopic {
+		if ofTopic && refusal.Scope != outboxstore.ScopeTopic {
 			narrower = append(narrower, refusal)
 		} else {
 			own = &refusal
@@ -157,7 +157,7 @@ func (s *sender) sendHeld(attempt queue.Attempt) (own *queue.Refusal, err error)
 	return own, errors.Join(err, s.remove(delivery), s.hold(true, narrower))
 }
 
-func byTopic(events []*queue.Event) (lanes [][]*queue.Event) {
+func byTopic(events []*outboxstore.Event) (lanes [][]*outboxstore.Event) {
 	index := map[string]int{}
 	for _, event := range events {
 		i, known := index[event.Topic]

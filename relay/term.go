@@ -9,7 +9,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // How long after a stop is asked for each step may go on.
@@ -35,7 +35,7 @@ const (
 // in the outbox, so nothing kept in memory has to survive one.
 type term struct {
 	*Relay
-	lease   *queue.Lease
+	lease   *outboxstore.Lease
 	budgets budgets
 	working func()
 
@@ -46,13 +46,13 @@ type term struct {
 }
 
 type batch struct {
-	events []*queue.Event
-	claim  *queue.Claim
+	events []*outboxstore.Event
+	claim  *outboxstore.Claim
 }
 
 type sent struct {
-	delivery *queue.Delivery
-	claim    *queue.Claim // nil if the term is ending
+	delivery *outboxstore.Delivery
+	claim    *outboxstore.Claim // nil if the term is ending
 }
 
 func newTerm(ctx context.Context, r *Relay, budgets budgets, working func()) *term {
@@ -127,7 +127,7 @@ func (t *term) recoverStranded() error {
 func (t *term) renew() {
 	for outage.Sleep(t.recording, t.config.Lease/5) == nil {
 		// Through an outage the term goes on: every write checks the lease for itself.
-		if err := t.lease.Renew(t.recording); errors.Is(err, queue.ErrDeposed) {
+		if err := t.lease.Renew(t.recording); errors.Is(err, outboxstore.ErrDeposed) {
 			t.abandon(err)
 		}
 	}
@@ -150,7 +150,7 @@ func (t *term) read(batches chan<- batch) error {
 		quiet := time.Since(lastEvent)
 		next, err := poll(ctx, reader, quiet > idleAfter)
 		switch {
-		case errors.Is(err, queue.ErrDeposed):
+		case errors.Is(err, outboxstore.ErrDeposed):
 			t.abandon(err)
 		case err != nil:
 			err = waiting.Wait(ctx, err)
@@ -172,7 +172,7 @@ func (t *term) read(batches chan<- batch) error {
 	}
 }
 
-func poll(ctx context.Context, reader *queue.Reader, idle bool) (next batch, err error) {
+func poll(ctx context.Context, reader *outboxstore.Reader, idle bool) (next batch, err error) {
 	if idle {
 		if worthReading, err := reader.Probe(ctx); err != nil || !worthReading {
 			return next, err
@@ -199,9 +199,9 @@ func (t *term) record(acknowledged <-chan sent) {
 	}
 }
 
-func gather(first sent, acknowledged <-chan sent) (*queue.Delivery, []*queue.Claim) {
-	delivery, claims := first.delivery, []*queue.Claim{first.claim}
-	for linger := time.After(recordLinger); delivery.Len() < queue.BatchEvents/2; {
+func gather(first sent, acknowledged <-chan sent) (*outboxstore.Delivery, []*outboxstore.Claim) {
+	delivery, claims := first.delivery, []*outboxstore.Claim{first.claim}
+	for linger := time.After(recordLinger); delivery.Len() < outboxstore.BatchEvents/2; {
 		select {
 		case next, open := <-acknowledged:
 			if !open {
@@ -217,7 +217,7 @@ func gather(first sent, acknowledged <-chan sent) (*queue.Delivery, []*queue.Cla
 }
 
 // remove outwaits an outage, since giving up would send the events again.
-func (t *term) remove(delivery *queue.Delivery) error {
+func (t *term) remove(delivery *outboxstore.Delivery) error {
 	if delivery.Len() == 0 {
 		return nil
 	}
@@ -229,7 +229,7 @@ func (t *term) remove(delivery *queue.Delivery) error {
 			failpoint.Reach(failpoint.RelayAfterRecord)
 			return nil
 		}
-		if errors.Is(err, queue.ErrDeposed) || waiting.Wait(t.recording, err) != nil {
+		if errors.Is(err, outboxstore.ErrDeposed) || waiting.Wait(t.recording, err) != nil {
 			return err
 		}
 	}

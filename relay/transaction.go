@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/queue"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // transaction publishes each round in a Kafka transaction with a random marker.
@@ -24,7 +24,7 @@ import (
 // has no members. That needs no topic of its own and adds no record to any.
 type transaction struct {
 	client   *kgo.Client
-	lease    *queue.Lease
+	lease    *outboxstore.Lease
 	observer *observer
 	id       string // of the transactional producer, and of the group
 }
@@ -114,7 +114,7 @@ func (x *transaction) mark(ctx context.Context, lanes []*lane, held bool) error 
 	if err := x.sendMarker(ctx, lanes, marker); err != nil || anyFailed(lanes) {
 		return err
 	}
-	delivery := &queue.Delivery{Held: held}
+	delivery := &outboxstore.Delivery{Held: held}
 	addAcknowledged(delivery, lanes)
 	// This checks the lease too, so a deposed relay never asks to commit.
 	if err := x.lease.Unsettle(ctx, delivery, marker); err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
 // wire stands between one relay and the real broker.

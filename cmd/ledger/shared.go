@@ -13,7 +13,7 @@ import (
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/outbox"
 )
 
@@ -49,7 +49,7 @@ func (f *BooksFlags) receiptRetention(ctx context.Context, app *cli.App, service
 		_ = outage.NewLog(service.Logger, "PostgreSQL").Waiter().Until(ctx, func() error {
 			ctx, cancel := context.WithTimeout(ctx, pg.Timeout)
 			defer cancel()
-			return service.Pool.QueryRow(ctx, statement, f.Consumer, receipt.DefaultRetention).Scan(&retention)
+			return service.Pool.QueryRow(ctx, statement, f.Consumer, inboxstore.DefaultRetention).Scan(&retention)
 		})
 	}
 	return retention

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/effectstore"
-	"github.com/oncepost/oncepost/internal/partition"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // attention is something that will not mend itself.
@@ -36,7 +36,7 @@ func (r statusReport) pauses(app *cli.App) (needs []attention) {
 		switch which := naming(p.key()); {
 		case p.Pause.LosesRecords():
 			needs = append(needs, attention{"records-missing", problem, "to go on without them: " + suggest(app, "consumer accept-gap %s", which)})
-		case p.Pause == partition.Failures:
+		case p.Pause == positionstore.Failures:
 			needs = append(needs, attention{"run-of-failures", problem, "after a fix: " + suggest(app, "quarantine retry %s", which) +
 				"; if the records really are broken: " + suggest(app, "consumer resume %s", which)})
 		case p.Pause != "":
@@ -130,11 +130,11 @@ func (r statusReport) quarantineNeeds(app *cli.App) (needs []attention) {
 		list := suggest(app, "quarantine list --consumer %s --with-reason %s", cli.Quote(count.Consumer), count.Reason)
 		problem := fmt.Sprintf("%s has %s in quarantine", count.Consumer, count)
 		switch count.Reason {
-		case partition.Failed:
+		case positionstore.Failed:
 			needs = append(needs, attention{"message-failed", problem, list})
-		case partition.Conflict:
+		case positionstore.Conflict:
 			needs = append(needs, attention{"message-conflict", problem, list})
-		case partition.Held:
+		case positionstore.Held:
 			needs = append(needs, attention{"messages-held", problem + ", each behind an earlier message of its key",
 				"resolve those, with a worker running: " + suggest(app, "quarantine list --consumer %s --with-reason %s", cli.Quote(count.Consumer), holdingReasons)})
 		default:

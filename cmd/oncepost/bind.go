@@ -9,12 +9,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/namestore"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/safetext"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -60,11 +60,11 @@ func (c *consumerBind) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	err = txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+	err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
 		if err := names.Bind(ctx, tx, change.Group, change.From, change.To); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, app.Schema, by, "consumer bind", change.String())
+		return installstore.Audit(ctx, tx, app.Schema, by, "consumer bind", change.String())
 	})
 	switch {
 	case errors.Is(err, txn.ErrUnknown):
@@ -86,8 +86,8 @@ func (b binding) noteConsequences(ctx context.Context, app *cli.App, pool *pgxpo
 	}
 	note("The workers of %s in this group would stop. To keep its receipts instead, run: %s",
 		b.From, suggest(app, "consumer rename %s %s", cli.Quote(b.From), cli.Quote(b.To)))
-	positions, err := partition.NewStore(app.Schema).List(ctx, pool, "")
-	next := map[partition.Key]int64{}
+	positions, err := positionstore.NewStore(app.Schema).List(ctx, pool, "")
+	next := map[positionstore.Key]int64{}
 	for _, p := range positions {
 		next[p.Key] = p.NextOffset
 	}
@@ -95,7 +95,7 @@ func (b binding) noteConsequences(ctx context.Context, app *cli.App, pool *pgxpo
 		if p.Consumer != b.From {
 			continue
 		}
-		if resume, found := next[partition.Key{Consumer: b.To, Topic: p.Topic, Partition: p.Partition}]; found && resume < p.NextOffset {
+		if resume, found := next[positionstore.Key{Consumer: b.To, Topic: p.Topic, Partition: p.Partition}]; found && resume < p.NextOffset {
 			note("%s: up to %s that %s has handled would be APPLIED AGAIN, unless %s first seeks to offset %d.",
 				p.Key, plural(p.NextOffset-resume, "record"), b.From, b.To, p.NextOffset)
 		}

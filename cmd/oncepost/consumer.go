@@ -10,9 +10,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/partition"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -31,15 +31,15 @@ type positionFilter struct {
 	Partition []int32 `placeholder:"N" help:"Only these partitions."`
 }
 
-func (f positionFilter) positions(ctx context.Context, app *cli.App, pool *pgxpool.Pool) ([]partition.Position, error) {
-	positions, err := partition.NewStore(app.Schema).List(ctx, pool, f.Consumer)
-	return slices.DeleteFunc(positions, func(p partition.Position) bool {
+func (f positionFilter) positions(ctx context.Context, app *cli.App, pool *pgxpool.Pool) ([]positionstore.Position, error) {
+	positions, err := positionstore.NewStore(app.Schema).List(ctx, pool, f.Consumer)
+	return slices.DeleteFunc(positions, func(p positionstore.Position) bool {
 		return f.Topic != "" && p.Topic != f.Topic || len(f.Partition) > 0 && !slices.Contains(f.Partition, p.Partition)
 	}), err
 }
 
 // naming returns the flags that select one partition.
-func naming(key partition.Key) string {
+func naming(key positionstore.Key) string {
 	return fmt.Sprintf("--consumer %s --topic %s --partition %d", cli.Quote(key.Consumer), cli.Quote(key.Topic), key.Partition)
 }
 
@@ -102,7 +102,7 @@ func (c *consumerAcceptGap) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	positions = slices.DeleteFunc(positions, func(p partition.Position) bool { return !p.Pause.LosesRecords() })
+	positions = slices.DeleteFunc(positions, func(p positionstore.Position) bool { return !p.Pause.LosesRecords() })
 	if len(positions) == 0 {
 		return errors.New("no such partition is paused for missing records; see: " + suggest(app, "consumer show"))
 	}
@@ -114,8 +114,8 @@ func (c *consumerAcceptGap) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	change := positionChange{action: "consumer accept-gap", by: by, json: c.JSON}
-	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown partition.Position) (move, error) {
-		was, err := partition.NewStore(app.Schema).AcceptGap(ctx, tx, shown.Key)
+	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown positionstore.Position) (move, error) {
+		was, err := positionstore.NewStore(app.Schema).AcceptGap(ctx, tx, shown.Key)
 		if err == nil && (was.ResumeOffset != shown.ResumeOffset || was.Pause != shown.Pause) {
 			err = fmt.Errorf("nothing was changed: the gap in %s is no longer as shown; run this again", shown.Key)
 		}
@@ -143,14 +143,14 @@ func (c *consumerResume) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	positions = slices.DeleteFunc(positions, func(p partition.Position) bool { return p.Pause != partition.Failures })
+	positions = slices.DeleteFunc(positions, func(p positionstore.Position) bool { return p.Pause != positionstore.Failures })
 	if len(positions) == 0 {
 		return errors.New("no such partition is paused by a run of failures; for other pauses see: " + suggest(app, "status"))
 	}
 	// Nothing is asked: what fails from here on is kept in quarantine.
 	change := positionChange{action: "consumer resume", by: c.By(), json: c.JSON}
-	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown partition.Position) (move, error) {
-		was, err := partition.NewStore(app.Schema).Resume(ctx, tx, shown.Key, c.Allow)
+	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown positionstore.Position) (move, error) {
+		was, err := positionstore.NewStore(app.Schema).Resume(ctx, tx, shown.Key, c.Allow)
 		resumed := moveOf(was, was.NextOffset)
 		resumed.Allowed = c.Allow
 		return resumed, err
@@ -159,16 +159,16 @@ func (c *consumerResume) Run(ctx context.Context, app *cli.App) error {
 
 // move is what a command did to a position.
 type move struct {
-	Consumer  string          `json:"consumer"`
-	Topic     string          `json:"topic"`
-	Partition int32           `json:"partition"`
-	From      int64           `json:"from"`
-	To        int64           `json:"to"`
-	Pause     partition.Pause `json:"was_paused_for,omitzero"`
-	Allowed   int64           `json:"further_failures_allowed,omitzero"`
+	Consumer  string              `json:"consumer"`
+	Topic     string              `json:"topic"`
+	Partition int32               `json:"partition"`
+	From      int64               `json:"from"`
+	To        int64               `json:"to"`
+	Pause     positionstore.Pause `json:"was_paused_for,omitzero"`
+	Allowed   int64               `json:"further_failures_allowed,omitzero"`
 }
 
-func moveOf(was partition.Position, to int64) move {
+func moveOf(was positionstore.Position, to int64) move {
 	return move{Consumer: was.Consumer, Topic: was.Topic, Partition: was.Partition, From: was.NextOffset, To: to, Pause: was.Pause}
 }
 
@@ -182,20 +182,20 @@ func (m move) String() string {
 
 type positionChange struct {
 	action string
-	by     audit.By
+	by     installstore.By
 	json   bool
 }
 
 // apply changes all of the positions or none, each with its audit entry.
-func (c positionChange) apply(ctx context.Context, app *cli.App, pool *pgxpool.Pool, positions []partition.Position,
-	change func(context.Context, pgx.Tx, partition.Position) (move, error),
+func (c positionChange) apply(ctx context.Context, app *cli.App, pool *pgxpool.Pool, positions []positionstore.Position,
+	change func(context.Context, pgx.Tx, positionstore.Position) (move, error),
 ) error {
 	var moves []move
-	err := txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+	err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
 		for _, p := range positions {
 			moved, err := change(ctx, tx, p)
 			if err == nil {
-				err = audit.Record(ctx, tx, app.Schema, c.by, c.action, moved.String())
+				err = installstore.Audit(ctx, tx, app.Schema, c.by, c.action, moved.String())
 			}
 			if err != nil {
 				return err

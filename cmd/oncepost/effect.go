@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/effectstore"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -212,7 +212,7 @@ func (c *effectRetry) Run(ctx context.Context, app *cli.App) error {
 		var retried int64
 		var failures []error
 		for _, e := range effects {
-			if err := txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Retry(ctx, tx, by, e.Key, e.State) }); err == nil {
+			if err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Retry(ctx, tx, by, e.Key, e.State) }); err == nil {
 				retried++
 				progress.Set(retried)
 			} else if failures = append(failures, err); len(failures) == 10 {
@@ -278,7 +278,7 @@ func (c *effectResolve) Run(ctx context.Context, app *cli.App) error {
 		if err != nil {
 			return err
 		}
-		if err := txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Resolve(ctx, tx, by, key, answer) }); err != nil {
+		if err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Resolve(ctx, tx, by, key, answer) }); err != nil {
 			return err
 		}
 		if c.JSON {
@@ -305,7 +305,7 @@ type effectPause struct {
 
 func (c *effectPause) Run(ctx context.Context, app *cli.App) error {
 	return withEffects(ctx, app, func(pool *pgxpool.Pool, store *effectstore.Store) error {
-		if err := txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Pause(ctx, tx, c.By(), c.Restored) }); err != nil {
+		if err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Pause(ctx, tx, c.By(), c.Restored) }); err != nil {
 			return err
 		}
 		if c.JSON {
@@ -348,5 +348,5 @@ func (c *effectResume) resume(ctx context.Context, app *cli.App, pool *pgxpool.P
 			return err
 		}
 	}
-	return txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, by, pause) })
+	return txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, by, pause) })
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/namestore"
-	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 type inspectCommand struct {
@@ -42,12 +42,12 @@ type story struct {
 	Partition *int32  `json:"partition,omitzero"`
 	Offset    *int64  `json:"offset,omitzero"`
 	// Result is text if it can be; ResultBytes is always exact.
-	Result      string                `json:"result,omitzero"`
-	ResultBytes nullBytes             `json:"result_base64"`
-	Events      []queue.EventState    `json:"events"`
-	Effects     []effectstore.Summary `json:"effects"`
-	Quarantine  []quarantined         `json:"quarantine"`
-	Discards    []auditEntry          `json:"discards"`
+	Result      string                   `json:"result,omitzero"`
+	ResultBytes nullBytes                `json:"result_base64"`
+	Events      []outboxstore.EventState `json:"events"`
+	Effects     []effectstore.Summary    `json:"effects"`
+	Quarantine  []quarantined            `json:"quarantine"`
+	Discards    []auditEntry             `json:"discards"`
 
 	batch int64 // 0 without a receipt
 	slot  int32
@@ -122,7 +122,7 @@ func (c *inspectCommand) stories(ctx context.Context, app *cli.App, pool *pgxpoo
 		}
 		var eventsErr error
 		s.Effects, err = effectstore.New(app.Schema).OfReceipt(ctx, pool, s.batch, s.slot)
-		s.Events, eventsErr = queue.New(pool, app.Schema).EventsOf(ctx, s.batch, s.slot)
+		s.Events, eventsErr = outboxstore.New(pool, app.Schema).EventsOf(ctx, s.batch, s.slot)
 		err = errors.Join(err, eventsErr)
 	}
 	return stories, err
@@ -158,7 +158,7 @@ func (c *inspectCommand) addQuarantine(ctx context.Context, app *cli.App, tx pgx
 			return stories, err
 		}
 		outcome := "quarantined"
-		if q.Reason == partition.Held {
+		if q.Reason == positionstore.Held {
 			outcome = "held"
 		}
 		var s *story
@@ -224,7 +224,7 @@ func (s *story) print(app *cli.App) error {
 	return table.Flush()
 }
 
-func describeEvent(app *cli.App, e queue.EventState) string {
+func describeEvent(app *cli.App, e outboxstore.EventState) string {
 	switch {
 	case e.Offset != nil:
 		return fmt.Sprintf("%s delivered to %s/%s@%d at %s", e.ID, e.Topic, cli.Text(e.Partition), *e.Offset, cli.Text(e.At))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/kafka"
-	"github.com/oncepost/oncepost/internal/partition"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // kafkaTimeout keeps a report quick when the brokers are down.
@@ -22,18 +22,18 @@ const kafkaTimeout = 5 * time.Second
 // positionReport is a stored position beside what Kafka says. Lag and Workers
 // are nil if Kafka was not asked or did not answer.
 type positionReport struct {
-	Consumer    string          `json:"consumer"`
-	Group       string          `json:"group"`
-	Topic       string          `json:"topic"`
-	Partition   int32           `json:"partition"`
-	NextOffset  int64           `json:"next_offset"`
-	Lag         *int64          `json:"lag"`
-	Workers     *int            `json:"workers"`
-	Pause       partition.Pause `json:"pause,omitzero"`
-	PauseDetail string          `json:"pause_detail,omitzero"`
-	PausedAt    *time.Time      `json:"paused_at,omitzero"`
-	Stall       *stallReport    `json:"stall,omitzero"`
-	UpdatedAt   time.Time       `json:"updated_at"`
+	Consumer    string              `json:"consumer"`
+	Group       string              `json:"group"`
+	Topic       string              `json:"topic"`
+	Partition   int32               `json:"partition"`
+	NextOffset  int64               `json:"next_offset"`
+	Lag         *int64              `json:"lag"`
+	Workers     *int                `json:"workers"`
+	Pause       positionstore.Pause `json:"pause,omitzero"`
+	PauseDetail string              `json:"pause_detail,omitzero"`
+	PausedAt    *time.Time          `json:"paused_at,omitzero"`
+	Stall       *stallReport        `json:"stall,omitzero"`
+	UpdatedAt   time.Time           `json:"updated_at"`
 }
 
 // stallReport is a failure that the partition's worker retries without limit.
@@ -58,8 +58,8 @@ func (s stallReport) String() string {
 	return fmt.Sprintf("message %q at offset %d: %s", s.MessageID, *s.Offset, s.Cause)
 }
 
-func (p positionReport) key() partition.Key {
-	return partition.Key{Consumer: p.Consumer, Topic: p.Topic, Partition: p.Partition}
+func (p positionReport) key() positionstore.Key {
+	return positionstore.Key{Consumer: p.Consumer, Topic: p.Topic, Partition: p.Partition}
 }
 
 // brokerView is what Kafka said of the positions' topics and groups.
@@ -117,16 +117,16 @@ func readPositions(ctx context.Context, app *cli.App, pool *pgxpool.Pool, admin 
 	return reports, view, err
 }
 
-func readStalls(ctx context.Context, app *cli.App, pool *pgxpool.Pool) (map[partition.Key]*stallReport, error) {
-	stalls, err := partition.NewStore(app.Schema).Stalls(ctx, pool)
-	reports := map[partition.Key]*stallReport{}
+func readStalls(ctx context.Context, app *cli.App, pool *pgxpool.Pool) (map[positionstore.Key]*stallReport, error) {
+	stalls, err := positionstore.NewStore(app.Schema).Stalls(ctx, pool)
+	reports := map[positionstore.Key]*stallReport{}
 	for _, s := range stalls {
 		reports[s.Key] = &stallReport{Seconds: s.Age.Seconds(), Offset: s.Offset, MessageID: s.MessageID, QuarantineID: s.Row, Cause: s.Cause}
 	}
 	return reports, err
 }
 
-func askBrokers(ctx context.Context, admin *kadm.Client, positions []partition.Position) (view brokerView) {
+func askBrokers(ctx context.Context, admin *kadm.Client, positions []positionstore.Position) (view brokerView) {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	var topics, groups []string

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/queue"
 	"github.com/oncepost/oncepost/internal/safetext"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 type outboxCommand struct {
@@ -29,7 +29,7 @@ func (c *outboxListCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	defer pool.Close()
-	holds, err := queue.New(pool, app.Schema).Holds(ctx, queue.HoldFilter{Topic: strings.TrimSpace(c.Topic)}, int(c.Limit)+1)
+	holds, err := outboxstore.New(pool, app.Schema).Holds(ctx, outboxstore.HoldFilter{Topic: strings.TrimSpace(c.Topic)}, int(c.Limit)+1)
 	if err != nil {
 		return err
 	}
@@ -50,11 +50,11 @@ func (c *outboxListCommand) Run(ctx context.Context, app *cli.App) error {
 	return table.Flush()
 }
 
-func heldKey(hold queue.Hold) string {
+func heldKey(hold outboxstore.Hold) string {
 	switch hold.Scope {
-	case queue.ScopeTopic:
+	case outboxstore.ScopeTopic:
 		return "(all)"
-	case queue.ScopeEvent:
+	case outboxstore.ScopeEvent:
 		return "(none)"
 	default:
 		return cli.Shorten(string(hold.Key), 40)
@@ -70,8 +70,8 @@ type outboxRetryCommand struct {
 }
 
 func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
-	filter := queue.HoldFilter{ID: c.Hold, Topic: strings.TrimSpace(c.Topic)}
-	if filter == (queue.HoldFilter{}) && !c.All {
+	filter := outboxstore.HoldFilter{ID: c.Hold, Topic: strings.TrimSpace(c.Topic)}
+	if filter == (outboxstore.HoldFilter{}) && !c.All {
 		return fmt.Errorf("say what to retry: --all, --topic, or a hold's number from %s", app.Schema.Command("outbox list"))
 	}
 	pool, err := app.Connect(ctx)
@@ -79,7 +79,7 @@ func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	defer pool.Close()
-	holds, err := queue.New(pool, app.Schema).Retry(ctx, filter, c.By())
+	holds, err := outboxstore.New(pool, app.Schema).Retry(ctx, filter, c.By())
 	if err != nil {
 		return err
 	}
@@ -111,8 +111,8 @@ func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	defer pool.Close()
-	outbox := queue.New(pool, app.Schema)
-	holds, err := outbox.Holds(ctx, queue.HoldFilter{ID: c.Hold}, 1)
+	outbox := outboxstore.New(pool, app.Schema)
+	holds, err := outbox.Holds(ctx, outboxstore.HoldFilter{ID: c.Hold}, 1)
 	if err != nil {
 		return err
 	}

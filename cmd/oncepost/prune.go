@@ -9,11 +9,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/effectstore"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/receipt"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -52,7 +52,7 @@ func (c *pruneCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	defer pool.Close()
-	rows, _ := pool.Query(ctx, app.Schema.SQL(selectRetentions), receipt.DefaultRetention)
+	rows, _ := pool.Query(ctx, app.Schema.SQL(selectRetentions), inboxstore.DefaultRetention)
 	expiries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[expiry])
 	if err != nil {
 		return err
@@ -74,8 +74,8 @@ func (c *pruneCommand) Run(ctx context.Context, app *cli.App) error {
 	removed, err := c.prune(ctx, app, pool, expiries)
 	if removed != (pruned{}) {
 		// What an interrupted run removed is on record too.
-		recorded := txn.Own(context.WithoutCancel(ctx), pool, func(ctx context.Context, tx pgx.Tx) error {
-			return audit.Record(ctx, tx, app.Schema, by, "prune", removed.String())
+		recorded := txn.RunInternal(context.WithoutCancel(ctx), pool, func(ctx context.Context, tx pgx.Tx) error {
+			return installstore.Audit(ctx, tx, app.Schema, by, "prune", removed.String())
 		})
 		if err == nil {
 			err = recorded
@@ -94,7 +94,7 @@ func (c *pruneCommand) Run(ctx context.Context, app *cli.App) error {
 func (c *pruneCommand) prune(ctx context.Context, app *cli.App, pool *pgxpool.Pool, expiries []expiry) (removed pruned, err error) {
 	for _, e := range expiries {
 		progress := app.Progress("receipts of " + e.Consumer + " removed")
-		count, err := receipt.NewStore(app.Schema, e.Consumer).Prune(ctx, pool, 0, progress.Set)
+		count, err := inboxstore.NewStore(app.Schema, e.Consumer).Prune(ctx, pool, 0, progress.Set)
 		progress.Done()
 		if removed.Receipts += count; err != nil {
 			return removed, err
@@ -104,7 +104,7 @@ func (c *pruneCommand) prune(ctx context.Context, app *cli.App, pool *pgxpool.Po
 		return removed, nil
 	}
 	progress := app.Progress("delivery records removed")
-	removed.Deliveries, err = queue.New(pool, app.Schema).PruneDeliveries(ctx, progress.Set)
+	removed.Deliveries, err = outboxstore.New(pool, app.Schema).PruneDeliveries(ctx, progress.Set)
 	if progress.Done(); err != nil {
 		return removed, err
 	}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/partition"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -139,14 +139,14 @@ type QuarantineSelection struct {
 
 // selected returns the records' IDs in order, and describes them. Records that
 // arrive later are left alone: nobody has seen them.
-func (s *QuarantineSelection) selected(ctx context.Context, db partition.Querier, app *cli.App) (ids []int64, summary string, err error) {
+func (s *QuarantineSelection) selected(ctx context.Context, db positionstore.Querier, app *cli.App) (ids []int64, summary string, err error) {
 	if len(s.IDs) == 0 && !s.All && s.Filter.empty() {
 		return nil, "", errors.New("say which records: give their IDs, a filter such as --with-reason failed, or --all")
 	}
 	if len(s.IDs) > 0 && s.All {
 		return nil, "", errors.New("give IDs or --all, not both")
 	}
-	counts := map[partition.Reason]int{}
+	counts := map[positionstore.Reason]int{}
 	for q, err := range s.Filter.records(ctx, db, app.Schema, s.IDs) {
 		if err != nil {
 			return nil, "", err
@@ -185,11 +185,11 @@ func (c *quarantineRetry) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	marked, err := inSteps(app, "marked", ids, func(step []int64) (n int64, err error) {
-		err = txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
-			if n, err = partition.NewStore(app.Schema).Retry(ctx, tx, step); err != nil {
+		err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+			if n, err = positionstore.NewStore(app.Schema).Retry(ctx, tx, step); err != nil {
 				return err
 			}
-			return audit.Record(ctx, tx, app.Schema, c.By(), "quarantine retry", "IDs "+strings.Trim(fmt.Sprint(step), "[]"))
+			return installstore.Audit(ctx, tx, app.Schema, c.By(), "quarantine retry", "IDs "+strings.Trim(fmt.Sprint(step), "[]"))
 		})
 		return n, err
 	})
@@ -224,7 +224,7 @@ func (c *quarantineDiscard) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	var by audit.By
+	var by installstore.By
 	if len(ids) > 0 {
 		by, err = c.Ask(ctx, app, "Discard "+summary+" for good: they will never be applied, and other records held behind them will.")
 		if err != nil {
@@ -235,7 +235,7 @@ func (c *quarantineDiscard) Run(ctx context.Context, app *cli.App) error {
 	// released before the next step could discard them.
 	slices.Reverse(ids)
 	discarded, err := inSteps(app, "discarded", ids, func(step []int64) (n int64, err error) {
-		err = txn.Own(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+		err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
 			n, err = discardRecords(ctx, tx, app, by, step)
 			return err
 		})
@@ -254,15 +254,15 @@ func (c *quarantineDiscard) Run(ctx context.Context, app *cli.App) error {
 }
 
 // discardRecords audits each record, so that inspect can say what became of its message.
-func discardRecords(ctx context.Context, tx pgx.Tx, app *cli.App, by audit.By, ids []int64) (int64, error) {
-	store := partition.NewStore(app.Schema)
+func discardRecords(ctx context.Context, tx pgx.Tx, app *cli.App, by installstore.By, ids []int64) (int64, error) {
+	store := positionstore.NewStore(app.Schema)
 	// Retry locks the partitions, so no replay can resolve a record that is audited here.
 	if _, err := store.Retry(ctx, tx, ids); err != nil {
 		return 0, err
 	}
 	for q, err := range (quarantineFilter{}).records(ctx, tx, app.Schema, ids) {
 		if err == nil {
-			err = audit.Record(ctx, tx, app.Schema, by, discardAction, q.auditSubject())
+			err = installstore.Audit(ctx, tx, app.Schema, by, discardAction, q.auditSubject())
 		}
 		if err != nil {
 			return 0, err

@@ -14,8 +14,8 @@ import (
 
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 	quarantinePage = 2000
 )
 
-var reasons = []partition.Reason{partition.Failed, partition.Held, partition.Undecodable, partition.NoIdentity, partition.Conflict}
+var reasons = []positionstore.Reason{positionstore.Failed, positionstore.Held, positionstore.Undecodable, positionstore.NoIdentity, positionstore.Conflict}
 
 type quarantineFilter struct {
 	Consumer   string   `placeholder:"NAME" help:"Of this consumer."`
@@ -46,7 +46,7 @@ func (f quarantineFilter) empty() bool {
 func (f quarantineFilter) reasons() (wanted []string, err error) {
 	for _, written := range f.WithReason {
 		reason := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(written)), "-", "_")
-		if !slices.Contains(reasons, partition.Reason(reason)) {
+		if !slices.Contains(reasons, positionstore.Reason(reason)) {
 			return nil, fmt.Errorf("--with-reason %q is not one of %v", written, reasons)
 		}
 		wanted = append(wanted, reason)
@@ -56,20 +56,20 @@ func (f quarantineFilter) reasons() (wanted []string, err error) {
 
 // quarantined is a record without its value and headers.
 type quarantined struct {
-	ID            int64            `json:"id"`
-	Consumer      string           `json:"consumer"`
-	Topic         string           `json:"topic"`
-	Partition     int32            `json:"partition"`
-	Offset        int64            `json:"offset"`
-	Key           nullBytes        `json:"key_base64"`
-	Tenant        string           `json:"tenant,omitzero"`
-	Source        string           `json:"source,omitzero"`
-	MessageID     string           `json:"message_id,omitzero"`
-	Reason        partition.Reason `json:"reason"`
-	Cause         string           `json:"cause"`
-	Attempts      int              `json:"attempts"`
-	Retry         bool             `json:"marked_for_retry"`
-	QuarantinedAt time.Time        `json:"quarantined_at"`
+	ID            int64                `json:"id"`
+	Consumer      string               `json:"consumer"`
+	Topic         string               `json:"topic"`
+	Partition     int32                `json:"partition"`
+	Offset        int64                `json:"offset"`
+	Key           nullBytes            `json:"key_base64"`
+	Tenant        string               `json:"tenant,omitzero"`
+	Source        string               `json:"source,omitzero"`
+	MessageID     string               `json:"message_id,omitzero"`
+	Reason        positionstore.Reason `json:"reason"`
+	Cause         string               `json:"cause"`
+	Attempts      int                  `json:"attempts"`
+	Retry         bool                 `json:"marked_for_retry"`
+	QuarantinedAt time.Time            `json:"quarantined_at"`
 }
 
 const (
@@ -92,7 +92,7 @@ const (
 
 // records yields the matches in order, from among ids if there are any. It
 // reads in pages, so that a slow reader holds no snapshot open.
-func (f quarantineFilter) records(ctx context.Context, db partition.Querier, schema pg.Schema, ids []int64) iter.Seq2[quarantined, error] {
+func (f quarantineFilter) records(ctx context.Context, db positionstore.Querier, schema pg.Schema, ids []int64) iter.Seq2[quarantined, error] {
 	return func(yield func(quarantined, error) bool) {
 		wanted, err := f.reasons()
 		if len(ids) == 0 {
@@ -154,9 +154,9 @@ func (q quarantined) nextStep(app *cli.App, waitsFor int64) string {
 	switch {
 	case waitsFor != 0:
 		return "an earlier record of its key goes first: " + suggest(app, "quarantine show %d", waitsFor)
-	case q.Retry, q.Reason == partition.Held:
+	case q.Retry, q.Reason == positionstore.Held:
 		return "a running worker will replay it in its turn"
-	case q.Reason == partition.Conflict:
+	case q.Reason == positionstore.Conflict:
 		return "its ID was used for other content; have it sent under a new ID if it is wanted, then: " + discard
 	}
 	return "after a fix: " + retry + "; to give it up: " + discard

@@ -7,11 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/identity"
-	"github.com/oncepost/oncepost/internal/namestore"
 	"github.com/oncepost/oncepost/internal/safetext"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
 )
 
 type consumerRename struct {
@@ -55,7 +55,7 @@ func (c *consumerRename) Run(ctx context.Context, app *cli.App) error {
 		if done, err = names.Rename(ctx, tx, c.Old, c.New); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, app.Schema, by, "consumer rename", describeRename(done))
+		return installstore.Audit(ctx, tx, app.Schema, by, "consumer rename", describeRename(done))
 	})
 	switch {
 	case err != nil:

@@ -16,9 +16,9 @@ import (
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/namestore"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/testenv"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
 	"github.com/oncepost/oncepost/outbox"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/partition"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 type consumerSeek struct {
@@ -73,15 +73,15 @@ func (c *consumerSeek) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	change := positionChange{action: "consumer seek", by: by, json: c.JSON}
-	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown partition.Position) (move, error) {
-		was, err := partition.NewStore(app.Schema).Seek(ctx, tx, shown.Key, targets[shown.Partition])
+	return change.apply(ctx, app, pool, positions, func(ctx context.Context, tx pgx.Tx, shown positionstore.Position) (move, error) {
+		was, err := positionstore.NewStore(app.Schema).Seek(ctx, tx, shown.Key, targets[shown.Partition])
 		return moveOf(was, targets[shown.Partition]), err
 	})
 }
 
-func (c *consumerSeek) checkSelection(app *cli.App, positions []partition.Position) error {
+func (c *consumerSeek) checkSelection(app *cli.App, positions []positionstore.Position) error {
 	for _, number := range c.Filter.Partition {
-		if !slices.ContainsFunc(positions, func(p partition.Position) bool { return p.Partition == number }) {
+		if !slices.ContainsFunc(positions, func(p positionstore.Position) bool { return p.Partition == number }) {
 			return fmt.Errorf("no position is stored for partition %d; see: %s", number, suggest(app, "consumer show"))
 		}
 	}
@@ -98,7 +98,7 @@ func (c *consumerSeek) checkSelection(app *cli.App, positions []partition.Positi
 }
 
 // resolve returns the target offset of each partition, all of one topic.
-func (t seekTarget) resolve(ctx context.Context, app *cli.App, positions []partition.Position) (map[int32]int64, error) {
+func (t seekTarget) resolve(ctx context.Context, app *cli.App, positions []positionstore.Position) (map[int32]int64, error) {
 	client, err := app.Kafka.Client()
 	if err != nil {
 		return nil, err
@@ -154,9 +154,9 @@ const selectOldestReceipt = `
 		  and received_at > now() - coalesce((select retention from {schema}.consumer_retention where consumer = $1), $4)
 		order by received_at, id limit 1)) o`
 
-func seekConsequence(ctx context.Context, app *cli.App, pool *pgxpool.Pool, p partition.Position, to int64) (string, error) {
+func seekConsequence(ctx context.Context, app *cli.App, pool *pgxpool.Pool, p positionstore.Position, to int64) (string, error) {
 	switch {
-	case p.Pause == partition.TopicRecreated:
+	case p.Pause == positionstore.TopicRecreated:
 		return "that is in the new topic, whose earlier records would be skipped", nil
 	case to == p.NextOffset:
 		return "nothing changes", nil
@@ -164,7 +164,7 @@ func seekConsequence(ctx context.Context, app *cli.App, pool *pgxpool.Pool, p pa
 		return "up to " + plural(to-p.NextOffset, "record") + " would be SKIPPED and never applied", nil
 	}
 	var oldest *int64
-	err := pool.QueryRow(ctx, app.Schema.SQL(selectOldestReceipt), p.Consumer, p.Topic, p.Partition, receipt.DefaultRetention).Scan(&oldest)
+	err := pool.QueryRow(ctx, app.Schema.SQL(selectOldestReceipt), p.Consumer, p.Topic, p.Partition, inboxstore.DefaultRetention).Scan(&oldest)
 	covered := p.NextOffset
 	if oldest != nil {
 		covered = min(*oldest, covered)

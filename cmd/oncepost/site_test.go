@@ -16,7 +16,7 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
 // site is a small service for the operator's commands to work on. Its handler

@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/effectstore"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/queue"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 type statusCommand struct {
@@ -32,7 +32,7 @@ type statusReport struct {
 	Attention     []attention         `json:"attention"`
 	Partitions    []positionReport    `json:"partitions"`
 	Quarantine    []quarantineCount   `json:"quarantine"`
-	Outbox        queue.Status        `json:"outbox"`
+	Outbox        outboxstore.Status  `json:"outbox"`
 	Effects       []effectstore.Count `json:"effects"`
 	EffectsPaused *effectstore.Pause  `json:"effects_paused"`
 
@@ -40,9 +40,9 @@ type statusReport struct {
 }
 
 type quarantineCount struct {
-	Consumer string           `json:"consumer"`
-	Reason   partition.Reason `json:"reason"`
-	Records  int64            `json:"records"`
+	Consumer string               `json:"consumer"`
+	Reason   positionstore.Reason `json:"reason"`
+	Records  int64                `json:"records"`
 	// AtLeast says that counting stopped early.
 	AtLeast bool `json:"at_least,omitzero"`
 }
@@ -118,7 +118,7 @@ func (c *statusCommand) read(ctx context.Context, app *cli.App, pool *pgxpool.Po
 		if r.Quarantine, err = pgx.CollectRows(rows, pgx.RowToStructByPos[quarantineCount]); err != nil {
 			return err
 		}
-		if r.Outbox, err = queue.New(pool, app.Schema).Status(ctx); err != nil {
+		if r.Outbox, err = outboxstore.New(pool, app.Schema).Status(ctx); err != nil {
 			return err
 		}
 		effects := effectstore.New(app.Schema)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/examples/protobuf"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/test/kit"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/inbox/inboxhttp"
-	"github.com/oncepost/oncepost/internal/pgproxy"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/outbox"
 )
 

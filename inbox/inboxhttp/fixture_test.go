@@ -16,7 +16,7 @@ import (
 
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/inbox/inboxhttp"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/migrations"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/receipt"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 )
 
 // Handler serves a request in tx, which it cannot commit. What it writes to w,
@@ -77,7 +77,7 @@ func target(r *http.Request) *url.URL {
 	return cmp.Or(sent, r.URL)
 }
 
-var errTooLarge = fmt.Errorf("the response is over the limit of %d bytes that can be stored; answer with a link to it", receipt.MaxResult)
+var errTooLarge = fmt.Errorf("the response is over the limit of %d bytes that can be stored; answer with a link to it", inboxstore.MaxResult)
 
 // recorder is the ResponseWriter that a Handler gets.
 type recorder struct {
@@ -98,7 +98,7 @@ func (r *recorder) WriteHeader(status int) {
 
 func (r *recorder) Write(data []byte) (int, error) {
 	r.WriteHeader(http.StatusCreated)
-	if r.overflow = r.overflow || len(r.written.body)+len(data) > receipt.MaxResult; r.overflow {
+	if r.overflow = r.overflow || len(r.written.body)+len(data) > inboxstore.MaxResult; r.overflow {
 		return 0, errTooLarge
 	}
 	r.written.body = append(r.written.body, data...)

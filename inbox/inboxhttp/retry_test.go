@@ -15,8 +15,8 @@ import (
 
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/inbox/inboxhttp"
-	"github.com/oncepost/oncepost/internal/pgproxy"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
 // loseFirstReply sends a request twice over real connections. The server breaks

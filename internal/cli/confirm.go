@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/oncepost/oncepost/internal/audit"
 	"github.com/oncepost/oncepost/internal/safetext"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 // Confirm holds the flags of a command that destroys or skips, which embeds it.
@@ -23,21 +23,21 @@ type Confirm struct {
 
 // Ask shows what is about to happen, a sentence such as "Discard 3 records for
 // good.", and fails unless it is confirmed. Call it with no transaction open.
-func (c Confirm) Ask(ctx context.Context, app *App, plan string) (audit.By, error) {
+func (c Confirm) Ask(ctx context.Context, app *App, plan string) (installstore.By, error) {
 	app.Notef("%s", safetext.Escape(plan))
 	if c.Yes {
 		return c.By(), nil
 	}
 	if !IsTerminal(app.In) {
-		return audit.By{}, errors.New("nothing was changed; to go ahead, add --yes and --reason TEXT")
+		return installstore.By{}, errors.New("nothing was changed; to go ahead, add --yes and --reason TEXT")
 	}
 	lines := bufio.NewScanner(app.In)
 	answer, err := prompt(ctx, app, lines, "Go ahead? [y/N] ")
 	if err != nil {
-		return audit.By{}, err
+		return installstore.By{}, err
 	}
 	if !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		return audit.By{}, errors.New("nothing was changed")
+		return installstore.By{}, errors.New("nothing was changed")
 	}
 	if c.Reason == "" {
 		c.Reason, err = prompt(ctx, app, lines, "Why, for the audit record? ")
@@ -46,8 +46,8 @@ func (c Confirm) Ask(ctx context.Context, app *App, plan string) (audit.By, erro
 }
 
 // By says who is acting and why, for an action that needs no confirmation.
-func (c Confirm) By() audit.By {
-	by := audit.By{Actor: c.Actor, Reason: c.Reason}
+func (c Confirm) By() installstore.By {
+	by := installstore.By{Actor: c.Actor, Reason: c.Reason}
 	if by.Actor == "" {
 		by.Actor = "uid " + strconv.Itoa(os.Getuid()) // a container's user may have no name
 		if current, err := user.Current(); err == nil {

@@ -13,8 +13,8 @@ type Fault int
 const (
 	// Message is the fault of the work itself: it gets a bounded number of attempts.
 	Message Fault = iota
-	// Surroundings is an outage: wait, and retry without limit.
-	Surroundings
+	// Outage is an outage: wait, and retry without limit.
+	Outage
 	// Contention is a lost race with another transaction: retry at once.
 	Contention
 )
@@ -40,7 +40,7 @@ func FaultOf(err error) Fault {
 		return b.fault
 	}
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		return Surroundings
+		return Outage
 	}
 	code := Code(err)
 	switch code {
@@ -51,11 +51,11 @@ func FaultOf(err error) Fault {
 	case "25006", "25P03", "25P04", "40003", "55P03", // read-only, ended for its length, completion unknown, lock timeout
 		"26000", "42P05", // prepared statements lost or met again behind a pooler
 		"53100", "53300", "58030": // disk full, too many connections, I/O error
-		return Surroundings
+		return Outage
 	}
 	switch code[:2] {
 	case "08", "57": // connection, operator
-		return Surroundings
+		return Outage
 	}
 	return Message
 }
@@ -68,28 +68,28 @@ func Ambiguous(err error) bool {
 	return code != "" && FaultOf(err) == Message && slices.Contains([]string{"28", "53", "58", "F0", "XX"}, code[:2])
 }
 
-// Own marks an error from one of oncepost's own statements. A missing grant or
+// MarkInternal marks an error from one of oncepost's own statements. A missing grant or
 // table there is no message's fault; only data that the server refuses is.
-func Own(err error) error {
+func MarkInternal(err error) error {
 	if err == nil || FaultOf(err) != Message {
 		return err
 	}
 	if code := Code(err); code != "" && (code[:2] == "22" || code[:2] == "23" || code[:2] == "54") {
 		return err
 	}
-	return Blame(Surroundings, own{err})
+	return Blame(Outage, internalError{err})
 }
 
-type own struct{ error }
+type internalError struct{ error }
 
-func (o own) Unwrap() error { return o.error }
+func (o internalError) Unwrap() error { return o.error }
 
-// Misused takes back the benefit of the doubt that [Own] gave, for a statement
+// BlameHandler takes back the benefit of the doubt that [MarkInternal] gave, for a statement
 // that the user's code set off on a connection that is still sound. Unless the
 // server says otherwise, that code had aborted the transaction, left rows open or
 // run out of time, and would again.
-func Misused(err error) error {
-	if _, is := errors.AsType[own](err); is && slices.Contains([]string{"", "25P02", "57014"}, Code(err)) {
+func BlameHandler(err error) error {
+	if _, is := errors.AsType[internalError](err); is && slices.Contains([]string{"", "25P02", "57014"}, Code(err)) {
 		return Blame(Message, err)
 	}
 	return err

@@ -19,7 +19,7 @@ const Timeout = 10 * time.Second
 
 // Bounded runs one exchange with the database within limit. If the server was
 // silent or has become a replica, the pool's other connections may be as bad, so
-// they are tested. The error is marked as [Own].
+// they are tested. The error is marked as [MarkInternal].
 func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, exchange func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -33,7 +33,7 @@ func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, excha
 	} else if Code(err) == "25006" {
 		dropUnusable(ctx, pool)
 	}
-	return Own(err)
+	return MarkInternal(err)
 }
 
 // A connection that takes this long over a trivial statement leads nowhere.

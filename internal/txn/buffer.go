@@ -60,7 +60,7 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 	t := owner(ctx, tx)
 	if t == nil {
 		_, err := tx.Exec(ctx, table.insert, row.Values()...)
-		return pg.Own(err)
+		return pg.MarkInternal(err)
 	}
 	if t.aborted() {
 		return errAborted
@@ -72,7 +72,7 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 	t.buffers[i].rows = append(t.buffers[i].rows, row)
 	t.buffered += row.Size()
 	if t.unwatched && !t.conn.Conn().PgConn().IsBusy() {
-		return t.noteOwn(t.flush(ctx, nil))
+		return t.noteInternal(t.flush(ctx, nil))
 	}
 	return nil
 }
@@ -80,7 +80,7 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 // Flush writes what tx has buffered.
 func Flush(ctx context.Context, tx pgx.Tx) error {
 	if t := owner(ctx, tx); t != nil {
-		return t.noteOwn(t.flush(ctx, nil))
+		return t.noteInternal(t.flush(ctx, nil))
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func (t *Tx) flush(ctx context.Context, more func(*pgx.Batch)) error {
 	// After a failure they can go too: it is fatal, or a rollback to a savepoint from before them must follow.
 	buffers := t.buffers
 	t.buffers, t.buffered = nil, 0
-	return t.own(ctx, func(ctx context.Context) error {
+	return t.runShielded(ctx, func(ctx context.Context) error {
 		var batch pgx.Batch
 		for _, b := range buffers {
 			if len(b.rows) < copyFrom {

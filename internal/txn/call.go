@@ -52,17 +52,17 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 	}
 	switch {
 	case ctx.Err() != nil:
-		return pg.Blame(pg.Surroundings, context.Cause(ctx))
+		return pg.Blame(pg.Outage, context.Cause(ctx))
 	case conn.IsClosed() && errors.Is(err, context.DeadlineExceeded):
 		return pg.Blame(pg.Message, fmt.Errorf("%w: %w", ErrCutOff, err))
 	case conn.IsClosed():
-		return pg.Blame(pg.Surroundings, errors.Join(errors.New("the connection to PostgreSQL was lost"), err))
+		return pg.Blame(pg.Outage, errors.Join(errors.New("the connection to PostgreSQL was lost"), err))
 	case t.outdated(), errors.Is(t.fatal, ErrRestart):
 		return ErrRestart
 	case pg.Code(err) == "25006" && t.settings.readOnly:
 		return pg.Blame(pg.Message, err)
 	case err != nil:
-		return pg.Misused(err)
+		return pg.BlameHandler(err)
 	case conn.IsBusy():
 		return errBusy
 	case conn.TxStatus() != 'T':

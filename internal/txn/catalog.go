@@ -72,7 +72,7 @@ func (d definition) effects() sqlscan.Effects {
 // inspect reads the catalogue for all that the transaction has run so far. It is
 // done inside the transaction, so a migration while the consumer runs is never missed.
 func (t *Tx) inspect(ctx context.Context) error {
-	err := t.own(ctx, func(ctx context.Context) error {
+	err := t.runShielded(ctx, func(ctx context.Context) error {
 		// A function that is new may call others.
 		for more := true; more; {
 			calls, versions := t.known.scanned()

@@ -157,8 +157,8 @@ func (t *Tx) note(err error) error {
 	return err
 }
 
-// noteOwn is note for one of oncepost's statements that the user's code set off.
-func (t *Tx) noteOwn(err error) error {
+// noteInternal is note for one of oncepost's statements that the user's code set off.
+func (t *Tx) noteInternal(err error) error {
 	if err != nil && pg.Code(err) != "25P02" {
 		t.cause = err
 	}

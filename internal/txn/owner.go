@@ -32,5 +32,5 @@ func Write(ctx context.Context, tx pgx.Tx, statement func(context.Context, pgx.T
 	if t == nil {
 		return statement(ctx, tx)
 	}
-	return t.noteOwn(t.own(ctx, func(ctx context.Context) error { return statement(ctx, t.raw) }))
+	return t.noteInternal(t.runShielded(ctx, func(ctx context.Context) error { return statement(ctx, t.raw) }))
 }

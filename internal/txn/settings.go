@@ -33,8 +33,8 @@ const (
 		where array_position(levels, pg_catalog.current_setting('synchronous_commit')) < array_position(levels, $1)`
 )
 
-// ownSettings decide whether oncepost's own statements can run. Setting the first resets the second, hence the order.
-var ownSettings = []string{"session_authorization", role, "search_path", "statement_timeout", "lock_timeout"}
+// shieldedSettings decide whether oncepost's own statements can run. Setting the first resets the second, hence the order.
+var shieldedSettings = []string{"session_authorization", role, "search_path", "statement_timeout", "lock_timeout"}
 
 // setting is one that the user's code may change.
 type setting struct {
@@ -50,7 +50,7 @@ type setting struct {
 // settings are a transaction's, with the role ahead of those that it may be needed for.
 type settings struct {
 	list []setting
-	// shield says that one of ownSettings may not have its first value.
+	// shield says that one of shieldedSettings may not have its first value.
 	shield bool
 	// readOnly and durability say that the user's code may have changed these.
 	readOnly, durability bool
@@ -128,7 +128,7 @@ func (t *Tx) change(ctx context.Context, changes []sqlscan.Setting) error {
 		}
 		t.cannotShare(reason)
 		t.discard = t.discard || c.Session && (s == nil || !s.outlasts)
-		t.settings.shield = t.settings.shield || slices.Contains(ownSettings, c.Name)
+		t.settings.shield = t.settings.shield || slices.Contains(shieldedSettings, c.Name)
 		t.settings.readOnly = t.settings.readOnly || c.Name == sqlscan.ReadOnly
 		t.settings.durability = t.settings.durability || c.Name == synchronousCommit
 	}
@@ -194,10 +194,10 @@ func (t *Tx) cannotRestore(err error) error {
 	return err
 }
 
-// own runs oncepost's statements with the role and settings that the transaction
+// runShielded runs oncepost's statements with the role and settings that the transaction
 // began with, and then gives the user's code back its own, which its deferred triggers need too.
-func (t *Tx) own(ctx context.Context, statements func(context.Context) error) error {
-	err := t.shielded(ctx, statements)
+func (t *Tx) runShielded(ctx context.Context, statements func(context.Context) error) error {
+	err := t.withFirstSettings(ctx, statements)
 	if pg.Code(err) == "42501" && t.called {
 		// A function or a trigger may have set the role. If a shield does not help, a grant is missing.
 		t.known.setsRoleUnseen.Store(!t.settings.shield)
@@ -212,21 +212,21 @@ func (t *Tx) own(ctx context.Context, statements func(context.Context) error) er
 	return err
 }
 
-func (t *Tx) shielded(ctx context.Context, statements func(context.Context) error) error {
+func (t *Tx) withFirstSettings(ctx context.Context, statements func(context.Context) error) error {
 	if !t.settings.shield {
 		return t.bounded(ctx, statements)
 	}
-	start := make([]*string, len(ownSettings))
-	for i, name := range ownSettings {
+	start := make([]*string, len(shieldedSettings))
+	for i, name := range shieldedSettings {
 		start[i] = t.settings.find(name).start
 	}
 	// A round trip of its own, since a batch is parsed, with the role's rights, before any of it runs.
-	theirs, err := t.querySettings(ctx, selectAndSet, ownSettings, start)
+	theirs, err := t.querySettings(ctx, selectAndSet, shieldedSettings, start)
 	if err == nil {
 		err = t.bounded(ctx, statements)
 	}
 	if err == nil && !t.aborted() { // otherwise a rollback will bring theirs back
-		_, err = t.querySettings(ctx, selectAndSet, ownSettings, theirs)
+		_, err = t.querySettings(ctx, selectAndSet, shieldedSettings, theirs)
 	}
 	return err
 }

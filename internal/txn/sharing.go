@@ -20,7 +20,7 @@ func (t *Tx) before(ctx context.Context, sql string, arguments []any) error {
 	}
 	s, err := t.scan(ctx, sql)
 	if err != nil {
-		return t.noteOwn(err)
+		return t.noteInternal(err)
 	}
 	if t.options.Calls != Single && !s.inspected.Load() && len(t.uninspected) < maxUninspected {
 		t.uninspected = append(t.uninspected, s)
@@ -43,7 +43,7 @@ func (t *Tx) prepareFor(ctx context.Context, effects *sqlscan.Effects, arguments
 	if !t.aborted() && len(effects.Savepoints) == 0 {
 		t.cause = nil
 	}
-	if err := t.noteOwn(t.flushFor(ctx, effects)); err != nil {
+	if err := t.noteInternal(t.flushFor(ctx, effects)); err != nil {
 		return err
 	}
 	changes := namedSettings(effects.Settings, arguments)

@@ -131,9 +131,9 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 	return t, nil
 }
 
-// Own runs oncepost's own statements in one bounded Read Committed transaction.
+// RunInternal runs oncepost's own statements in one bounded Read Committed transaction.
 // Like [Tx.Commit], it can fail with [ErrUnknown].
-func Own(ctx context.Context, pool *pgxpool.Pool, statements func(context.Context, pgx.Tx) error) error {
+func RunInternal(ctx context.Context, pool *pgxpool.Pool, statements func(context.Context, pgx.Tx) error) error {
 	t, err := begin(ctx, pool, Options{Isolation: pgx.ReadCommitted, Timeout: pg.Timeout}, false, nil)
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
 
 func (t *Tx) commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
-		return pg.Blame(pg.Surroundings, err)
+		return pg.Blame(pg.Outage, err)
 	}
 	var reply error
 	err := t.bounded(context.WithoutCancel(ctx), func(ctx context.Context) error {
@@ -206,11 +206,11 @@ func (t *Tx) commit(ctx context.Context) error {
 	case t.refused(reply):
 		return fmt.Errorf("commit: %w", reply)
 	}
-	return pg.Blame(pg.Surroundings, fmt.Errorf("%w: %w", ErrUnknown, err))
+	return pg.Blame(pg.Outage, fmt.Errorf("%w: %w", ErrUnknown, err))
 }
 
 // refused reports whether the server refused to commit and carried on. Such an
-// error is not marked as [pg.Own], since a deferred constraint is the message's fault.
+// error is not marked as [pg.MarkInternal], since a deferred constraint is the message's fault.
 func (t *Tx) refused(reply error) bool {
 	return pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.Conn().IsClosed()
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/test/internal/history"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )

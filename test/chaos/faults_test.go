@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/effectstore"
-	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/testenv"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 )
 
@@ -73,7 +73,7 @@ func carryOn(t *testing.T, s *service) {
 		s.record("new", "a", `{}`))...)
 	s.commit(func(ctx context.Context, tx pgx.Tx) error {
 		failed := column[int64](t, s.pool, `select id from oncepost.quarantine where reason = 'failed'`)
-		_, err := partition.NewStore(s.schema).Retry(ctx, tx, failed)
+		_, err := positionstore.NewStore(s.schema).Retry(ctx, tx, failed)
 		return err
 	})
 	s.await(`not exists (select from oncepost.quarantine where reason in ('failed', 'held'))`)

@@ -20,9 +20,9 @@ import (
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/audit"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/testenv"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/relay"
 )
@@ -33,7 +33,7 @@ const (
 	century = 100 * 365 * 24 * time.Hour
 )
 
-var operator = audit.By{Actor: "operator", Reason: "a drill"}
+var operator = installstore.By{Actor: "operator", Reason: "a drill"}
 
 // service is the program that makes a dump, and later opens it.
 type service struct {

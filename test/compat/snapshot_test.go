@@ -18,13 +18,13 @@ import (
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/effectstore"
-	"github.com/oncepost/oncepost/internal/namestore"
-	"github.com/oncepost/oncepost/internal/partition"
+	"github.com/oncepost/oncepost/internal/harness/servers"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/queue"
-	"github.com/oncepost/oncepost/internal/servers"
-	"github.com/oncepost/oncepost/internal/testenv"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 )
@@ -88,11 +88,11 @@ func (s *service) renameAnInbox() {
 
 // pausePartitions stores each pause as a worker would, without staging its cause.
 func (s *service) pausePartitions() {
-	store := partition.NewStore(s.schema)
-	for number, reason := range []partition.Pause{"gap", "truncated", "topic_recreated", "compacted", "unreadable", "failures", "too_many_held"} {
+	store := positionstore.NewStore(s.schema)
+	for number, reason := range []positionstore.Pause{"gap", "truncated", "topic_recreated", "compacted", "unreadable", "failures", "too_many_held"} {
 		s.commit(func(ctx context.Context, tx pgx.Tx) error {
-			key := partition.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
-			if err := store.Create(ctx, tx, partition.Position{Key: key, TopicID: uuid.New(), Group: "paused"}); err != nil {
+			key := positionstore.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
+			if err := store.Create(ctx, tx, positionstore.Position{Key: key, TopicID: uuid.New(), Group: "paused"}); err != nil {
 				return err
 			}
 			p, err := store.Lock(ctx, tx, key)
@@ -141,13 +141,13 @@ func (s *service) endEffects() {
 // leaveABatchUnsettled does what a transactional relay does just before Kafka's commit.
 func (s *service) leaveABatchUnsettled() {
 	ctx := s.t.Context()
-	first := queue.Event{Topic: s.eventsTopic}
+	first := outboxstore.Event{Topic: s.eventsTopic}
 	require.NoError(s.t, s.pool.QueryRow(ctx, `select seq, id from oncepost.outbox where not held order by seq`).Scan(&first.Seq, &first.ID))
-	var delivery queue.Delivery
+	var delivery outboxstore.Delivery
 	delivery.Add(&first, 0, 100)
 
-	lease := queue.New(s.pool, s.schema).NewLease(5 * time.Second)
-	acquired, err := lease.Acquire(ctx, "relay", queue.Settings{DeliveryRetention: century})
+	lease := outboxstore.New(s.pool, s.schema).NewLease(5 * time.Second)
+	acquired, err := lease.Acquire(ctx, "relay", outboxstore.Settings{DeliveryRetention: century})
 	require.NoError(s.t, err)
 	require.True(s.t, acquired)
 	require.NoError(s.t, lease.Unsettle(ctx, &delivery, uuid.NewString()))

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncepost/oncepost/internal/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 

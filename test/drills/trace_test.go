@@ -15,8 +15,8 @@ import (
 	tracev1 "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/oncepost/oncepost/internal/fakeprovider"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/oncepost/oncepost/internal/servers"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/servers"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/relay"
 )

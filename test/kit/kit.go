@@ -18,8 +18,8 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/partition"
 	"github.com/oncepost/oncepost/internal/pg"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 )
 
@@ -168,7 +168,7 @@ func (k *Kit) await(ctx context.Context, ends map[string]int64) error {
 }
 
 func (k *Kit) checkNotPausedBefore(ctx context.Context, topic string, end int64) error {
-	positions, err := partition.NewStore(k.schema).List(ctx, k.pool, k.config.Name)
+	positions, err := positionstore.NewStore(k.schema).List(ctx, k.pool, k.config.Name)
 	for _, p := range positions {
 		if p.Topic == topic && p.Pause != "" && p.NextOffset < end {
 			return fmt.Errorf("%s is paused: %s", p.Key, p.PauseDetail)

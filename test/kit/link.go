@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/multitracer"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 )
 
 // handlerMark is in the first round trip of each transaction that runs a

@@ -4,7 +4,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/oncepost/oncepost/internal/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
 )
 
 type (

@@ -14,7 +14,7 @@ const module = "github.com/oncepost/oncepost/"
 
 func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 	const goose, kafka = "github.com/pressly/goose", "github.com/twmb/franz-go"
-	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk", module + "internal/servers"}
+	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk", module + "internal/harness/servers"}
 	forbidden := map[string][]string{
 		"inbox":      {goose, kafka},
 		"outbox":     {goose, kafka},

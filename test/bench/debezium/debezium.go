@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/test/bench/lab"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 )
 
 // Server is a kind of PostgreSQL server. The zero value is the main one, version 18.

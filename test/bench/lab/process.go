@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 )
 
 // Process is a running contender.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/test/bench/lab"
 	"github.com/oncepost/oncepost/test/bench/load"
 	"github.com/oncepost/oncepost/test/bench/measure"

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/pgproxy"
 	"github.com/oncepost/oncepost/test/bench/lab"
 	"github.com/oncepost/oncepost/test/bench/load"
 	"github.com/oncepost/oncepost/test/bench/measure"

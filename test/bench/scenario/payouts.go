@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/oncepost/oncepost/internal/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
 	"github.com/oncepost/oncepost/test/bench/lab"
 	"github.com/oncepost/oncepost/test/bench/load"
 	"github.com/oncepost/oncepost/test/bench/measure"

@@ -7,7 +7,7 @@ import (
 	"log"
 	"log/slog"
 
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 )
 
 func main() {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/pgproxy"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 )
 
 // Option shapes a process. Of two that set one flag or variable, the later wins.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/testenv"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/test/kit"
 )

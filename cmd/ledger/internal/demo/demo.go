@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
-	"github.com/oncepost/oncepost/internal/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
 	"github.com/oncepost/oncepost/internal/outage"
 )
 

@@ -9,8 +9,8 @@ import (
 	"net"
 	"os"
 
+	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/servers"
 )
 
 // keep adds the HTTP API, and waits for Ctrl-C.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncepost/oncepost/internal/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
 )
 
 func TestReconcilingNoticesEveryKindOfMismatch(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
-	"github.com/oncepost/oncepost/internal/fakeprovider"
-	"github.com/oncepost/oncepost/internal/servers"
+	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
+	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/relay"
 )

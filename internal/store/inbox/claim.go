@@ -1,0 +1,224 @@
+// Package inboxstore is the inbox's SQL, shared by the consumer, requests and the
+// operator's command. Its statements are queued, so that callers choose the
+// round trips.
+package inboxstore
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/fingerprint"
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// MaxResult is the most bytes that a stored result may have.
+const MaxResult = 1 << 20
+
+// Hash is the payload_hash of a fingerprint.
+type Hash = [sha256.Size]byte
+
+// HashOf digests the bytes that say what a message means.
+func HashOf(fingerprint []byte) Hash { return sha256.Sum256(fingerprint) }
+
+// Status is what the inbox makes of an identity.
+type Status int
+
+// An entry is Seen from the claim until the hashes have been compared.
+const (
+	Seen Status = iota
+	New
+	Duplicate
+	Conflict
+)
+
+// Entry is one identity in a claim.
+type Entry struct {
+	Identity identity.Identity
+	Hash     Hash
+	// HashV1 is set if schema version 1 made another fingerprint of this content.
+	HashV1 *Hash
+	// Offset is the record's, for a message from Kafka.
+	Offset int64
+
+	// Status, Slot and Stored are set by the claim; Stored is the hash that the receipt has.
+	Status Status
+	Slot   int32
+	Stored Hash
+	// StoredTopic is where an earlier receipt came from. It is empty for a request.
+	StoredTopic string
+	storedByV1  bool
+
+	// Refused and Result are set by the caller, before [Claim.QueueResults].
+	Refused bool
+	Result  []byte
+}
+
+// SetContent sets the hashes from a fingerprint.
+func (e *Entry) SetContent(content []byte) {
+	e.Hash, e.HashV1 = HashOf(content), nil
+	if v1 := fingerprint.V1(content); len(v1) != len(content) {
+		e.HashV1 = new(HashOf(v1))
+	}
+}
+
+// Store is one consumer's receipts.
+type Store struct {
+	schema   pg.Schema
+	consumer string
+
+	claim, compare, release, results string
+}
+
+// NewStore takes a consumer name that has been checked.
+func NewStore(schema pg.Schema, consumer string) *Store {
+	return &Store{
+		schema: schema, consumer: consumer,
+		// Claiming in key order keeps two batches from deadlocking on receipts.
+		// The sub-selects hide the arrays' length, or a small batch is planned anew each time.
+		claim: schema.SQL(`
+			with batch as (select nextval('{schema}.inbox_batch_id') as id),
+			claimed as (
+				insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
+				select (select id from batch), slot, $1, tenant, source, message_id, substring($5::bytea from slot::int * 32 - 31 for 32)
+				from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, slot)
+				order by message_id collate "C"
+				on conflict do nothing
+				returning slot)
+			select id, array(select slot from claimed) from batch`),
+		compare: schema.SQL(`
+			select payload_hash, coalesce(topic, ''), content_hash is null
+			from unnest((select $2::text[]), (select $3::text[]), (select $4::text[])) with ordinality m(tenant, source, message_id, n)
+			left join lateral (
+				select payload_hash, batch from {schema}.consumer_inbox i
+				where (i.message_id, i.consumer, i.tenant, i.source) = (m.message_id, $1, m.tenant, m.source) limit 1) stored on true
+			left join lateral (select topic, content_hash from {schema}.inbox_batch where id = batch limit 1) b on true
+			order by n`),
+		release: schema.SQL(`delete from {schema}.consumer_inbox where batch = $1 and slot > $2`),
+		results: schema.SQL(`
+			insert into {schema}.inbox_batch (id, consumer, topic, partition, offsets, refused, results, content_hash)
+			values ($1, $2, $3, $4, $5, $6, $7, '')`),
+	}
+}
+
+// Claim is the receipts that one transaction asks for.
+type Claim struct {
+	store   *Store
+	entries []*Entry
+	// Batch is the ID under which the results will be stored.
+	Batch int64
+}
+
+// QueueClaim inserts a receipt for each entry, whose identities must differ,
+// and marks those it could as New. It waits for a transaction that is claiming
+// the same identity. Follow it with [Claim.QueueCompare].
+func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
+	c := &Claim{store: s, entries: entries}
+	if len(entries) == 0 {
+		return c
+	}
+	tenants, sources, ids := columns(entries)
+	hashes := make([]byte, 0, len(entries)*sha256.Size)
+	for i, entry := range entries {
+		entry.Status, entry.Slot = Seen, int32(i+1)
+		hashes = append(hashes, entry.Hash[:]...)
+		if failpoint.Sabotaged(failpoint.NoInbox) {
+			sources[i] = rand.Text()
+		}
+	}
+	batch.Queue(s.claim, s.consumer, tenants, sources, ids, hashes).QueryRow(func(row pgx.Row) error {
+		var slots []int32
+		err := row.Scan(&c.Batch, &slots)
+		for _, slot := range slots {
+			entry := entries[slot-1]
+			entry.Status, entry.Stored, entry.storedByV1 = New, entry.Hash, false
+		}
+		return err
+	})
+	return c
+}
+
+// ErrPruned asks for the claim to be made again.
+var ErrPruned = pg.Blame(pg.Contention, errors.New("a receipt was pruned while it was being compared"))
+
+// QueueCompare sorts the entries that had a receipt into duplicates and
+// conflicts. It queues nothing if all were new.
+func (c *Claim) QueueCompare(batch *pgx.Batch) {
+	seen := slices.DeleteFunc(slices.Clone(c.entries), func(e *Entry) bool { return e.Status == New })
+	if len(seen) == 0 {
+		return
+	}
+	tenants, sources, ids := columns(seen)
+	pg.Indexed(batch, func() {
+		batch.Queue(c.store.compare, c.store.consumer, tenants, sources, ids).Query(func(rows pgx.Rows) error {
+			var hash []byte
+			var topic string
+			var byV1 bool
+			_, err := pgx.ForEachRow(rows, []any{&hash, &topic, &byV1}, func() error {
+				if hash == nil {
+					return ErrPruned
+				}
+				entry := seen[0]
+				copy(entry.Stored[:], hash)
+				entry.StoredTopic, entry.storedByV1 = topic, byV1
+				entry.Status, seen = entry.Judge(entry), seen[1:]
+				return nil
+			})
+			return err
+		})
+	})
+}
+
+// Judge says what a repeat of the entry's identity is.
+func (e *Entry) Judge(repeat *Entry) Status {
+	if repeat.Hash == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
+		return Duplicate
+	}
+	return Conflict
+}
+
+// QueueKeep gives up the receipts of all but the first n entries.
+func (c *Claim) QueueKeep(batch *pgx.Batch, n int) {
+	if n < len(c.entries) {
+		c.entries = c.entries[:n]
+		pg.Indexed(batch, func() { batch.Queue(c.store.release, c.Batch, n) })
+	}
+}
+
+// Origin is the partition that a batch of messages came from.
+type Origin struct {
+	Topic     string
+	Partition int32
+}
+
+// QueueResults stores the results of the new entries. A transaction that
+// claimed any must do this once. The origin is nil for a request.
+func (c *Claim) QueueResults(batch *pgx.Batch, origin *Origin) {
+	if !slices.ContainsFunc(c.entries, func(e *Entry) bool { return e.Status == New }) {
+		return
+	}
+	n := len(c.entries)
+	offsets, refused, results := make([]int64, n), make([]bool, n), make([][]byte, n)
+	for i, entry := range c.entries {
+		offsets[i], refused[i], results[i] = entry.Offset, entry.Refused, entry.Result
+	}
+	if origin == nil {
+		batch.Queue(c.store.results, c.Batch, c.store.consumer, nil, nil, nil, refused, results)
+		return
+	}
+	batch.Queue(c.store.results, c.Batch, c.store.consumer, origin.Topic, origin.Partition, offsets, refused, results)
+}
+
+func columns(entries []*Entry) (tenants, sources, ids []string) {
+	n := len(entries)
+	tenants, sources, ids = make([]string, n), make([]string, n), make([]string, n)
+	for i, entry := range entries {
+		tenants[i], sources[i], ids[i] = entry.Identity.Tenant, entry.Identity.Source, entry.Identity.MessageID
+	}
+	return tenants, sources, ids
+}

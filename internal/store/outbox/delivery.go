@@ -1,0 +1,137 @@
+package outboxstore
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	deliveryColumns = `event_ids, topics, partitions, offsets, inbox_batches, inbox_slots`
+
+	// A retry after a lost reply finds the rows gone, and so records nothing twice.
+	remove = `
+		with removed as (delete from {schema}.outbox where held = $1 and seq = any($2) returning 1)
+		insert into {schema}.outbox_delivery (` + deliveryColumns + `)
+		select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[] where exists (select from removed)`
+
+	// A discard does not wait for a relay whose lease has run out, though that relay
+	// may go on. So it fails like the fence if any of its events has gone. The lock
+	// keeps a discard out until the batch is visible as unsettled.
+	lockHoldOfEvent = `select from {schema}.outbox_hold where id = (select hold from {schema}.outbox where held and seq = $1) for key share`
+	requireHeld     = `select 1 / (count(*) = cardinality($1::bigint[]))::integer from {schema}.outbox where held and seq = any($1)`
+
+	insertUnsettled = `
+		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, marker) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`
+	selectUnsettled = `select marker::text from {schema}.relay_unsettled`
+	dropUnsettled   = `delete from {schema}.relay_unsettled`
+	removeUnsettled = `
+		with batch as (delete from {schema}.relay_unsettled where marker = $1 returning *),
+		removed as (delete from {schema}.outbox where held = (select held from batch) and seq = any((select seqs from batch)::bigint[]))
+		insert into {schema}.outbox_delivery (` + deliveryColumns + `) select ` + deliveryColumns + ` from batch`
+
+	// A row holds thousands of events, or one; the step is bounded in both.
+	pruneDeliveries = `
+		with expired as (
+			select delivered_at, id, sum(pg_column_size(offsets)) over (order by delivered_at, id) - pg_column_size(offsets) as before
+			from (
+				select delivered_at, id, offsets from {schema}.outbox_delivery
+				where delivered_at < now() - (select delivery_retention from {schema}.relay_lease)
+				order by delivered_at, id limit 1000 for update skip locked
+			) locked
+		), pruned as (
+			delete from {schema}.outbox_delivery
+			where delivered_at = any(array(select delivered_at from expired where before < 400000))
+				and id = any(array(select id from expired where before < 400000))
+			returning cardinality(partitions) as events
+		)
+		select coalesce(sum(events), 0) from pruned`
+)
+
+// Delivery says where Kafka put some events, all pending or all held.
+type Delivery struct {
+	Held bool
+
+	seqs, offsets, inboxBatches []int64
+	ids, topics                 []string
+	partitions, inboxSlots      []int32
+}
+
+// Add notes one event, and keeps none of its bytes.
+func (d *Delivery) Add(event *Event, partition int32, offset int64) {
+	d.seqs, d.ids, d.topics = append(d.seqs, event.Seq), append(d.ids, event.ID), append(d.topics, event.Topic)
+	d.partitions, d.offsets = append(d.partitions, partition), append(d.offsets, offset)
+	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, event.InboxBatch), append(d.inboxSlots, event.InboxSlot)
+}
+
+// Merge adds the events of other.
+func (d *Delivery) Merge(other *Delivery) {
+	d.seqs, d.ids, d.topics = append(d.seqs, other.seqs...), append(d.ids, other.ids...), append(d.topics, other.topics...)
+	d.partitions, d.offsets = append(d.partitions, other.partitions...), append(d.offsets, other.offsets...)
+	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, other.inboxBatches...), append(d.inboxSlots, other.inboxSlots...)
+}
+
+// Len counts the events.
+func (d *Delivery) Len() int { return len(d.seqs) }
+
+func (d *Delivery) arguments() []any {
+	return []any{d.Held, d.seqs, d.ids, d.topics, d.partitions, d.offsets, d.inboxBatches, d.inboxSlots}
+}
+
+// Remove takes the events out of the outbox and writes their delivery record.
+// It is safe to repeat.
+func (l *Lease) Remove(ctx context.Context, d *Delivery) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(remove), d.arguments()...) })
+}
+
+// Unsettle notes that a Kafka transaction with these events and this marker is about to commit.
+func (l *Lease) Unsettle(ctx context.Context, d *Delivery, marker string) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) {
+		if d.Held {
+			batch.Queue(l.schema.SQL(lockHoldOfEvent), d.seqs[0])
+			batch.Queue(l.schema.SQL(requireHeld), d.seqs)
+		}
+		batch.Queue(l.schema.SQL(insertUnsettled), append(d.arguments(), marker)...)
+	})
+}
+
+// Unsettled returns the marker of the batch whose fate is open, or "".
+func (l *Lease) Unsettled(ctx context.Context) (string, error) {
+	var markers []string
+	err := l.fenced(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(selectUnsettled)).Query(collectInto(&markers, pgx.RowTo[string]))
+	})
+	if err != nil || len(markers) == 0 {
+		return "", err
+	}
+	return markers[0], nil
+}
+
+// SettleCommitted removes the marker's events and writes their delivery record.
+func (l *Lease) SettleCommitted(ctx context.Context, marker string) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(removeUnsettled), marker) })
+}
+
+// SettleAborted leaves the events of the unsettled batch to be sent again.
+func (l *Lease) SettleAborted(ctx context.Context) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(dropUnsettled)) })
+}
+
+// PruneDeliveries removes, in short transactions, the delivery records that are
+// older than the retention which a relay last stated. It counts their
+// events, and calls progress, if given, with the count so far.
+func (q *Queue) PruneDeliveries(ctx context.Context, progress func(events int64)) (events int64, err error) {
+	for {
+		var step int64
+		err := q.transact(ctx, func(batch *pgx.Batch) {
+			batch.Queue(`select ` + byIndex)
+			batch.Queue(q.schema.SQL(pruneDeliveries)).QueryRow(scanInto(&step))
+		})
+		if err != nil || step == 0 {
+			return events, err
+		}
+		if events += step; progress != nil {
+			progress(events)
+		}
+	}
+}

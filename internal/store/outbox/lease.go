@@ -1,0 +1,110 @@
+package outboxstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// ErrDeposed means that the lease is gone, and that nothing was written.
+var ErrDeposed = errors.New("the relay's lease has run out or passed to another, or PostgreSQL restarted")
+
+const (
+	ours = `token = $1 and server_started_at = pg_postmaster_start_time()`
+
+	acquire = `
+		update {schema}.relay_lease set token = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
+			server_started_at = pg_postmaster_start_time(),
+			delivery_retention = coalesce(nullif($4::interval, '0'), delivery_retention), transactional = coalesce($5, transactional)
+		where token is null or token = $1 or expires_at < now()
+		returning transactional`
+	renew   = `update {schema}.relay_lease set expires_at = now() + $2::interval where ` + ours
+	release = `update {schema}.relay_lease set token = null, expires_at = now() where token = $1`
+
+	// The rest of the transaction is already on its way, so only an error can
+	// stop it: without the lease, this divides by zero.
+	fence = `
+		select 1 / count(*), ` + byIndex + `
+		from (select from {schema}.relay_lease where ` + ours + ` for key share) lease`
+	divisionByZero = "22012"
+)
+
+// Lease is a relay's claim to be the active one, for one term.
+type Lease struct {
+	*Queue
+	token         string
+	duration      time.Duration
+	transactional bool
+}
+
+// NewLease makes a claim with a random token. It does no I/O.
+func (q *Queue) NewLease(duration time.Duration) *Lease {
+	return &Lease{Queue: q, token: uuid.NewString(), duration: duration}
+}
+
+// Settings are what the relays of an outbox share. A zero field keeps what is stored.
+type Settings struct {
+	DeliveryRetention time.Duration
+	Transactional     *bool
+}
+
+// Acquire reports whether the lease was free and is now ours. If so, it has
+// stored the stated settings, for later relays and every pruner to follow.
+func (l *Lease) Acquire(ctx context.Context, holder string, stated Settings) (bool, error) {
+	var modes []bool
+	err := l.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, stated.DeliveryRetention, stated.Transactional).
+			Query(collectInto(&modes, pgx.RowTo[bool]))
+	})
+	if err != nil || len(modes) == 0 {
+		return false, err
+	}
+	l.transactional = modes[0]
+	return true, nil
+}
+
+// Transactional reports whether the holder of an acquired lease must publish in Kafka transactions.
+func (l *Lease) Transactional() bool { return l.transactional }
+
+// Renew extends the lease from now, on the database's clock.
+func (l *Lease) Renew(ctx context.Context) error {
+	renewed, err := l.update(ctx, renew, l.token, l.duration)
+	if err == nil && !renewed {
+		return ErrDeposed
+	}
+	return err
+}
+
+// Release lets a standby take over at once.
+func (l *Lease) Release(ctx context.Context) error {
+	_, err := l.update(ctx, release, l.token)
+	return err
+}
+
+func (l *Lease) update(ctx context.Context, statement string, arguments ...any) (matched bool, err error) {
+	err = l.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(statement), arguments...).Fn = func(results pgx.BatchResults) error {
+			tag, err := results.Exec()
+			matched = tag.RowsAffected() > 0
+			return err
+		}
+	})
+	return matched && err == nil, err
+}
+
+// fenced runs a transaction that commits only while the lease is ours.
+func (l *Lease) fenced(ctx context.Context, statements func(*pgx.Batch)) error {
+	err := l.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(fence), l.token)
+		statements(batch)
+	})
+	if pg.Code(err) == divisionByZero {
+		return ErrDeposed
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package outboxstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Past this many pending events, the backlog is estimated.
+const countLimit = 100_000
+
+const (
+	selectBacklog = `
+		select (select count(*) from (select from {schema}.outbox where not held order by seq limit $1) counted),
+			(select coalesce(max(seq) - min(seq) + 1, 0) from {schema}.outbox where not held),
+			coalesce((select extract(epoch from now() - created_at)::float8 from {schema}.outbox where not held order by seq limit 1), 0),
+			(select count(*) from {schema}.outbox where held),
+			(select count(*) from {schema}.outbox_hold)`
+	selectActive = `select holder, acquired_at, expires_at from {schema}.relay_lease where token is not null and expires_at > now()`
+
+	selectDelivered = `
+		select e.id, 'delivered', e.topic, e.partition, e."offset", d.delivered_at, ''
+		from {schema}.outbox_delivery d,
+			unnest(event_ids, topics, partitions, offsets, inbox_batches, inbox_slots) with ordinality e(id, topic, partition, "offset", batch, slot, n)
+		where d.inbox_batches @> array[$1::bigint] and e.batch = $1 and e.slot = $2`
+	selectWaiting = `
+		select o.id, case when held then 'held' else 'pending' end, o.topic, null, null, o.created_at, coalesce(h.reason, '')
+		from {schema}.outbox o left join {schema}.outbox_hold h on h.id = o.hold
+		where inbox_batch = $1 and inbox_slot = $2`
+	// One statement, so that an event on its way out is seen exactly once.
+	selectEventsOf = `(` + selectDelivered + ` order by d.delivered_at, e.n) union all (` + selectWaiting + ` order by o.seq)`
+)
+
+// Status is the outbox at a glance.
+type Status struct {
+	// Pending counts the events to be sent, held ones aside.
+	Pending int64 `json:"pending"`
+	// Estimated says that Pending is too large to count quickly, and is an upper bound.
+	Estimated bool `json:"estimated"`
+	// OldestSeconds is the age of the first pending event.
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Held counts held events, and Holds the topics and keys that they wait for.
+	Held  int64 `json:"held"`
+	Holds int64 `json:"holds"`
+	// Relay is nil if none is active.
+	Relay *ActiveRelay `json:"relay"`
+}
+
+// ActiveRelay is the holder of the lease.
+type ActiveRelay struct {
+	Name      string    `json:"name"`
+	Since     time.Time `json:"since"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// Status reads the backlog and the lease.
+func (q *Queue) Status(ctx context.Context) (Status, error) {
+	var (
+		status Status
+		span   int64
+		active []*ActiveRelay
+		batch  pgx.Batch
+	)
+	batch.Queue(`select ` + byIndex)
+	batch.Queue(q.schema.SQL(selectBacklog), countLimit+1).
+		QueryRow(scanInto(&status.Pending, &span, &status.OldestSeconds, &status.Held, &status.Holds))
+	batch.Queue(q.schema.SQL(selectActive)).Query(collectInto(&active, pgx.RowToAddrOfStructByPos[ActiveRelay]))
+	err := q.send(ctx, &batch)
+	if status.Pending > countLimit {
+		status.Pending, status.Estimated = span, true
+	}
+	if len(active) > 0 {
+		status.Relay = active[0]
+	}
+	return status, err
+}
+
+// EventState is where one event is.
+type EventState struct {
+	ID string `json:"id"`
+	// State is "pending", "held" or "delivered".
+	State     string `json:"state"`
+	Topic     string `json:"topic"`
+	Partition *int32 `json:"partition,omitempty"`
+	Offset    *int64 `json:"offset,omitempty"`
+	// At is when it was delivered, or else enqueued.
+	At time.Time `json:"at"`
+	// Reason says why it is held.
+	Reason string `json:"reason,omitempty"`
+}
+
+// EventsOf returns the events of the receipt at (batch, slot), but for those
+// that were discarded or whose delivery record has been pruned.
+func (q *Queue) EventsOf(ctx context.Context, batch int64, slot int32) (events []EventState, err error) {
+	err = q.bounded(ctx, func(ctx context.Context) error {
+		rows, _ := q.pool.Query(ctx, q.schema.SQL(selectEventsOf), batch, slot)
+		events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[EventState])
+		return err
+	})
+	return events, err
+}

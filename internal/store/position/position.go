@@ -1,0 +1,191 @@
+// Package positionstore is the SQL for a partition's position and its quarantine,
+// shared by the consumer and the operator's command.
+//
+// Every change to either updates the position's row. So a worker that locks the
+// row, and finds the version it last saw, knows that all it read since is current.
+package positionstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// Key names one consumer's view of a partition.
+type Key struct {
+	Consumer  string
+	Topic     string
+	Partition int32
+}
+
+func (k Key) String() string { return fmt.Sprintf("%s/%d", k.Topic, k.Partition) }
+
+// Pause is why a partition takes no more records. It is empty while it runs.
+type Pause string
+
+// The reasons for a pause. The last two end by themselves once quarantine is dealt with.
+const (
+	Gap            Pause = "gap"
+	Truncated      Pause = "truncated"
+	TopicRecreated Pause = "topic_recreated"
+	Compacted      Pause = "compacted"
+	Unreadable     Pause = "unreadable"
+	Failures       Pause = "failures"
+	TooManyHeld    Pause = "too_many_held"
+)
+
+// LosesRecords reports whether carrying on means accepting that records are gone.
+func (p Pause) LosesRecords() bool { return p != "" && p != Failures && p != TooManyHeld }
+
+// Remedy says what an operator can do about the pause.
+func (p Pause) Remedy(schema pg.Schema) string {
+	switch {
+	case p.LosesRecords():
+		return "to carry on without the missing records, run: " + schema.Command("consumer accept-gap")
+	case p == Failures:
+		return "fix the handler and run: " + schema.Command("quarantine retry --all") +
+			"; if the records really are broken, run: " + schema.Command("consumer resume")
+	default:
+		return "see " + schema.Command("quarantine list") + ", then retry or discard the records that others are held behind"
+	}
+}
+
+// Position is a row of consumer_position.
+type Position struct {
+	Key
+	TopicID     uuid.UUID
+	Group       string
+	StartOffset int64
+	NextOffset  int64
+	LeaderEpoch int32
+	Revision    int64
+	Failures    int64
+	Held        int64
+	ReplayDue   bool
+
+	Pause         Pause
+	PauseDetail   string
+	PausedAt      *time.Time
+	ResumeTopicID uuid.UUID
+	ResumeOffset  int64
+
+	UpdatedAt time.Time
+	// Version is the row's xmin, which any update changes, even one made by hand.
+	Version uint32
+}
+
+// Store is the positions and the quarantine in one schema.
+type Store struct {
+	schema      pg.Schema
+	check, save string
+}
+
+const (
+	byKey           = ` (consumer, topic, partition) = ($1, $2, $3) `
+	positionColumns = `
+		consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision,
+		failures, held, replay_due, coalesce(pause_reason, ''), coalesce(pause_detail, ''), paused_at,
+		coalesce(resume_topic_id, topic_id), coalesce(resume_offset, next_offset), updated_at, xmin `
+)
+
+// NewStore does not use the database.
+func NewStore(schema pg.Schema) *Store {
+	return &Store{
+		schema: schema,
+		check:  schema.SQL(`select from {schema}.consumer_position where` + byKey + `and xmin = $4 and next_offset = $5 for update`),
+		save: schema.SQL(`
+			update {schema}.consumer_position set
+				topic_id = $4, consumer_group = $5, start_offset = $6, next_offset = $7, leader_epoch = $8, revision = $9,
+				failures = $10, held = $11, replay_due = $12, pause_reason = nullif($13, ''),
+				pause_detail = case when $13 <> '' then $14 end,
+				paused_at = case when $13 <> '' then coalesce(paused_at, now()) end,
+				resume_topic_id = case when $13 <> '' then $15::uuid end,
+				resume_offset = case when $13 <> '' then $16::bigint end,
+				updated_at = now()
+			where` + byKey + `returning xmin`),
+	}
+}
+
+// Querier is a pool or a transaction.
+type Querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// List returns a consumer's positions in order, or everyone's for "".
+func (s *Store) List(ctx context.Context, db Querier, consumer string) ([]Position, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(`select`+positionColumns+`from {schema}.consumer_position
+		where $1 in ('', consumer) order by consumer, topic, partition`), consumer)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Position])
+}
+
+// ErrNoPosition is for a partition that the consumer has never been assigned.
+var ErrNoPosition = errors.New("no position is stored")
+
+// Lock returns the position once no other transaction is changing it. It
+// writes, so that its commit waits for a synchronous standby as theirs would.
+func (s *Store) Lock(ctx context.Context, tx pgx.Tx, key Key) (Position, error) {
+	rows, _ := tx.Query(ctx, s.schema.SQL(`update {schema}.consumer_position set updated_at = now()
+		where`+byKey+`returning`+positionColumns), key.Consumer, key.Topic, key.Partition)
+	position, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Position])
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = fmt.Errorf("%w for consumer %q on %s", ErrNoPosition, key.Consumer, key)
+	}
+	return position, err
+}
+
+// Create stores each first position, at its StartOffset, unless there is one.
+func (s *Store) Create(ctx context.Context, tx pgx.Tx, positions ...Position) error {
+	var batch pgx.Batch
+	for _, p := range positions {
+		batch.Queue(s.schema.SQL(`
+			insert into {schema}.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset)
+			values ($1, $2, $3, $4, $5, $6, $6) on conflict do nothing`),
+			p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset)
+	}
+	if batch.Len() == 0 {
+		return nil
+	}
+	return tx.SendBatch(ctx, &batch).Close()
+}
+
+// ErrChanged means that the position is not as its worker last saw it.
+var ErrChanged = pg.Blame(pg.Outage, errors.New("the stored position has changed"))
+
+// QueueCheck locks the position, and fails with [ErrChanged] unless it is still p.
+func (s *Store) QueueCheck(batch *pgx.Batch, p *Position) {
+	batch.Queue(s.check, p.Consumer, p.Topic, p.Partition, p.Version, p.NextOffset).Query(func(rows pgx.Rows) error {
+		if !rows.Next() && rows.Err() == nil {
+			return ErrChanged
+		}
+		return nil
+	})
+}
+
+// QueueSave writes a locked position and updates its Version.
+func (s *Store) QueueSave(batch *pgx.Batch, p *Position) {
+	batch.Queue(s.save, p.Consumer, p.Topic, p.Partition, [16]byte(p.TopicID), p.Group, p.StartOffset, p.NextOffset, p.LeaderEpoch,
+		p.Revision, p.Failures, p.Held, p.ReplayDue, string(p.Pause), p.PauseDetail, [16]byte(p.ResumeTopicID), p.ResumeOffset,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&p.Version) })
+}
+
+// Save is [Store.QueueSave] in a round trip of its own.
+func (s *Store) Save(ctx context.Context, tx pgx.Tx, p *Position) error {
+	var batch pgx.Batch
+	s.QueueSave(&batch, p)
+	return tx.SendBatch(ctx, &batch).Close()
+}
+
+// PauseEffects stops effects from being claimed after a restore: the record of
+// calls already made may be lost.
+func (s *Store) PauseEffects(ctx context.Context, tx pgx.Tx, why string) error {
+	_, err := tx.Exec(ctx, s.schema.SQL(`
+		update {schema}.installation
+		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()`), why)
+	return err
+}

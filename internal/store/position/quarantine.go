@@ -1,0 +1,185 @@
+package positionstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// Reason is why a record is in quarantine.
+type Reason string
+
+// A conflict never holds its key. Whether the others do is in [Quarantined.Holds].
+const (
+	NoIdentity  Reason = "no_identity"
+	Undecodable Reason = "undecodable"
+	Conflict    Reason = "conflict"
+	Failed      Reason = "failed"
+	Held        Reason = "held"
+)
+
+// KeyHash stands for a record's key, which can be too long to index.
+type KeyHash = [sha256.Size]byte
+
+// HashKey must not be given a null key, which holds nothing.
+func HashKey(key []byte) KeyHash { return sha256.Sum256(key) }
+
+// Quarantined is a record that is set aside.
+type Quarantined struct {
+	// ID is 0 until the row is stored.
+	ID     int64
+	Record *kgo.Record
+	// Identity is zero if the record has none.
+	Identity identity.Identity
+	Reason   Reason
+	Cause    string
+	Attempts int
+	// Holds makes later records of the key wait.
+	Holds bool
+}
+
+const (
+	// A record that is read again after a seek keeps its place in its key's line.
+	insertQuarantined = `
+		insert into {schema}.quarantine as q (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers,
+			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds)
+		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12, nullif($13, ''), $14, $15, $16, $17)
+		on conflict (consumer, topic, partition, "offset", topic_id, leader_epoch) do update set
+			reason = case when q.holds is null then excluded.reason else q.reason end,
+			cause = case when q.holds is null then excluded.cause else q.cause end,
+			holds = coalesce(q.holds, excluded.holds)
+		returning id`
+	updateQuarantined = `
+		update {schema}.quarantine set tenant = nullif($2, ''), source = $3, message_id = nullif($4, ''),
+			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false
+		where id = $1`
+	selectHeld = `
+		select hash from unnest($4::bytea[]) hash
+		where (select true from {schema}.quarantine where` + byKey + `and holds = hash limit 1)`
+
+	// A row is due if it is marked or merely held, and no row that waits for an
+	// operator stands before it in its key's line. MaxHeld bounds the first
+	// branch. The second is for rows that hold nothing: all but conflicts still
+	// wait their turn.
+	selectDue = `
+		with due as (
+			select id from (
+				select id, bool_or(reason <> 'held' and not retry) over (partition by holds order by id) as blocked
+				from {schema}.quarantine where` + byKey + `and holds is not null) lines
+			where not blocked
+			union all (
+				select id from {schema}.quarantine q
+				where` + byKey + `and retry and holds is null and (reason = 'conflict' or (
+					select true from {schema}.quarantine
+					where` + byKey + `and holds = sha256(q.key) and id < q.id and reason <> 'held' and not retry limit 1) is null)
+				order by id limit $4)
+			order by id limit $4)
+		select id, "offset", leader_epoch, key, value, headers, timestamp_ms, holds is not null from (
+			select *, sum(size) over (order by id) - size as bytes_before from (
+				select *, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + pg_column_size(headers) as size
+				from {schema}.quarantine where id = any(array(table due))) due) sized
+		where bytes_before < $5 order by id`
+)
+
+// QueueSetAside stores the record and sets its ID, or updates it if it has one.
+func (s *Store) QueueSetAside(batch *pgx.Batch, p *Position, q *Quarantined) {
+	var holds []byte
+	if q.Holds {
+		hash := HashKey(q.Record.Key)
+		holds = hash[:]
+	}
+	id, r := q.Identity, q.Record
+	if q.ID != 0 {
+		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds)
+		return
+	}
+	headers := make([][]byte, 0, 2*len(r.Headers))
+	for _, header := range r.Headers {
+		headers = append(headers, []byte(header.Key), header.Value)
+	}
+	batch.Queue(s.schema.SQL(insertQuarantined), p.Consumer, p.Topic, p.Partition, [16]byte(p.TopicID), r.Offset, r.LeaderEpoch,
+		r.Key, r.Value, headers, r.Timestamp.UnixMilli(), id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&q.ID) })
+}
+
+// QueueResolve removes rows whose replay has an outcome.
+func (s *Store) QueueResolve(batch *pgx.Batch, ids []int64) {
+	if len(ids) > 0 {
+		pg.Indexed(batch, func() { batch.Queue(s.schema.SQL(`delete from {schema}.quarantine where id = any($1)`), ids) })
+	}
+}
+
+// HeldKeys returns those of the keys that have an unresolved row.
+func (s *Store) HeldKeys(ctx context.Context, tx pgx.Tx, key Key, keys map[KeyHash]bool) (map[KeyHash]bool, error) {
+	hashes := make([][]byte, 0, len(keys))
+	for hash := range keys {
+		hashes = append(hashes, hash[:])
+	}
+	held := map[KeyHash]bool{}
+	var batch pgx.Batch
+	pg.Indexed(&batch, func() {
+		batch.Queue(s.schema.SQL(selectHeld), key.Consumer, key.Topic, key.Partition, hashes).Query(func(rows pgx.Rows) error {
+			var hash []byte
+			_, err := pgx.ForEachRow(rows, []any{&hash}, func() error {
+				held[KeyHash(hash)] = true
+				return nil
+			})
+			return err
+		})
+	})
+	return held, tx.SendBatch(ctx, &batch).Close()
+}
+
+// Due returns the rows to replay next, oldest first, within a count and about so many bytes.
+func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) (due []Quarantined, err error) {
+	var batch pgx.Batch
+	pg.Indexed(&batch, func() {
+		batch.Queue(s.schema.SQL(selectDue), key.Consumer, key.Topic, key.Partition, count, bytes).Query(func(rows pgx.Rows) (err error) {
+			due, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (Quarantined, error) { return scanDue(row, key) })
+			return err
+		})
+	})
+	err = tx.SendBatch(ctx, &batch).Close()
+	return due, err
+}
+
+func scanDue(row pgx.CollectableRow, key Key) (Quarantined, error) {
+	r := &kgo.Record{Topic: key.Topic, Partition: key.Partition}
+	q := Quarantined{Record: r}
+	var headers [][]byte
+	var timestamp int64
+	err := row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds)
+	r.Timestamp = time.UnixMilli(timestamp)
+	for i := 0; i+1 < len(headers); i += 2 {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
+	}
+	return q, err
+}
+
+// CountHeld counts the rows that hold a key.
+func (s *Store) CountHeld(ctx context.Context, tx pgx.Tx, key Key) (count int64, err error) {
+	err = tx.QueryRow(ctx, s.schema.SQL(`select count(*) from {schema}.quarantine where`+byKey+`and holds is not null`),
+		key.Consumer, key.Topic, key.Partition).Scan(&count)
+	return count, err
+}
+
+// Count is how many of a partition's records are in quarantine for a reason.
+type Count struct {
+	Topic     string
+	Partition int32
+	Reason    Reason
+	Records   int64
+}
+
+// Counts sums up a consumer's quarantine.
+func (s *Store) Counts(ctx context.Context, db Querier, consumer string) ([]Count, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(`
+		select topic, partition, reason, count(*) from {schema}.quarantine where consumer = $1 group by 1, 2, 3`), consumer)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Count])
+}
