@@ -14,6 +14,7 @@ import (
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/telemetry"
@@ -88,7 +89,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 }
 
 func (c *Consumer) run(ctx context.Context) error {
-	if err := c.schema.AwaitReady(ctx, c.pool, c.logger); err != nil {
+	if err := installstore.AwaitReady(ctx, c.pool, c.schema, c.logger); err != nil {
 		return err
 	}
 	gauges, err := c.instruments.observe(c)

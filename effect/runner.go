@@ -22,6 +22,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -115,7 +116,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		return errors.New("effect: this runner is running already")
 	}
 	defer r.running.Store(false)
-	if err := r.schema.AwaitReady(ctx, r.pool, r.logger); ctx.Err() != nil {
+	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.logger); ctx.Err() != nil {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("effect: %w", err)

@@ -9,6 +9,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 const (
@@ -25,7 +26,7 @@ func (b *Inbox) Run(ctx context.Context) error {
 	if b.pool == nil {
 		return errNoPool
 	}
-	if err := b.schema.AwaitReady(ctx, b.pool, b.config.Logger); err != nil && ctx.Err() == nil {
+	if err := installstore.AwaitReady(ctx, b.pool, b.schema, b.config.Logger); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("inbox: %w", err)
 	}
 	store := inboxstore.NewStore(b.schema, b.config.Consumer)

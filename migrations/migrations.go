@@ -19,6 +19,7 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 // A version is a directory, whose files run in name order in one transaction.
@@ -42,7 +43,7 @@ func Apply(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 
 func up(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) error {
 	// The installation row decides, since the user's own tool may have run the printed SQL.
-	installed, _, err := schema.Installed(ctx, pool)
+	installed, _, err := installstore.Installed(ctx, pool, schema)
 	if err != nil || installed >= pg.SchemaVersion {
 		return err
 	}
@@ -76,7 +77,7 @@ func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	if err != nil {
 		return fmt.Errorf("migrations: %w", err)
 	}
-	return name.Check(ctx, pool)
+	return installstore.Check(ctx, pool, name)
 }
 
 // SQL returns the statements that take the schema from the installed version

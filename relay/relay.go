@@ -23,6 +23,7 @@ import (
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
@@ -73,7 +74,7 @@ func (r *Relay) Run(ctx context.Context) error {
 }
 
 func (r *Relay) run(ctx context.Context) error {
-	if err := r.schema.AwaitReady(ctx, r.pool, r.config.Logger); err != nil {
+	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.config.Logger); err != nil {
 		return err
 	}
 	watching, err := r.observer.watch(r.queue)

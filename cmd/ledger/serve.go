@@ -16,6 +16,7 @@ import (
 	"github.com/oncepost/oncepost/cmd/ledger/internal/api"
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/cli"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 type serveCommand struct {
@@ -55,7 +56,7 @@ func (c *serveCommand) Run(ctx context.Context, app *cli.App) error {
 		}
 		// A server that is about to refuse its schema must take no request first.
 		// The admin listener is already up, so /healthz answers during the wait.
-		if err := app.Schema.AwaitReady(ctx, service.Pool, service.Logger); err != nil {
+		if err := installstore.AwaitReady(ctx, service.Pool, app.Schema, service.Logger); err != nil {
 			return err
 		}
 		listener, err := cli.Listen(ctx, "--listen", c.Listen)

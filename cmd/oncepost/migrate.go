@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/oncepost/oncepost/internal/cli"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"github.com/oncepost/oncepost/migrations"
 )
 
@@ -33,7 +34,7 @@ func (c *migrateCommand) Run(ctx context.Context, app *cli.App) error {
 	if err := migrations.Apply(ctx, pool, app.Schema.String()); err != nil {
 		return err
 	}
-	version, _, err := app.Schema.Installed(ctx, pool)
+	version, _, err := installstore.Installed(ctx, pool, app.Schema)
 	if err == nil {
 		app.Printf("Schema %s is at version %d.\n", app.Schema, version)
 	}

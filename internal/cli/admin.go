@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"io"
 	"net"
 	"net/http"
@@ -40,7 +41,7 @@ func listenAdmin(ctx context.Context, app *App, address string, needs Needs, met
 	if err != nil {
 		return nil, err
 	}
-	probes := []probe{{"postgresql", func(ctx context.Context) error { return app.Schema.Check(ctx, pool) }}}
+	probes := []probe{{"postgresql", func(ctx context.Context) error { return installstore.Check(ctx, pool, app.Schema) }}}
 	closeProbes := func() { closeSoon(pool) }
 	if needs == NeedsDatabaseAndKafka {
 		client, err := app.Kafka.Client()

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 const (
@@ -48,7 +49,7 @@ func (a *App) Connect(ctx context.Context) (*pgxpool.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) error { return a.Schema.Check(ctx, pool) }); err != nil {
+	if err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) error { return installstore.Check(ctx, pool, a.Schema) }); err != nil {
 		pool.Close()
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 const oldestServer = 15
@@ -67,7 +68,7 @@ func (d Database) server(ctx context.Context, report *Report) error {
 }
 
 func (d Database) schema(ctx context.Context, report *Report) error {
-	err := d.Schema.Check(ctx, d.Pool)
+	err := installstore.Check(ctx, d.Pool, d.Schema)
 	switch {
 	case err == nil:
 		report.ok("schema", "%s works with this program, which is for version %d", d.Schema, pg.SchemaVersion)

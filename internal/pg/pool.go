@@ -2,16 +2,12 @@ package pg
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/oncepost/oncepost/internal/outage"
 )
 
 // Timeout bounds one of oncepost's own exchanges with the database.
@@ -66,30 +62,4 @@ func Indexed(batch *pgx.Batch, queue func()) {
 	batch.Queue(`set local enable_seqscan = off`)
 	queue()
 	batch.Queue(`set local enable_seqscan to default`)
-}
-
-// AwaitReady is a long-running process's first step. It waits out an outage,
-// and fails on what waiting cannot mend: the wrong schema version, a refused
-// login, a missing grant, or a pooler that loses prepared statements.
-func (s Schema) AwaitReady(ctx context.Context, pool *pgxpool.Pool, logger *slog.Logger) error {
-	waiting := outage.NewLog(logger, "PostgreSQL").Waiter()
-	for {
-		err := Bounded(ctx, pool, Timeout, func(ctx context.Context) error {
-			if err := s.Check(ctx, pool); err != nil {
-				return err
-			}
-			return CheckPooler(ctx, pool)
-		})
-		switch code := Code(err); {
-		case err == nil:
-			waiting.Succeeded()
-			return nil
-		case errors.Is(err, ErrIncompatible), refusedCertificate(err),
-			code == "28000", code == "28P01", code == "3D000", code == "42501":
-			return err
-		}
-		if err := waiting.Wait(ctx, err); err != nil {
-			return err
-		}
-	}
 }

@@ -2,8 +2,6 @@ package pg
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -46,9 +44,4 @@ func CheckPooler(ctx context.Context, pool *pgxpool.Pool) error {
 		}
 	}
 	return nil
-}
-
-func refusedCertificate(err error) bool {
-	_, refused := errors.AsType[*tls.CertificateVerificationError](err)
-	return refused
 }

@@ -54,33 +54,6 @@ func (s Schema) SQL(statement string) string {
 	return strings.ReplaceAll(statement, "{schema}", `"`+s.name+`"`)
 }
 
-// Installed returns the schema's version, 0 if it has none, and the oldest
-// version whose programs work with it.
-func (s Schema) Installed(ctx context.Context, pool *pgxpool.Pool) (version, compatibleWith int, err error) {
-	err = pool.QueryRow(ctx, s.SQL(`select version, compatible_with from {schema}.installation`), pgx.QueryExecModeExec).
-		Scan(&version, &compatibleWith)
-	if Code(err) == "42P01" {
-		return 0, 0, nil
-	}
-	return version, compatibleWith, err
-}
-
-// Check reads the schema's version. A wrong one gives [ErrIncompatible].
-func (s Schema) Check(ctx context.Context, pool *pgxpool.Pool) error {
-	version, compatibleWith, err := s.Installed(ctx, pool)
-	switch {
-	case err != nil:
-		return fmt.Errorf("read the version of schema %s: %w", s, err)
-	case version < SchemaVersion:
-		return fmt.Errorf("%w: schema %s is at version %d and this program needs %d; run: oncepost migrate --schema %s",
-			ErrIncompatible, s, version, SchemaVersion, s)
-	case compatibleWith > SchemaVersion:
-		return fmt.Errorf("%w: schema %s is at version %d, which needs a program written for %d or later, and this one is for %d; upgrade the program",
-			ErrIncompatible, s, version, compatibleWith, SchemaVersion)
-	}
-	return nil
-}
-
 // WithMigrationLock creates the schema and runs migrate while no other process
 // migrates it. The lock belongs to a transaction, so a pooler cannot lose it,
 // and its connection leaves the pool, so a pool of one is enough.
