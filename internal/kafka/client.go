@@ -1,15 +1,20 @@
-// Package kafka holds what oncepost's Kafka clients share.
+// Package kafka is oncepost's use of franz-go below the consumer and the relay:
+// client settings, the errors that no retry can fix, and the fetch loop.
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Brokers cleans a broker list as people write it: several to an entry, with
@@ -31,8 +36,25 @@ func Brokers(written []string) ([]string, error) {
 	return brokers, nil
 }
 
-// Refused explains an error that waiting will not mend, such as a wrong
-// password or certificate. It returns nil for any other.
+// OfflineClient returns a client that has the options and never connects. An
+// option is opaque until a client has applied it, so this is how to inspect one.
+func OfflineClient(options ...[]kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(slices.Concat(options...),
+		kgo.DialTLSConfig(nil), // franz-go refuses a TLS config beside a dialer
+		kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }))...)
+}
+
+// SameOption reports whether two clients agree on the option that kgo calls name.
+func SameOption(a, b *kgo.Client, name string) bool {
+	x, y := reflect.ValueOf(a.OptValue(name)), reflect.ValueOf(b.OptValue(name))
+	if x.Kind() == reflect.Func {
+		return x.Pointer() == y.Pointer()
+	}
+	return reflect.DeepEqual(a.OptValue(name), b.OptValue(name))
+}
+
+// Refused explains an error that no retry can fix, such as a wrong password or
+// certificate. It returns nil for any other.
 func Refused(err error) error {
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
@@ -52,7 +74,7 @@ func untrusted(err error) bool {
 	return is
 }
 
-// certificateRefused goes by the alert's text, since crypto/tls hides its type.
+// certificateRefused matches the TLS alert's text, since crypto/tls does not export its type.
 func certificateRefused(err error) bool {
 	alert, is := errors.AsType[*net.OpError](err)
 	return is && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate")

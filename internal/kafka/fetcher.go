@@ -15,17 +15,19 @@ import (
 )
 
 const (
-	// A stream is fetched for while it holds fewer compressed bytes than this.
-	lowWater = 256 << 10
-	// A long poll that leaves a stream out must end before that stream runs dry.
+	// A stream is left out of fetches while it holds this many compressed bytes.
+	maxBuffered = 256 << 10
+	// A fetch that leaves a stream out waits only this long for records, so that
+	// the next fetch can start before that stream's reader runs out.
 	briefWait = 20 * time.Millisecond
 )
 
-// FetchDefaults are the client options that bound a fetcher. Later options override them.
+// FetchDefaults are the client options that bound a fetcher's waits and memory. Later options override them.
 func FetchDefaults() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.FetchMaxWait(250 * time.Millisecond), kgo.FetchMaxBytes(4 << 20), kgo.FetchMaxPartitionBytes(512 << 10),
 		kgo.MaxDecompressBatchBytes(128 << 20), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.RecheckPreferredReplicaInterval(followerRecheck),
 	}
 }
 
@@ -42,16 +44,24 @@ type Fetcher struct {
 	maxWait                               time.Duration
 	minBytes, maxBytes, maxPartitionBytes int32
 	decompressor                          kgo.Decompressor
+	rack                                  string
+	recheckInterval                       time.Duration
 
 	mu      sync.Mutex
 	brokers map[int32]*broker
-	served  int64
+	// arrivals counts the batches received, to order streams by their latest.
+	arrivals int64
 }
 
+// broker is the streams that one goroutine fetches from one Kafka broker.
 type broker struct {
 	id      int32
 	wake    chan struct{}
 	streams []*Stream
+}
+
+func (b *broker) remove(s *Stream) {
+	b.streams = slices.DeleteFunc(b.streams, func(other *Stream) bool { return other == s })
 }
 
 // NewFetcher follows the client's fetch options. It calls spawn to start a goroutine,
@@ -63,6 +73,8 @@ func NewFetcher(client *kgo.Client, spawn func(func(context.Context))) *Fetcher 
 	f.maxBytes, _ = client.OptValue(kgo.FetchMaxBytes).(int32)
 	f.maxPartitionBytes, _ = client.OptValue(kgo.FetchMaxPartitionBytes).(int32)
 	f.decompressor, _ = client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	f.rack, _ = client.OptValue(kgo.Rack).(string)
+	f.recheckInterval, _ = client.OptValue(kgo.RecheckPreferredReplicaInterval).(time.Duration)
 	return f
 }
 
@@ -71,19 +83,24 @@ func NewFetcher(client *kgo.Client, spawn func(func(context.Context))) *Fetcher 
 func (f *Fetcher) Open(partition Partition, at Position) *Stream {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	b := f.brokers[partition.Leader]
-	if b == nil {
-		b = &broker{id: partition.Leader, wake: make(chan struct{}, 1)}
-		f.brokers[b.id] = b
-		f.spawn(func(ctx context.Context) { f.serve(ctx, b) })
-	}
-	s := &Stream{fetcher: f, broker: b, partition: partition, ready: make(chan struct{}, 1), fetched: at, decoded: at, taken: at}
-	b.streams = append(b.streams, s)
-	signal(b.wake)
+	s := &Stream{fetcher: f, partition: partition, ready: make(chan struct{}, 1), fetched: at, decoded: at, taken: at}
+	f.attach(s, partition.Leader)
 	return s
 }
 
-func (f *Fetcher) serve(ctx context.Context, b *broker) {
+// attach adds the stream to a broker's fetches, and starts them if need be. The caller holds the lock.
+func (f *Fetcher) attach(s *Stream, brokerID int32) {
+	b := f.brokers[brokerID]
+	if b == nil {
+		b = &broker{id: brokerID, wake: make(chan struct{}, 1)}
+		f.brokers[b.id] = b
+		f.spawn(func(ctx context.Context) { f.fetchLoop(ctx, b) })
+	}
+	s.broker, b.streams = b, append(b.streams, s)
+	signal(b.wake)
+}
+
+func (f *Fetcher) fetchLoop(ctx context.Context, b *broker) {
 	for ctx.Err() == nil {
 		request, streams := f.request(b)
 		if len(streams) == 0 {
@@ -101,15 +118,18 @@ func (f *Fetcher) serve(ctx context.Context, b *broker) {
 	}
 }
 
+// request builds a broker's next fetch, and returns the streams that are in it.
 func (f *Fetcher) request(b *broker) (*kmsg.FetchRequest, []*Stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// A broker fills its response in request order, so those served last go last.
-	slices.SortStableFunc(b.streams, func(x, y *Stream) int { return cmp.Compare(x.served, y.served) })
+	b.returnDueStreams()
+	// A broker fills its response in request order until it is full, so the
+	// streams that have waited longest for a batch go first.
+	slices.SortStableFunc(b.streams, func(x, y *Stream) int { return cmp.Compare(x.lastArrival, y.lastArrival) })
 	request, wait := kmsg.NewPtrFetchRequest(), f.maxWait
 	var streams []*Stream
 	for _, s := range b.streams {
-		if s.err != nil || s.buffered >= lowWater {
+		if s.err != nil || s.buffered >= maxBuffered {
 			wait = min(wait, briefWait)
 			continue
 		}
@@ -126,17 +146,24 @@ func (f *Fetcher) request(b *broker) (*kmsg.FetchRequest, []*Stream) {
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	request.IsolationLevel, request.SessionEpoch = 1, -1 // read_committed, no fetch session
+	// The rack is set for a whole request, and without it the leader serves every stream itself.
+	if !slices.ContainsFunc(streams, (*Stream).avoidsFollowers) {
+		request.Rack = f.rack
+	}
 	request.MinBytes, request.MaxBytes = f.minBytes, f.maxBytes
 	request.MaxWaitMillis = int32(wait.Milliseconds())
 	return request, streams
 }
 
+// deliver gives each stream its part of a fetch's result.
 func (f *Fetcher) deliver(streams []*Stream, response *kmsg.FetchResponse, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	// A reader may have closed or failed its stream while the fetch was in flight.
+	streams = slices.DeleteFunc(streams, func(s *Stream) bool { return s.closed || s.err != nil })
 	if err != nil {
 		for _, s := range streams {
-			s.fail(err)
+			s.fetchFailed(err)
 		}
 		return
 	}
@@ -171,6 +198,7 @@ func (e *DivergedError) Error() string {
 }
 
 // UnreadableError is a record batch that is corrupt or decompresses past the limit.
+// Reading from Next skips it.
 type UnreadableError struct {
 	Next int64
 	Err  error
@@ -180,6 +208,7 @@ func (e *UnreadableError) Error() string {
 	return fmt.Sprintf("the record batch that ends before offset %d cannot be read: %v", e.Next, e.Err)
 }
 
+// signal wakes the receiver of c, which has room for one, and never blocks.
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Partition is where to read.
+// Partition names a partition and its current leader.
 type Partition struct {
 	Topic       string
 	TopicID     [16]byte
@@ -20,27 +21,32 @@ type Partition struct {
 }
 
 // Position is the next offset to read, with the leader epoch of the record
-// before it, or -1. The broker compares that with its own history.
+// before it, or -1. The broker compares the epoch with its own history, to
+// notice a log that was truncated since.
 type Position struct {
 	Offset int64
 	Epoch  int32
 }
 
-// Stream is one partition's records, in order, for one goroutine.
+// Stream is one partition's records, in order, for one goroutine. Batches are
+// fetched, then decoded, then taken, and a position marks the end of each stage.
 type Stream struct {
 	fetcher   *Fetcher
-	broker    *broker
 	partition Partition
 	ready     chan struct{}
 
-	// These are under the fetcher's lock.
-	batches  []batch
-	buffered int
-	fetched  Position
-	served   int64
-	err      error
+	// The fetcher's lock guards these.
+	broker      *broker
+	batches     []batch
+	buffered    int // bytes in batches
+	fetched     Position
+	lastArrival int64 // the fetcher's count of arrivals at this stream's latest
+	err         error
+	closed      bool
 
-	// These are the reader's.
+	leaveFollowerAt, avoidFollowersUntil time.Time
+
+	// Only the reader uses these.
 	records []*kgo.Record
 	decoded Position
 	taken   Position
@@ -51,24 +57,31 @@ func (s *Stream) fail(err error) {
 	signal(s.ready)
 }
 
+func (s *Stream) fetchFailed(err error) {
+	if s.onFollower() {
+		s.leaveFailedFollower()
+	} else {
+		s.fail(err)
+	}
+}
+
 func (s *Stream) accept(answer *kmsg.FetchResponseTopicPartition) {
 	switch err := kerr.ErrorForCode(answer.ErrorCode); {
-	case s.err != nil: // the reader failed it while this fetch was in flight
 	case errors.Is(err, kerr.OffsetOutOfRange):
-		s.fail(ErrOutOfRange)
+		s.fetchFailed(ErrOutOfRange)
 	case err != nil:
-		s.fail(err)
+		s.fetchFailed(err)
 	case answer.DivergingEpoch.EndOffset >= 0:
-		s.fail(&DivergedError{End: answer.DivergingEpoch.EndOffset})
+		s.fetchFailed(&DivergedError{End: answer.DivergingEpoch.EndOffset})
+	case answer.PreferredReadReplica >= 0 && answer.PreferredReadReplica != s.broker.id:
+		s.moveToFollower(answer.PreferredReadReplica)
 	default:
-		// A copy, so that a slow partition does not pin the whole response.
-		for _, b := range split(bytes.Clone(answer.RecordBatches), answer.AbortedTransactions) {
-			if b.end.Offset > s.fetched.Offset {
-				s.batches, s.buffered, s.fetched = append(s.batches, b), s.buffered+b.size, b.end
-				s.fetcher.served++
-				s.served = s.fetcher.served
-				signal(s.ready)
-			}
+		// A copy, so that a slow partition does not keep the whole response in memory.
+		for _, b := range split(bytes.Clone(answer.RecordBatches), abortedIn(answer), s.fetched.Offset) {
+			s.batches, s.buffered, s.fetched = append(s.batches, b), s.buffered+b.size, b.end
+			s.fetcher.arrivals++
+			s.lastArrival = s.fetcher.arrivals
+			signal(s.ready)
 		}
 	}
 }
@@ -107,6 +120,7 @@ func (s *Stream) Peek(count, size int) ([]*kgo.Record, error) {
 	return s.records[:n], nil
 }
 
+// decode adds the next batch's records to s.records, and reports whether there was a batch.
 func (s *Stream) decode() (more bool, err error) {
 	b, found, err := s.nextBatch()
 	if !found {
@@ -140,7 +154,7 @@ func (s *Stream) nextBatch() (b batch, found bool, err error) {
 	}
 	b, s.batches[0] = s.batches[0], batch{}
 	s.batches = s.batches[1:]
-	if s.buffered -= b.size; s.buffered < lowWater {
+	if s.buffered -= b.size; s.buffered < maxBuffered {
 		signal(s.broker.wake)
 	}
 	return b, true, nil
@@ -167,7 +181,8 @@ func (s *Stream) Take(n int) {
 func (s *Stream) Close() {
 	s.fetcher.mu.Lock()
 	defer s.fetcher.mu.Unlock()
-	s.broker.streams = slices.DeleteFunc(s.broker.streams, func(other *Stream) bool { return other == s })
+	s.closed = true
+	s.broker.remove(s)
 }
 
 // Partition is where the stream reads.
