@@ -22,13 +22,13 @@ func strs(t *testing.T, pool *pgxpool.Pool, query string, args ...any) []string 
 	return values
 }
 
-// shape lists the schema's columns and indexes, apart from the migration tool's own.
+// shape lists the schema's columns and indexes.
 func shape(t *testing.T, pool *pgxpool.Pool, schema string) []string {
 	t.Helper()
 	return strs(t, pool, `
 		select concat_ws(' ', table_name, column_name, data_type, is_nullable) from information_schema.columns
-		where table_schema = $1 and table_name <> 'oncepost_migration'
-		union all select indexname::text from pg_indexes where schemaname = $1 and tablename <> 'oncepost_migration' order by 1`, schema)
+		where table_schema = $1
+		union all select indexname::text from pg_indexes where schemaname = $1 order by 1`, schema)
 }
 
 func installationID(t *testing.T, pool *pgxpool.Pool) []string {

@@ -4,14 +4,10 @@ package pg
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -52,38 +48,4 @@ func (s Schema) Command(arguments string) string {
 // SQL puts the quoted name in place of each {schema}.
 func (s Schema) SQL(statement string) string {
 	return strings.ReplaceAll(statement, "{schema}", `"`+s.name+`"`)
-}
-
-// WithMigrationLock creates the schema and runs migrate while no other process
-// migrates it. The lock belongs to a transaction, so a pooler cannot lose it,
-// and its connection leaves the pool, so a pool of one is enough.
-func WithMigrationLock(ctx context.Context, pool *pgxpool.Pool, s Schema, migrate func() error) error {
-	pooled, err := pool.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	conn := pooled.Hijack()
-	defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }()
-	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		const mode = pgx.QueryExecModeExec
-		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock(hashtextextended('oncepost migrate ' || $1, 0))`, mode, s.name); err != nil {
-			return err
-		}
-		var exists, reserved bool
-		err := pool.QueryRow(ctx, `select exists (select from pg_namespace where nspname = $1), quote_ident($1) <> $1`, mode, s.name).
-			Scan(&exists, &reserved)
-		if err != nil {
-			return err
-		}
-		if reserved {
-			return fmt.Errorf("schema %q is a reserved word in SQL; choose another", s)
-		}
-		// "if not exists" would demand the right to create one even when it does.
-		if !exists {
-			if _, err := pool.Exec(ctx, s.SQL(`create schema {schema}`)); err != nil {
-				return err
-			}
-		}
-		return migrate()
-	})
 }
