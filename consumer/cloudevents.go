@@ -66,7 +66,7 @@ func isStructuredType(contentType string) bool {
 	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(contentType)), "application/cloudevents+json")
 }
 
-// isEventAttribute knows the attributes that the specification defines.
+// isEventAttribute reports whether the CloudEvents specification defines the attribute.
 func isEventAttribute(name string) bool {
 	switch name {
 	case "specversion", "id", "source", "type", "datacontenttype", "dataschema", "subject", "time":
@@ -75,7 +75,7 @@ func isEventAttribute(name string) bool {
 	return false
 }
 
-func cloudEventID(r *kgo.Record) (found, error) {
+func cloudEventID(r *kgo.Record) (fieldValue, error) {
 	if structured(r) {
 		return structuredEventID(r.Value)
 	}
@@ -86,30 +86,30 @@ func cloudEventID(r *kgo.Record) (found, error) {
 	for e := range envelopes(r, r.Value) {
 		if e.isEvent {
 			result, err = structuredEventID(e.value)
-			result.enclosed = true
+			result.inEnvelope = true
 			return result, err
 		}
 	}
-	// The SDKs' writers for HTTP are used for Kafka too.
+	// Some producers use a CloudEvents SDK's HTTP binding, whose headers have a hyphen.
 	if optionalHeader(r, "ce-id") != "" {
 		return eventID(func(name string) (string, error) { return header(r, "ce-"+name) })
 	}
 	return result, err
 }
 
-func structuredEventID(value []byte) (found, error) {
+func structuredEventID(value []byte) (fieldValue, error) {
 	return eventID(func(name string) (string, error) { return jsonText(value, name) })
 }
 
-func eventID(attribute func(name string) (string, error)) (found, error) {
+func eventID(attribute func(name string) (string, error)) (fieldValue, error) {
 	id, err := attribute("id")
 	if err != nil {
-		return found{}, err
+		return fieldValue{}, err
 	}
-	// Some producers leave the source out, which makes it no less a name for them.
+	// The specification requires a source, but some producers leave it out. The ID then stands alone.
 	source, err := attribute("source")
 	if errors.Is(err, errMissing) {
 		err = nil
 	}
-	return found{text: id, source: source}, err
+	return fieldValue{text: id, source: source}, err
 }

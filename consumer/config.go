@@ -14,8 +14,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
@@ -96,8 +98,6 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 }
 
-const maxBatchSize = 100_000
-
 // complete checks the settings and fills in the defaults.
 func (c *Config) complete(poolSize int) (err error) {
 	if c.Brokers, err = kafka.Brokers(c.Brokers); err != nil {
@@ -121,8 +121,8 @@ func (c *Config) complete(poolSize int) (err error) {
 		return errors.New("Handler is required: make one with Handle or HandleBatch")
 	case c.Identity.fallback != "":
 		return errors.New("Identity cannot have a fallback: it would merge all the messages that lack an ID") //nolint:staticcheck // a field's name
-	case c.BatchSize > maxBatchSize:
-		return fmt.Errorf("BatchSize %d is over the limit of %d", c.BatchSize, maxBatchSize)
+	case c.BatchSize > apply.MaxBatchSize:
+		return fmt.Errorf("BatchSize %d is over the limit of %d", c.BatchSize, apply.MaxBatchSize)
 	case !slices.Contains([]pgx.TxIsoLevel{"", pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable}, c.Isolation):
 		return fmt.Errorf("the isolation level %q is not read committed, repeatable read or serializable", c.Isolation)
 	}
@@ -141,6 +141,18 @@ func (c *Config) complete(poolSize int) (err error) {
 		positive("BatchTime", &c.BatchTime, 500*time.Millisecond),
 		checkKafkaOptions(c.KafkaOptions),
 	)
+}
+
+// forApply takes a config that is complete.
+func (c *Config) forApply(schema pg.Schema, logger *slog.Logger) apply.Config {
+	return apply.Config{
+		Name: c.Name, Group: c.Group, Topics: c.Topics, Schema: schema, Handler: apply.Handler{One: c.Handler.one, Many: c.Handler.many},
+		TopicsShareIDs: c.TopicsShareIDs, DisableHolding: c.DisableHolding, HoldFailedOnly: c.HoldFailedOnly,
+		MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures, MaxHeld: c.MaxHeld,
+		Timeout: c.Timeout, RetryDelay: c.RetryDelay, BatchTime: c.BatchTime,
+		Concurrency: c.Concurrency, BatchSize: c.BatchSize, Isolation: c.Isolation,
+		Logger: logger, MeterProvider: c.MeterProvider, TracerProvider: c.TracerProvider,
+	}
 }
 
 func positive[T int | time.Duration](name string, value *T, fallback T) error {

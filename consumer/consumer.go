@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
@@ -22,23 +23,18 @@ import (
 
 // Consumer is one member of a consumer group.
 type Consumer struct {
-	config      Config
-	pool        *pgxpool.Pool
-	schema      pg.Schema
-	receipts    *inboxstore.Store
-	partitions  *positionstore.Store
-	names       *namestore.Store
-	turns       *turns
-	sharing     *sharing
-	logger      *slog.Logger
-	instruments *instruments
+	config       Config
+	pool         *pgxpool.Pool
+	schema       pg.Schema
+	receipts     *inboxstore.Store
+	positions    *positionstore.Store
+	applier      *apply.Applier
+	registration *registration
+	restores     *restoreRecorder
+	logger       *slog.Logger
+	instruments  *instruments
 
 	databaseOutage, kafkaOutage, workOutage *outage.Log
-
-	nameDefaulted bool
-	presence      *presence
-	// registeredAs is the first name, once the database has accepted the consumer.
-	registeredAs atomic.Pointer[string]
 
 	running atomic.Bool
 	session atomic.Pointer[session]
@@ -55,18 +51,23 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	logger := telemetry.Logger(config.Logger).With("consumer", config.Name)
-	instruments, err := newInstruments(config, schema, logger)
-	if err != nil {
-		return nil, fmt.Errorf("consumer: %w", err)
-	}
-	return &Consumer{
-		config: config, pool: pool, schema: schema, logger: logger, instruments: instruments,
-		receipts: inboxstore.NewStore(schema, config.Name), partitions: positionstore.NewStore(schema), turns: newTurns(config.Concurrency),
-		names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, presence: newPresence(pool, schema, &config),
-		sharing:        &sharing{ordinary: config.Handler.one != nil, logger: logger},
+	c := &Consumer{
+		config: config, pool: pool, schema: schema, logger: logger,
+		receipts: inboxstore.NewStore(schema, config.Name), positions: positionstore.NewStore(schema),
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
 		workOutage: outage.NewLog(logger, "partitions"),
-	}, nil
+	}
+	if c.applier, err = apply.New(pool, config.forApply(schema, logger)); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	if c.instruments, err = newInstruments(&c.config); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	c.restores = &restoreRecorder{schema: schema, positions: c.positions, logger: logger, instruments: c.instruments}
+	c.registration = &registration{
+		config: &c.config, names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, local: newLocalConsumer(pool, schema, &c.config),
+	}
+	return c, nil
 }
 
 // Run consumes until ctx ends, and then returns nil. Open transactions roll
@@ -81,7 +82,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return errors.New("consumer: Run is already running")
 	}
 	defer c.running.Store(false)
-	defer c.presence.run(ctx)()
+	defer c.registration.local.run(ctx)()
 	if err := c.run(ctx); ctx.Err() == nil {
 		return fmt.Errorf("consumer: %w", err)
 	}
@@ -92,7 +93,7 @@ func (c *Consumer) run(ctx context.Context) error {
 	if err := installstore.AwaitReady(ctx, c.pool, c.schema, c.logger); err != nil {
 		return err
 	}
-	gauges, err := c.instruments.observe(c)
+	gauges, err := c.instruments.registerGauges(c.session.Load)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (c *Consumer) run(ctx context.Context) error {
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Pruning records the retention, and nothing may be stored for a refused name.
+	// Pruning stores the retention under the name, so it starts only once the name is accepted.
 	registered := sync.OnceFunc(func() { background.Go(func() { c.prune(ctx) }) })
 
 	for first := true; ctx.Err() == nil; first = false {
@@ -115,23 +116,23 @@ func (c *Consumer) run(ctx context.Context) error {
 
 const (
 	pruneEvery = time.Minute
-	// Pruning rests for twice as long as it works, leaving most of the database to live traffic.
-	pruneRest = 2
+	// Pruning sleeps for twice as long as it works, leaving most of the database to live traffic.
+	pruneSleepRatio = 2
 )
 
 func (c *Consumer) prune(ctx context.Context) {
 	waiting := c.databaseOutage.Waiter()
 	every := pruneEvery
 	if c.config.Retention > 0 {
-		// Until this consumer's window is stored, an older and shorter one may be there.
+		// This comes before any pruning, which would otherwise follow an older retention that may be shorter.
 		if waiting.Until(ctx, func() error { return c.receipts.SetRetention(ctx, c.pool, c.config.Retention) }) != nil {
 			return
 		}
 		every = min(every, max(c.config.Retention, time.Second))
 	}
 	for ctx.Err() == nil {
-		removed, err := c.receipts.Prune(ctx, c.pool, pruneRest, nil)
-		c.instruments.pruned.Add(ctx, removed, c.instruments.name)
+		removed, err := c.receipts.Prune(ctx, c.pool, pruneSleepRatio, nil)
+		c.instruments.pruned.Add(ctx, removed, c.instruments.consumer)
 		if err != nil && ctx.Err() == nil {
 			c.databaseOutage.Failed(fmt.Errorf("prune receipts: %w", err))
 		}

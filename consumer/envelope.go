@@ -23,7 +23,7 @@ type envelope struct {
 
 type members map[string]jsontext.Value
 
-// membersOf returns none for anything but a valid object.
+// membersOf returns nil for anything but a valid object.
 func membersOf(data []byte) (m members) {
 	if json.Unmarshal(withoutBOM(data), &m) != nil {
 		return nil
@@ -34,8 +34,9 @@ func membersOf(data []byte) (m members) {
 // openEnvelope reports whether data, which is the record's value or a part of it, is an envelope.
 func openEnvelope(r *kgo.Record, data []byte) (e envelope, is bool) {
 	labelled := len(data) == len(r.Value) && structuredInQuotes(r)
-	// Most values are no envelope, and are spared the parsing. The last is a name with escapes.
-	if !labelled && !mentions(data, "specversion") && !mentions(data, "payload") && !mentions(data, `\u00`) || isUnopened(r) {
+	// Most values are not envelopes, and a search for the telltale names avoids parsing
+	// them. The search for \u00 catches such a name written with escapes.
+	if !labelled && !mentions(data, "specversion") && !mentions(data, "payload") && !mentions(data, `\u00`) || isMarkedV1(r) {
 		return e, false
 	}
 	m := membersOf(data)
@@ -47,7 +48,7 @@ func openEnvelope(r *kgo.Record, data []byte) (e envelope, is bool) {
 
 func mentions(data []byte, text string) bool { return bytes.Contains(data, []byte(text)) }
 
-// envelopes yields those that data is made of, from the outermost.
+// envelopes yields the envelopes nested in data, from the outermost.
 func envelopes(r *kgo.Record, data []byte) iter.Seq[envelope] {
 	return func(yield func(envelope) bool) {
 		for range maxEnvelopes {
@@ -55,7 +56,7 @@ func envelopes(r *kgo.Record, data []byte) iter.Seq[envelope] {
 			if !is || !yield(e) {
 				return
 			}
-			data, _ = e.content() // whoever needs the content meets the error
+			data, _ = e.content() // a caller that needs the content asks for it, and gets the error then
 		}
 	}
 }

@@ -12,14 +12,15 @@ import (
 
 // Field says where in a record to find its message ID or its tenant.
 type Field struct {
-	find     func(*kgo.Record) (found, error)
+	find     func(*kgo.Record) (fieldValue, error)
 	fallback string
 }
 
-type found struct {
+// fieldValue is what a [Field] finds. Only a CloudEvent has a source.
+type fieldValue struct {
 	text, source string
-	// enclosed says that it took opening an envelope which no header declares.
-	enclosed bool
+	// inEnvelope says that it was found inside an envelope that no header declares.
+	inEnvelope bool
 }
 
 var errMissing = errors.New("is missing")
@@ -27,9 +28,9 @@ var errMissing = errors.New("is missing")
 // Header finds the value of a header, whatever the case of its name. A record
 // in which that header has two different values has none.
 func Header(name string) Field {
-	return Field{find: func(r *kgo.Record) (found, error) {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) {
 		text, err := header(r, name)
-		return found{text: text}, err
+		return fieldValue{text: text}, err
 	}}
 }
 
@@ -40,17 +41,17 @@ func Header(name string) Field {
 // It looks inside the envelopes that [JSON] reads. Unless a header declares the
 // event, an envelope's own member of that name comes first.
 func JSONField(path ...string) Field {
-	return Field{find: func(r *kgo.Record) (found, error) {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) {
 		data, err := declaredData(r)
 		if err != nil {
-			return found{}, err
+			return fieldValue{}, err
 		}
 		if len(path) > 0 && structured(r) {
 			data = objectIn(data)
 		}
 		text, err := jsonText(data, path...)
 		if !errors.Is(err, errMissing) {
-			return found{text: text}, err
+			return fieldValue{text: text}, err
 		}
 		for e := range envelopes(r, data) {
 			content, _ := e.content()
@@ -58,21 +59,21 @@ func JSONField(path ...string) Field {
 				break
 			}
 			if text, err := jsonText(content, path...); !errors.Is(err, errMissing) {
-				return found{text: text, enclosed: true}, err
+				return fieldValue{text: text, inEnvelope: true}, err
 			}
 		}
-		return found{}, err
+		return fieldValue{}, err
 	}}
 }
 
 // Key finds the record's key. As an identity it suits only topics whose every
 // operation has a key of its own, not those keyed by account or order.
 func Key() Field {
-	return Field{find: func(r *kgo.Record) (found, error) {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) {
 		if r.Key == nil {
-			return found{}, fmt.Errorf("the key %w", errMissing)
+			return fieldValue{}, fmt.Errorf("the key %w", errMissing)
 		}
-		return found{text: string(r.Key)}, nil
+		return fieldValue{text: string(r.Key)}, nil
 	}}
 }
 
@@ -84,12 +85,12 @@ func CloudEvents() Field { return Field{find: cloudEventID} }
 // An empty answer says that the record lacks the field, which [Field.Or] can
 // fill. An error quarantines the record, unless it is [Transient].
 func Func(find func(*kgo.Record) (string, error)) Field {
-	return Field{find: func(r *kgo.Record) (found, error) {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) {
 		text, err := find(r)
 		if err == nil && text == "" {
 			err = errFuncFoundNothing
 		}
-		return found{text: text}, err
+		return fieldValue{text: text}, err
 	}}
 }
 
@@ -101,10 +102,10 @@ func (f Field) Or(tenant string) Field {
 	return f
 }
 
-func (f Field) in(r *kgo.Record) (found, error) {
+func (f Field) in(r *kgo.Record) (fieldValue, error) {
 	result, err := f.find(r)
 	if f.fallback != "" && errors.Is(err, errMissing) {
-		return found{text: f.fallback}, nil
+		return fieldValue{text: f.fallback}, nil
 	}
 	return result, err
 }
@@ -126,7 +127,7 @@ func header(r *kgo.Record, name string) (string, error) {
 	return string(value), nil
 }
 
-// optionalHeader spares the hot path an error value for a header that is usually absent.
+// optionalHeader returns "" for a missing header. Unlike [header], it allocates no error, which matters for one that most records lack.
 func optionalHeader(r *kgo.Record, name string) string {
 	for _, h := range r.Headers {
 		if strings.EqualFold(h.Key, name) {

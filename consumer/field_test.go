@@ -26,25 +26,25 @@ func TestFieldsAreFoundHoweverTheyAreSpelled(t *testing.T) {
 	for name, c := range map[string]struct {
 		field  Field
 		record *kgo.Record
-		want   found
+		want   fieldValue
 	}{
-		"key":                       {Key(), with(""), found{text: "key"}},
-		"header's case":             {Header("id"), with("", "ID", "a"), found{text: "a"}},
-		"header repeated":           {Header("id"), with("", "id", "a", "id", "a"), found{text: "a"}},
-		"escapes and spacing":       {JSONField("id"), with("\xef\xbb\xbf {\r\n\"\\u0069d\" :\t\"\\u0061\"}\r\n"), found{text: "a"}},
-		"a large integer":           {JSONField("id"), with(`{"id": 123456789012345678901234567890}`), found{text: "123456789012345678901234567890"}},
-		"nested":                    {JSONField("meta", "id"), with(`{"id": "no", "meta": {"id": "a"}}`), found{text: "a"}},
-		"field's case":              {JSONField("id"), with(`{"Id": "a"}`), found{text: "a"}},
-		"the exact name wins":       {JSONField("id"), with(`{"ID": "no", "Id": "no", "id": "a", "iD": "no"}`), found{text: "a"}},
-		"fallback":                  {JSONField("tenant").Or("default"), with(`{"tenant": null}`), found{text: "default"}},
-		"binary CloudEvent":         {CloudEvents(), with("", "ce_id", "e-1", "ce_source", "/a"), found{text: "e-1", source: "/a"}},
-		"structured":                {CloudEvents(), structuredEvent(`"data": {"id": "no"}`), found{text: "e-1", source: "/a"}},
-		"inside structured":         {JSONField("id"), structuredEvent(`"data": {"id": "a"}`), found{text: "a"}},
-		"inside a string":           {JSONField("id"), structuredEvent(`"data": "{\"id\": \"a\"}"`), found{text: "a"}},
-		"inside Connect's":          {JSONField("id"), with(`{"schema": null, "payload": {"id": "a"}}`), found{text: "a", enclosed: true}},
-		"through Connect's":         {JSONField("payload", "id"), with(`{"schema": null, "payload": {"id": "a"}}`), found{text: "a"}},
-		"an undeclared event's own": {JSONField("id"), with(`{"specversion": "1.0", "id": "e-1", "type": "T", "data": {"id": "no"}}`), found{text: "e-1"}},
-		"inside base64":             {JSONField("id"), structuredEvent(`"data_base64": "eyJpZCI6ImEifQ=="`), found{text: "a"}},
+		"key":                       {Key(), with(""), fieldValue{text: "key"}},
+		"header's case":             {Header("id"), with("", "ID", "a"), fieldValue{text: "a"}},
+		"header repeated":           {Header("id"), with("", "id", "a", "id", "a"), fieldValue{text: "a"}},
+		"escapes and spacing":       {JSONField("id"), with("\xef\xbb\xbf {\r\n\"\\u0069d\" :\t\"\\u0061\"}\r\n"), fieldValue{text: "a"}},
+		"a large integer":           {JSONField("id"), with(`{"id": 123456789012345678901234567890}`), fieldValue{text: "123456789012345678901234567890"}},
+		"nested":                    {JSONField("meta", "id"), with(`{"id": "no", "meta": {"id": "a"}}`), fieldValue{text: "a"}},
+		"field's case":              {JSONField("id"), with(`{"Id": "a"}`), fieldValue{text: "a"}},
+		"the exact name wins":       {JSONField("id"), with(`{"ID": "no", "Id": "no", "id": "a", "iD": "no"}`), fieldValue{text: "a"}},
+		"fallback":                  {JSONField("tenant").Or("default"), with(`{"tenant": null}`), fieldValue{text: "default"}},
+		"binary CloudEvent":         {CloudEvents(), with("", "ce_id", "e-1", "ce_source", "/a"), fieldValue{text: "e-1", source: "/a"}},
+		"structured":                {CloudEvents(), structuredEvent(`"data": {"id": "no"}`), fieldValue{text: "e-1", source: "/a"}},
+		"inside structured":         {JSONField("id"), structuredEvent(`"data": {"id": "a"}`), fieldValue{text: "a"}},
+		"inside a string":           {JSONField("id"), structuredEvent(`"data": "{\"id\": \"a\"}"`), fieldValue{text: "a"}},
+		"inside Connect's":          {JSONField("id"), with(`{"schema": null, "payload": {"id": "a"}}`), fieldValue{text: "a", inEnvelope: true}},
+		"through Connect's":         {JSONField("payload", "id"), with(`{"schema": null, "payload": {"id": "a"}}`), fieldValue{text: "a"}},
+		"an undeclared event's own": {JSONField("id"), with(`{"specversion": "1.0", "id": "e-1", "type": "T", "data": {"id": "no"}}`), fieldValue{text: "e-1"}},
+		"inside base64":             {JSONField("id"), structuredEvent(`"data_base64": "eyJpZCI6ImEifQ=="`), fieldValue{text: "a"}},
 	} {
 		got, err := c.field.in(c.record)
 		require.NoError(t, err, name)

@@ -3,15 +3,13 @@ package consumer
 import (
 	"bytes"
 	"context"
-	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"go.opentelemetry.io/otel/trace"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // Message is a record that is new to the inbox, with its decoded value.
@@ -24,53 +22,45 @@ type Message[T any] struct {
 	// Record must not be changed, or kept after the handler returns.
 	Record *kgo.Record
 
-	attempt attempt
-}
-
-// attempt is what one try at a message leaves, whatever the type of its value.
-type attempt struct {
-	operation txn.Operation
-	span      trace.Span // nil if the message has no trace
-	refused   bool
-	result    []byte
+	attempt apply.Attempt
 }
 
 // SetResult stores up to 1 MiB with the receipt. A repeat that comes as a
 // request gets it back, and `oncepost inspect` shows it.
 func (m *Message[T]) SetResult(result []byte) {
-	m.attempt.refused, m.attempt.result = false, bytes.Clone(result)
+	m.attempt.Refused, m.attempt.Result = false, bytes.Clone(result)
 }
 
 // Refuse records that the business said no, with a result that says why. The
 // handler's writes and events still commit, and a repeat is not tried again.
 func (m *Message[T]) Refuse(result []byte) {
-	m.attempt.refused, m.attempt.result = true, bytes.Clone(result)
+	m.attempt.Refused, m.attempt.Result = true, bytes.Clone(result)
 }
 
 // Context names this message to whatever takes ctx. A batch handler passes it
 // when it enqueues an event or records an effect, which then gets its ID and
 // its trace from the message. An ordinary handler has no need of it.
 func (m *Message[T]) Context(ctx context.Context) context.Context {
-	return txn.WithOperation(m.attempt.traced(ctx), &m.attempt.operation)
-}
-
-func (a *attempt) traced(ctx context.Context) context.Context {
-	if a.span == nil {
-		return ctx
-	}
-	return trace.ContextWithSpan(ctx, a.span)
+	return m.attempt.Context(ctx)
 }
 
 // message is a [Message] of any type.
 type message interface {
-	state() *attempt
+	apply.Message
 	// fingerprint returns the value's own, if it has one.
 	fingerprint() ([]byte, bool)
 }
 
-func (m *Message[T]) state() *attempt { return &m.attempt }
+// typedMessage implements [message], which keeps apply's method out of the API of [Message].
+type typedMessage[T any] struct{ Message[T] }
 
-func (m *Message[T]) fingerprint() ([]byte, bool) {
+func newMessage[T any](r *kgo.Record, id identity.Identity, value T) *typedMessage[T] {
+	return &typedMessage[T]{Message[T]{ID: id.MessageID, Tenant: id.Tenant, Source: id.Source, Value: value, Record: r}}
+}
+
+func (m *typedMessage[T]) Attempt() *apply.Attempt { return &m.attempt }
+
+func (m *typedMessage[T]) fingerprint() ([]byte, bool) {
 	type fingerprinter interface{ Fingerprint() []byte }
 	if value, ok := any(&m.Value).(fingerprinter); ok {
 		return value.Fingerprint(), true
@@ -81,11 +71,19 @@ func (m *Message[T]) fingerprint() ([]byte, bool) {
 	return nil, false
 }
 
+// messageAs returns nil unless the message's value is a T.
+func messageAs[T any](m apply.Message) *Message[T] {
+	if typed, is := m.(*typedMessage[T]); is {
+		return &typed.Message
+	}
+	return nil
+}
+
 // Handler is a decoder and the code that applies what it decodes.
 type Handler struct {
 	decode func(*kgo.Record, identity.Identity) (message, error)
-	one    func(context.Context, pgx.Tx, message) error
-	many   func(context.Context, pgx.Tx, []message) error
+	one    func(context.Context, pgx.Tx, apply.Message) error
+	many   func(context.Context, pgx.Tx, []apply.Message) error
 
 	takesTombstones bool
 }
@@ -94,8 +92,8 @@ type Handler struct {
 // different partitions run concurrently. A record that decode fails on is
 // quarantined at once and holds its key, unless the error is [Transient].
 func Handle[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, *Message[T]) error) Handler {
-	return Handler{decode: decoder(decode), one: func(ctx context.Context, tx pgx.Tx, m message) error {
-		return handle(ctx, tx, m.(*Message[T]))
+	return Handler{decode: decoder(decode), one: func(ctx context.Context, tx pgx.Tx, m apply.Message) error {
+		return handle(ctx, tx, messageAs[T](m))
 	}}
 }
 
@@ -103,10 +101,10 @@ func Handle[T any](decode func(*kgo.Record) (T, error), handle func(context.Cont
 // order. After an error it is called with smaller and smaller parts, until the
 // message at fault is alone.
 func HandleBatch[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, []*Message[T]) error) Handler {
-	return Handler{decode: decoder(decode), many: func(ctx context.Context, tx pgx.Tx, messages []message) error {
+	return Handler{decode: decoder(decode), many: func(ctx context.Context, tx pgx.Tx, messages []apply.Message) error {
 		typed := make([]*Message[T], len(messages))
 		for i, m := range messages {
-			typed[i], _ = m.(*Message[T])
+			typed[i] = messageAs[T](m)
 		}
 		return handle(ctx, tx, typed)
 	}}
@@ -119,28 +117,10 @@ func decoder[T any](decode func(*kgo.Record) (T, error)) func(*kgo.Record, ident
 	}
 }
 
-func newMessage[T any](r *kgo.Record, id identity.Identity, value T) *Message[T] {
-	return &Message[T]{ID: id.MessageID, Tenant: id.Tenant, Source: id.Source, Value: value, Record: r}
-}
-
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
-
 // Permanent marks a handler's error as one that trying again cannot mend, so
 // that its message is quarantined without further attempts. An outage or a
 // deadlock inside err still costs nothing. It keeps nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanent{err}
-}
-
-func isPermanent(err error) bool {
-	_, is := errors.AsType[permanent](err)
-	return is
-}
+func Permanent(err error) error { return apply.Permanent(err) }
 
 // Transient marks an error of a handler or a decoder as an outage of something
 // it needs, such as a schema registry. The partition waits and retries without

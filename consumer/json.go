@@ -36,9 +36,9 @@ func JSON[T any](r *kgo.Record) (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	shape, opened := shapeOf[T](), structured(r)
+	fields, opened := typeFieldsOf[T](), structured(r)
 	for e := range envelopes(r, data) {
-		if shape.describes(e) {
+		if fields.expectsEnvelope(e) {
 			break
 		}
 		if data, err = e.content(); err != nil {
@@ -50,14 +50,14 @@ func JSON[T any](r *kgo.Record) (value T, err error) {
 		return value, errNull
 	}
 	err = json.Unmarshal(data, &value, strictJSON)
-	if err != nil && opened && jsontext.Value(data).Kind() == '"' && !isUnopened(r) {
+	if err != nil && opened && jsontext.Value(data).Kind() == '"' && !isMarkedV1(r) {
 		data, value = objectIn(data), *new(T)
 		err = json.Unmarshal(data, &value, strictJSON)
 	}
-	if err != nil || isUnopened(r) {
+	if err != nil || isMarkedV1(r) {
 		return value, err
 	}
-	return value, shape.checkFields(&value, data)
+	return value, fields.checkAnyRead(&value, data)
 }
 
 func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")) }
@@ -97,7 +97,7 @@ func jsonText(data []byte, path ...string) (string, error) {
 	return string(data), nil
 }
 
-// missingFieldError costs nothing until it is printed, which an optional field's never is.
+// missingFieldError formats its text only when asked, since for an optional field it is made often and never shown.
 type missingFieldError string
 
 func (m missingFieldError) Error() string { return fmt.Sprintf("field %q %v", string(m), errMissing) }
@@ -146,9 +146,9 @@ func contentOf(r *kgo.Record) ([]byte, error) {
 	return keyAndData(r, data), err
 }
 
-// enclosedContentOf is the default fingerprint of a record whose ID took opening
-// an envelope to find. It leaves the envelopes out, as a repeat's may differ.
-func enclosedContentOf(r *kgo.Record) ([]byte, error) {
+// unwrappedContentOf is the default fingerprint of a record whose ID is inside an
+// envelope. It leaves the envelopes out, since a repeat may come in different ones.
+func unwrappedContentOf(r *kgo.Record) ([]byte, error) {
 	data, err := declaredData(r)
 	for e := range envelopes(r, data) {
 		if e.hasContent() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,29 +30,41 @@ var (
 	ErrRenamed = namestore.ErrRenamed
 )
 
-// siblingWait is how long a refused new name waits for the other name to be
-// made too, since a program may start each consumer in a goroutine of its own.
+// siblingWait is the wait before a second try after [ErrNewName]. A program may
+// make each consumer in a goroutine of its own, so the one with the other name
+// may be about to become a sibling.
 const siblingWait = time.Second
 
-// firstName is the name that event IDs, effect keys and offset metadata derive from.
-func (c *Consumer) firstName() string {
-	if name := c.registeredAs.Load(); name != nil {
-		return *name
-	}
-	return c.config.Name
+// registration is the consumer's name, as it is presented to the database and accepted by it.
+type registration struct {
+	config *Config
+	names  *namestore.Store
+	// nameDefaulted says that Config.Name was left empty.
+	nameDefaulted bool
+	local         *localConsumer
+	// acceptedFirstName is nil until the database has accepted the consumer.
+	acceptedFirstName atomic.Pointer[string]
 }
 
-func (c *Consumer) member(firstName string) namestore.Member {
+// firstName is the consumer's name before any rename. Event IDs, effect keys and offset metadata derive from it.
+func (r *registration) firstName() string {
+	if name := r.acceptedFirstName.Load(); name != nil {
+		return *name
+	}
+	return r.config.Name
+}
+
+func (r *registration) member(firstName string) namestore.Member {
 	return namestore.Member{
-		Name: c.config.Name, Group: c.config.Group, Topics: c.config.Topics, First: firstName,
-		Defaulted: c.nameDefaulted, Siblings: c.presence.knownSiblings(),
+		Name: r.config.Name, Group: r.config.Group, Topics: r.config.Topics, First: firstName,
+		Defaulted: r.nameDefaulted, Siblings: r.local.knownSiblings(),
 	}
 }
 
 // awaitRegistration comes before the group is joined, so that a refused
-// consumer disturbs nobody. It waits out outages.
-func (s *session) awaitRegistration(ctx context.Context, topics map[string]topicShape, first bool) (refusal error) {
-	err := s.workOutage.Waiter().Until(ctx, func() error {
+// consumer causes no rebalance. It waits out outages.
+func (s *session) awaitRegistration(ctx context.Context, topics map[string]topicInfo, first bool) (refusal error) {
+	err := s.consumer.workOutage.Waiter().Until(ctx, func() error {
 		err := s.register(ctx, topics)
 		if errors.Is(err, ErrNewName) && outage.Sleep(ctx, siblingWait) == nil {
 			err = s.register(ctx, topics)
@@ -66,50 +79,51 @@ func (s *session) awaitRegistration(ctx context.Context, topics map[string]topic
 }
 
 // register stores the name, its group and its first positions together, or nothing.
-func (s *session) register(ctx context.Context, topics map[string]topicShape) error {
+func (s *session) register(ctx context.Context, topics map[string]topicInfo) error {
+	pool, registration := s.consumer.pool, s.consumer.registration
 	var name namestore.Name
-	err := pg.Bounded(ctx, s.pool, pg.Timeout, func(ctx context.Context) (err error) {
-		name, err = s.names.Read(ctx, s.pool, s.config.Name)
+	err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) (err error) {
+		name, err = registration.names.Read(ctx, pool, s.config.Name)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	member := s.member(name.First)
-	if known := s.registeredAs.Load(); known != nil {
+	member := registration.member(name.First)
+	if known := registration.acceptedFirstName.Load(); known != nil {
 		member.First = *known
 	}
-	offsets, err := s.groupOffsets(ctx, s.config.Group)
+	offsets, err := s.cluster.groupOffsets(ctx, s.config.Group, s.config.Topics)
 	if err != nil {
 		return err
 	}
 	offsets.Each(func(offset kadm.OffsetResponse) {
-		if _, digest, ok := parseMark(offset.At, offset.Metadata); ok {
+		if _, digest, ok := parseMetadata(offset.Metadata); ok {
 			member.Digests = append(member.Digests, digest)
 		}
 	})
 	var starts []positionstore.Position
-	for topic, shape := range topics {
+	for topic, info := range topics {
 		if !slices.Contains(name.Topics, topic) {
-			positions, err := s.startPositions(ctx, topic, shape, offsets, identity.DigestOf(member.First))
+			positions, err := s.startPositions(ctx, topic, info, offsets, identity.DigestOf(member.First))
 			if err != nil {
 				return err
 			}
 			starts = append(starts, positions...)
 		}
 	}
-	err = txn.RunInternal(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
-		newTopics, err := s.names.Register(ctx, tx, member)
+	err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+		newTopics, err := registration.names.Register(ctx, tx, member)
 		if err != nil {
 			return err
 		}
 		// Of two members that start at once, the first to register decides.
-		return s.partitions.Create(ctx, tx, slices.DeleteFunc(starts, func(p positionstore.Position) bool { return !slices.Contains(newTopics, p.Topic) })...)
+		return s.consumer.positions.Create(ctx, tx, slices.DeleteFunc(starts, func(p positionstore.Position) bool { return !slices.Contains(newTopics, p.Topic) })...)
 	})
 	if err != nil {
 		return err
 	}
-	s.registeredAs.Store(&member.First)
-	s.formerGroups = slices.DeleteFunc(name.LastGroups, func(group string) bool { return group == s.config.Group })
+	registration.acceptedFirstName.Store(&member.First)
+	s.checkpoints.formerGroups = slices.DeleteFunc(name.LastGroups, func(group string) bool { return group == s.config.Group })
 	return nil
 }

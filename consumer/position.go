@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/safetext"
@@ -15,87 +16,89 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// readPosition finds out where the partition stands. It waits for any
-// transaction that still has the position, so it settles an unknown commit.
+// readPosition reads the stored position, creating it if need be, and checks it
+// for a restore. It waits for any transaction that still has the row locked, so
+// what it reads shows whether a commit of unknown outcome took effect.
 func (w *worker) readPosition(ctx context.Context) error {
 	known := w.position.Load()
-	first, evidence, err := w.evidence(ctx, known)
+	first, reached, err := w.startingPoint(ctx, known)
 	if err != nil {
 		return err
 	}
 	var p positionstore.Position
 	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		// A position can be missing because it has moved to another name.
-		if _, err := w.names.Register(ctx, tx, w.member(w.firstName())); err != nil {
+		// A rename moves the position away. Registering again finds that out, before a new one is created.
+		if _, err := w.registration.names.Register(ctx, tx, w.registration.member(w.registration.firstName())); err != nil {
 			return err
 		}
-		if err := w.partitions.Create(ctx, tx, first); err != nil {
+		if err := w.positions.Create(ctx, tx, first); err != nil {
 			return err
 		}
-		if p, err = w.partitions.Lock(ctx, tx, w.key); err != nil {
+		if p, err = w.positions.Lock(ctx, tx, w.key); err != nil {
 			return err
 		}
 		if known == nil {
-			w.takeOver(&p, evidence)
+			w.takeOver(&p, reached)
 		}
-		if evidence.showsRestore(&p) {
-			if err := w.noteRestore(ctx, tx, &p, evidence.mark); err != nil {
+		if reached.showsRestore(&p) {
+			if err := w.restores.record(ctx, tx, &p, reached); err != nil {
 				return err
 			}
 		}
-		return w.partitions.Save(ctx, tx, &p)
+		return w.positions.Save(ctx, tx, &p)
 	})
 	if namestore.Refused(err) {
-		w.end(err)
+		w.endSession(err)
 		w.stop()
 	}
 	if err != nil {
 		return err
 	}
-	if evidence.after(&p) && evidence.next > p.NextOffset && p.Pause != positionstore.TopicRecreated {
-		if err := w.checkRewind(ctx, &p, evidence); err != nil {
+	if reached.isAheadOf(&p) && reached.next > p.NextOffset && p.Pause != positionstore.TopicRecreated {
+		if err := w.checkRewind(ctx, &p, reached); err != nil {
 			return err
 		}
 	}
 	if known == nil || known.NextOffset != p.NextOffset || known.Revision != p.Revision {
 		w.closeStream()
-		w.live = search{}
+		w.liveBisector = apply.Bisector{}
 	}
 	w.stale = false
-	w.publish(p)
+	w.setPosition(p)
 	return nil
 }
 
-// evidence returns the position to store if there is none, and how far the
+// startingPoint returns the position to store if there is none, and how far the
 // partition is known to have got.
-func (w *worker) evidence(ctx context.Context, known *positionstore.Position) (first positionstore.Position, evidence commit, err error) {
+func (w *worker) startingPoint(ctx context.Context, known *positionstore.Position) (first positionstore.Position, reached checkpoint, err error) {
 	if known != nil && known.Pause != positionstore.Compacted {
-		return *known, commit{mark: markOf(known), ours: true}, nil
+		return *known, checkpointOf(known), nil
 	}
-	where, err := w.locate(ctx, w.key)
+	where, err := w.cluster.locate(ctx, w.key)
 	if err != nil {
-		return first, evidence, err
+		return first, reached, err
 	}
-	commits, err := w.committed(ctx)
+	checkpoints, err := w.checkpoints.read(ctx)
 	if err != nil {
-		return first, evidence, err
+		return first, reached, err
 	}
 	first = positionstore.Position{Key: w.key, TopicID: where.TopicID, Group: w.config.Group}
-	evidence, found := commits[w.key]
+	reached, found := checkpoints[w.key]
 	switch {
-	case evidence.ours:
-		first.StartOffset = evidence.start
+	case reached.ours:
+		first.StartOffset = reached.start
 	case found:
-		first.StartOffset = evidence.next
+		first.StartOffset = reached.next
 	default:
-		first.StartOffset, err = w.offsetAt(ctx, where, earliest) // register has stored every other start
+		// If Config.Start applied to this partition, registering has already stored its position.
+		first.StartOffset, err = w.cluster.offsetAt(ctx, where, earliest)
 	}
-	return first, evidence, err
+	return first, reached, err
 }
 
-// takeOver gives the pauses that follow from a worker's settings a second look,
-// since this worker's may be other than the last one's.
-func (w *worker) takeOver(p *positionstore.Position, evidence commit) {
+// takeOver is for a worker's first read of the position. It has the pauses that
+// depend on settings decided again, since the last owner's settings may differ.
+func (w *worker) takeOver(p *positionstore.Position, reached checkpoint) {
 	p.Group = w.config.Group
 	switch p.Pause {
 	case positionstore.Unreadable:
@@ -104,32 +107,34 @@ func (w *worker) takeOver(p *positionstore.Position, evidence commit) {
 		p.ReplayDue = true
 	}
 	if failpoint.Sabotaged(failpoint.NoPositions) {
-		p.NextOffset, p.LeaderEpoch = max(evidence.next, p.StartOffset), -1
+		p.NextOffset, p.LeaderEpoch = max(reached.next, p.StartOffset), -1
 	}
 }
 
-// checkRewind pauses a compacted topic, which may no longer have all that is to be read again.
-func (w *worker) checkRewind(ctx context.Context, p *positionstore.Position, evidence commit) error {
-	if !evidence.ours {
+// checkRewind is for a position that is behind its checkpoint. It pauses the
+// partition if the topic is compacted, since the records to read again may be gone.
+func (w *worker) checkRewind(ctx context.Context, p *positionstore.Position, reached checkpoint) error {
+	if !reached.ours {
 		w.logger.Warn("Kafka's committed offset is ahead of the stored position, which decides; to move that, run: "+w.schema.Command("consumer seek"),
-			"partition", w.key.String(), "committed", evidence.next, "position", p.NextOffset)
+			"partition", w.key.String(), "committed", reached.next, "position", p.NextOffset)
 	}
-	compacted, err := w.compacted(ctx, w.key.Topic)
+	compacted, err := w.cluster.isCompacted(ctx, w.key.Topic)
 	if err != nil || !compacted {
 		return err
 	}
-	// With the evidence's revision, accepting the gap outranks that evidence.
-	p.Pause, p.ResumeOffset, p.Revision = positionstore.Compacted, p.NextOffset, max(p.Revision, evidence.revision)
-	p.PauseDetail = fmt.Sprintf("offsets %d to %d must be read again, and compaction may have removed some", p.NextOffset, evidence.next-1)
-	return w.store(ctx, p, nil)
+	// Accepting the gap raises the revision by one. Starting from the checkpoint's
+	// puts it above that, so the same rewind is not detected again.
+	p.Pause, p.ResumeOffset, p.Revision = positionstore.Compacted, p.NextOffset, max(p.Revision, reached.revision)
+	p.PauseDetail = fmt.Sprintf("offsets %d to %d must be read again, and compaction may have removed some", p.NextOffset, reached.next-1)
+	return w.savePosition(ctx, p, nil)
 }
 
-// store saves a change to the position that no record comes with. If given,
+// savePosition stores a change to the position outside a batch. If given,
 // prepare runs first, under the position's lock.
-func (w *worker) store(ctx context.Context, p *positionstore.Position, prepare func(context.Context, pgx.Tx) error) error {
+func (w *worker) savePosition(ctx context.Context, p *positionstore.Position, prepare func(context.Context, pgx.Tx) error) error {
 	return txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
 		var check pgx.Batch
-		w.partitions.QueueCheck(&check, p)
+		w.positions.QueueCheck(&check, p)
 		if err := tx.SendBatch(ctx, &check).Close(); err != nil {
 			return err
 		}
@@ -138,29 +143,29 @@ func (w *worker) store(ctx context.Context, p *positionstore.Position, prepare f
 				return err
 			}
 		}
-		return w.partitions.Save(ctx, tx, p)
+		return w.positions.Save(ctx, tx, p)
 	})
 }
 
 func (w *worker) pause(ctx context.Context, reason positionstore.Pause, where kafka.Partition, resume int64, detail string) error {
 	p := *w.position.Load()
 	p.Pause, p.PauseDetail, p.ResumeTopicID, p.ResumeOffset = reason, detail, where.TopicID, resume
-	if err := w.store(ctx, &p, nil); err != nil {
+	if err := w.savePosition(ctx, &p, nil); err != nil {
 		return err
 	}
-	w.publish(p)
+	w.setPosition(p)
 	return nil
 }
 
 func (w *worker) openStream(ctx context.Context) error {
-	where, err := w.locate(ctx, w.key)
+	where, err := w.cluster.locate(ctx, w.key)
 	if err != nil {
 		return err
 	}
 	p := w.position.Load()
 	// An old broker has no topic IDs, and its upgrade is no re-creation.
 	if where.TopicID != p.TopicID && p.TopicID != [16]byte{} {
-		start, err := w.offsetAt(ctx, where, earliest)
+		start, err := w.cluster.offsetAt(ctx, where, earliest)
 		if err != nil {
 			return err
 		}
@@ -189,14 +194,14 @@ func (w *worker) streamEnded(ctx context.Context, cause error) error {
 	if !errors.Is(cause, kafka.ErrOutOfRange) {
 		return cause
 	}
-	start, err := w.offsetAt(ctx, where, earliest)
+	start, err := w.cluster.offsetAt(ctx, where, earliest)
 	if err != nil {
 		return err
 	}
 	if next < start {
 		return w.pause(ctx, positionstore.Gap, where, start, fmt.Sprintf("Kafka deleted offsets %d to %d before they were read", next, start-1))
 	}
-	end, err := w.offsetAt(ctx, where, latest)
+	end, err := w.cluster.offsetAt(ctx, where, latest)
 	switch epoch := w.position.Load().LeaderEpoch; {
 	case err == nil && next > end:
 		return truncated(end)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -32,39 +34,51 @@ func (c *Consumer) CheckPositions(ctx context.Context) error {
 }
 
 func (s *session) checkPositions(ctx context.Context) error {
-	// Evidence is gathered first: a position only moves ahead of it, unless it was lost.
-	commits, err := s.committed(ctx)
+	// Checkpoints are read before positions. The other way round, a batch that
+	// committed in between would look like one that the database had lost.
+	checkpoints, err := s.checkpoints.read(ctx)
 	if err != nil {
 		return err
 	}
-	for _, w := range s.all() {
+	for _, w := range s.allWorkers() {
 		if known := w.position.Load(); known != nil && known.Pause != positionstore.Compacted {
-			commits[w.key] = commit{mark: markOf(known), ours: true}
+			checkpoints[w.key] = checkpointOf(known)
 		}
 	}
-	stored, err := s.storedPositions(ctx)
+	stored, err := s.consumer.storedPositions(ctx)
 	if err != nil {
 		return err
 	}
-	for key, evidence := range commits {
+	for key, reached := range checkpoints {
 		p, found := stored[key]
 		if !found {
-			p = positionstore.Position{Key: key, NextOffset: evidence.start}
+			p = positionstore.Position{Key: key, NextOffset: reached.start}
 		}
-		if evidence.showsRestore(&p) {
-			return txn.RunInternal(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error { return s.noteRestore(ctx, tx, &p, evidence.mark) })
+		if reached.showsRestore(&p) {
+			return txn.RunInternal(ctx, s.consumer.pool, func(ctx context.Context, tx pgx.Tx) error {
+				return s.consumer.restores.record(ctx, tx, &p, reached)
+			})
 		}
 	}
 	return nil
 }
 
-func (s *session) noteRestore(ctx context.Context, tx pgx.Tx, p *positionstore.Position, evidence mark) error {
+// restoreRecorder acts on the finding that the database has gone back in time.
+type restoreRecorder struct {
+	schema      pg.Schema
+	positions   *positionstore.Store
+	logger      *slog.Logger
+	instruments *instruments
+}
+
+// record reports the restore, pauses effects and writes an audit record.
+func (r *restoreRecorder) record(ctx context.Context, tx pgx.Tx, p *positionstore.Position, reached checkpoint) error {
 	why := fmt.Sprintf("the database went back in time: consumer %s had reached offset %d of %s and is now at %d",
-		p.Consumer, evidence.next, p.Key, p.NextOffset)
-	s.logger.Warn(why + "; reading again from there. Effects are paused until: " + s.schema.Command("effect resume"))
-	s.instruments.restores.Add(ctx, 1, s.instruments.name)
-	if err := s.partitions.PauseEffects(ctx, tx, why); err != nil {
+		p.Consumer, reached.next, p.Key, p.NextOffset)
+	r.logger.Warn(why + "; reading again from there. Effects are paused until: " + r.schema.Command("effect resume"))
+	r.instruments.restores.Add(ctx, 1, r.instruments.consumer)
+	if err := r.positions.PauseEffects(ctx, tx, why); err != nil {
 		return err
 	}
-	return installstore.Audit(ctx, tx, s.schema, installstore.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
+	return installstore.Audit(ctx, tx, r.schema, installstore.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
 }

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -15,32 +16,36 @@ import (
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
-// handOver bounds each step of giving partitions up: waiting for their
+// releaseTimeout bounds each step of giving partitions up: waiting for their
 // handlers, committing their offsets, and leaving the group.
-const handOver = 3 * time.Second
+const releaseTimeout = 3 * time.Second
 
-// session is the life of one Kafka client. That client keeps the membership and
-// is never polled for records: each partition's worker reads its own stream.
+// session lasts as long as one Kafka client, and runs a worker for each partition
+// that the group assigns to it. The client keeps the membership but is never
+// polled for records: each worker reads its own stream.
 type session struct {
-	*Consumer
-	client  *kgo.Client
-	admin   *kadm.Client
-	fetcher *kafka.Fetcher
-	offsets *committer
+	consumer *Consumer
+	config   *Config
+	logger   *slog.Logger
+
+	client      *kgo.Client
+	cluster     *cluster
+	fetcher     *kafka.Fetcher
+	checkpoints *checkpointReader
+	committer   *committer
 
 	// spawn runs a goroutine that ends with the session, which waits for it.
 	spawn func(func(context.Context))
-	// end stops the session. A refusal of its name stops Run too.
+	// end stops the session. If the cause is a refusal of the consumer's name, Run stops too.
 	end context.CancelCauseFunc
-	// formerGroups wrote some of the positions before this group did.
-	formerGroups []string
 
 	mu      sync.Mutex
 	workers map[positionstore.Key]*worker
 }
 
-// runSession returns nil when ctx ends, and when a topic has changed so that
-// the client, which keeps to the topics it first saw, must be replaced.
+// runSession returns nil when ctx ends. It also does when a topic is created,
+// re-created or given more partitions. That needs a new client, since franz-go
+// keeps to the topic ID that it first saw.
 func (c *Consumer) runSession(ctx context.Context, first bool, registered func()) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -49,29 +54,31 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	defer closeClient()
 
 	var goroutines sync.WaitGroup
-	s := &session{Consumer: c, end: end, workers: map[positionstore.Key]*worker{}}
+	s := &session{consumer: c, config: &c.config, logger: c.logger, end: end, workers: map[positionstore.Key]*worker{}}
 	s.spawn = func(run func(context.Context)) { goroutines.Go(func() { run(ctx) }) }
 	client, err := kgo.NewClient(s.options(clientCtx)...)
 	if err != nil {
 		return err
 	}
-	s.client, s.admin, s.fetcher, s.offsets = client, kadm.NewClient(client), kafka.NewFetcher(client, s.spawn), newCommitter(s)
+	s.client, s.cluster = client, &cluster{client: client, admin: kadm.NewClient(client)}
+	s.fetcher, s.committer = kafka.NewFetcher(client, s.spawn), newCommitter(client, c.registration)
+	s.checkpoints = &checkpointReader{config: s.config, cluster: s.cluster, registration: c.registration}
 	defer func() {
 		end(nil)
-		s.release(s.all(), true)
-		leaveCtx, cancel := context.WithTimeout(clientCtx, handOver)
+		s.release(s.allWorkers(), true)
+		leaveCtx, cancel := context.WithTimeout(clientCtx, releaseTimeout)
 		defer cancel()
 		_ = client.LeaveGroupContext(leaveCtx) // otherwise the membership times out
 		closeClient()
 		client.Close()
 		goroutines.Wait()
-		c.instruments.summarize()
+		c.applier.LogSummary()
 	}()
 
-	var topics map[string]topicShape
+	var topics map[string]topicInfo
 	var refusal error
 	err = c.kafkaOutage.Waiter().Until(ctx, func() (err error) {
-		if topics, err = s.topicShapes(ctx); first && kafka.Refused(err) != nil {
+		if topics, err = s.cluster.describeTopics(ctx, c.config.Topics); first && kafka.Refused(err) != nil {
 			refusal = kafka.Refused(err)
 			return nil
 		}
@@ -89,7 +96,7 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 
 	client.AddConsumeTopics(c.config.Topics...)
 	c.logger.Info("consuming", "group", c.config.Group, "topics", c.config.Topics)
-	s.spawn(s.offsets.run)
+	s.spawn(func(ctx context.Context) { s.committer.run(ctx, s.allWorkers, c.kafkaOutage.Waiter()) })
 	s.spawn(s.reportGroupErrors)
 	s.spawn(s.watchPositions)
 	s.watchTopics(ctx, topics)
@@ -107,8 +114,10 @@ func (s *session) options(ctx context.Context) []kgo.Opt {
 			return map[string]map[int32]kgo.Offset{}, nil
 		}),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) { s.assign(s.keys(assigned)) }),
-		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) { s.release(s.owned(revoked), true) }),
-		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { s.release(s.owned(lost), false) }),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
+			s.release(s.workersOf(revoked), true)
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { s.release(s.workersOf(lost), false) }),
 	})
 }
 
@@ -126,7 +135,7 @@ func (s *session) assign(keys []positionstore.Key) {
 	defer s.mu.Unlock()
 	for _, key := range keys {
 		if s.workers[key] == nil {
-			s.workers[key] = newWorker(s, key)
+			s.workers[key] = s.newWorker(key)
 			s.spawn(s.workers[key].run)
 		}
 	}
@@ -135,13 +144,26 @@ func (s *session) assign(keys []positionstore.Key) {
 	}
 }
 
+func (s *session) newWorker(key positionstore.Key) *worker {
+	c := s.consumer
+	w := &worker{
+		key: key, config: s.config, schema: c.schema, logger: s.logger,
+		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config}, applier: c.applier,
+		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
+		waiting: c.workOutage.Waiter(), endSession: s.end,
+		done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true,
+	}
+	w.stopped, w.stop = context.WithCancel(context.Background())
+	return w
+}
+
 // release cancels the workers' handlers. One that does not return in time is
-// left behind: the position's lock keeps it and the next owner apart.
+// left running, which is safe: the next owner must wait for its lock on the position.
 func (s *session) release(workers []*worker, commit bool) {
 	for _, w := range workers {
 		w.stop()
 	}
-	waiting, cancel := context.WithTimeout(context.Background(), handOver)
+	waiting, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
 	for _, w := range workers {
 		select {
@@ -150,9 +172,9 @@ func (s *session) release(workers []*worker, commit bool) {
 		}
 	}
 	if commit {
-		committing, cancel := context.WithTimeout(context.Background(), handOver)
+		committing, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 		defer cancel()
-		_ = s.offsets.commit(committing, workers) // the next owner starts from the stored position anyway
+		_ = s.committer.commit(committing, workers) // the next owner starts from the stored position anyway
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -161,14 +183,14 @@ func (s *session) release(workers []*worker, commit bool) {
 	}
 }
 
-func (s *session) all() []*worker {
+func (s *session) allWorkers() []*worker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.workers))
 }
 
-func (s *session) owned(partitions map[string][]int32) []*worker {
-	return slices.DeleteFunc(s.all(), func(w *worker) bool { return !slices.Contains(partitions[w.key.Topic], w.key.Partition) })
+func (s *session) workersOf(partitions map[string][]int32) []*worker {
+	return slices.DeleteFunc(s.allWorkers(), func(w *worker) bool { return !slices.Contains(partitions[w.key.Topic], w.key.Partition) })
 }
 
 // reportGroupErrors polls only because that is how the client hands errors over.
@@ -178,6 +200,6 @@ func (s *session) reportGroupErrors(ctx context.Context) {
 		if ctx.Err() != nil || fetches.IsClientClosed() {
 			return
 		}
-		fetches.EachError(func(_ string, _ int32, err error) { s.kafkaOutage.Failed(err) })
+		fetches.EachError(func(_ string, _ int32, err error) { s.consumer.kafkaOutage.Failed(err) })
 	}
 }

@@ -11,16 +11,16 @@ import (
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 )
 
-// Two consumers are siblings if one process had both at the same time, so that
-// neither can be the other's replacement. A consumer counts from [New] until it
-// is stopped, which leaves out one that was stopped before the other was made.
+// process lists this process's consumers, each from [New] until it is stopped.
+// Two that are on the list at the same time are siblings. Neither can then be the
+// other under a new name, so [ErrNewName] does not apply between them.
 var process struct {
 	sync.Mutex
-	present []*presence
+	consumers []*localConsumer
 }
 
-// presence is a consumer as its siblings know it. The process's mutex guards it.
-type presence struct {
+// localConsumer is a consumer's entry on that list. The process's mutex guards it.
+type localConsumer struct {
 	schema schemaAddress
 	name   string
 	topics []string
@@ -35,56 +35,57 @@ type schemaAddress struct {
 	schema         pg.Schema
 }
 
-func newPresence(pool *pgxpool.Pool, schema pg.Schema, config *Config) *presence {
+func newLocalConsumer(pool *pgxpool.Pool, schema pg.Schema, config *Config) *localConsumer {
 	server := pool.Config().ConnConfig
-	p := &presence{
+	l := &localConsumer{
 		schema: schemaAddress{host: server.Host, port: server.Port, database: server.Database, schema: schema},
 		name:   config.Name, topics: config.Topics,
 	}
 	process.Lock()
 	defer process.Unlock()
-	p.join()
-	return p
+	l.join()
+	return l
 }
 
-// run counts the consumer as present until ctx ends or leave is called.
-func (p *presence) run(ctx context.Context) (leave func()) {
+// run keeps the consumer on the list until ctx ends or leave is called.
+func (l *localConsumer) run(ctx context.Context) (leave func()) {
 	process.Lock()
 	defer process.Unlock()
-	p.running = ctx
-	p.join()
+	l.running = ctx
+	l.join()
 	return func() {
 		process.Lock()
 		defer process.Unlock()
-		// A copy that was made and never run must not keep the name present.
-		process.present = slices.DeleteFunc(process.present, func(other *presence) bool {
-			return other == p || other.running == nil && other.schema == p.schema && other.name == p.name
+		// A copy that was made and never run must not keep the name on the list.
+		process.consumers = slices.DeleteFunc(process.consumers, func(other *localConsumer) bool {
+			return other == l || other.running == nil && other.schema == l.schema && other.name == l.name
 		})
 	}
 }
 
-func (p *presence) join() {
-	for _, other := range process.present {
-		if other.schema == p.schema && other.name != p.name && (other.running == nil || other.running.Err() == nil) {
-			p.addSibling(other)
-			other.addSibling(p)
+// join puts l on the list, and makes it a sibling of the others there.
+func (l *localConsumer) join() {
+	for _, other := range process.consumers {
+		if other.schema == l.schema && other.name != l.name && (other.running == nil || other.running.Err() == nil) {
+			l.addSibling(other)
+			other.addSibling(l)
 		}
 	}
-	if !slices.Contains(process.present, p) {
-		process.present = append(process.present, p)
+	if !slices.Contains(process.consumers, l) {
+		process.consumers = append(process.consumers, l)
 	}
 }
 
-func (p *presence) addSibling(other *presence) {
+func (l *localConsumer) addSibling(other *localConsumer) {
 	for _, topic := range other.topics {
-		if reader := (namestore.Reader{Name: other.name, Topic: topic}); !slices.Contains(p.siblings, reader) {
-			p.siblings = append(p.siblings, reader)
+		if reader := (namestore.Reader{Name: other.name, Topic: topic}); !slices.Contains(l.siblings, reader) {
+			l.siblings = append(l.siblings, reader)
 		}
 	}
 }
 
-func (p *presence) knownSiblings() []namestore.Reader {
+func (l *localConsumer) knownSiblings() []namestore.Reader {
 	process.Lock()
 	defer process.Unlock()
-	return slices.Clone(p.siblings)
+	return slices.Clone(l.siblings)
 }

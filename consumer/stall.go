@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/safetext"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -19,8 +20,8 @@ const (
 	saveStallEvery = 10 * time.Second
 	// saveStallTimeout is short since the database may be what the partition waits for.
 	saveStallTimeout = 2 * time.Second
-	// An idle partition cannot show by moving on that a failure to fetch is
-	// over, so this long without another one counts instead.
+	// A stall normally ends when the position moves, which an idle partition's never
+	// does. So a stall on fetching also ends after this long without an error.
 	stallQuietTime = 15 * time.Second
 )
 
@@ -44,19 +45,19 @@ type recordError struct {
 func (e recordError) Error() string { return fmt.Sprintf("offset %d: %v", e.offset, e.error) }
 func (e recordError) Unwrap() error { return e.error }
 
-// withRecord names the culprit in err, or else the first record. It keeps nil.
-func (b *batch) withRecord(err error) error {
-	if err == nil || len(b.items) == 0 {
+// withRecord adds to err the record that the batch failed on.
+func withRecord(b *apply.Batch, err error) error {
+	if len(b.Items) == 0 {
 		return err
 	}
-	it := &b.items[min(max(b.culprit, 0), len(b.items)-1)]
-	return recordError{error: err, firstRow: b.items[0].row, offset: it.record.Offset, messageID: it.entry.Identity.MessageID}
+	it := b.Culprit()
+	return recordError{error: err, firstRow: b.Items[0].QuarantineID, offset: it.Record.Offset(), messageID: it.Entry.Identity.MessageID}
 }
 
 // loadStall takes over the last owner's stall, to go on timing it or to clear it.
 func (w *worker) loadStall(ctx context.Context) error {
 	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
-		last, found, err := w.partitions.LastStall(ctx, tx, w.key)
+		last, found, err := w.positions.LastStall(ctx, tx, w.key)
 		if found {
 			w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true})
 		}
@@ -66,7 +67,8 @@ func (w *worker) loadStall(ctx context.Context) error {
 	return err
 }
 
-// noteStall follows each failure that will be retried without limit.
+// noteStall is called for each failure that will be retried without limit. It
+// starts or continues the stall, and stores it now and then for operators to see.
 func (w *worker) noteStall(ctx context.Context, err error) {
 	position := w.position.Load()
 	if position == nil || ctx.Err() != nil {
@@ -90,7 +92,7 @@ func (w *worker) noteStall(ctx context.Context, err error) {
 	ctx, cancel := context.WithTimeout(ctx, saveStallTimeout)
 	defer cancel()
 	// If this fails, a later failure saves it again.
-	_ = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.SaveStall(ctx, tx, s.Stall) })
+	_ = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.positions.SaveStall(ctx, tx, s.Stall) })
 	s.saved, s.saveAt, w.stale = true, time.Now().Add(saveStallEvery), true
 }
 
@@ -102,8 +104,9 @@ func (w *worker) setStall(s *stall) {
 	}
 }
 
-// noteBatch follows a batch that committed. Replaying other records is no
-// progress for a live one, whose own progress shows in the position.
+// noteBatch is called after a batch commits, which ends a stall in a replay or in
+// fetching. A stall on a live record ends only when the position moves, since the
+// batch may have been a replay of other records.
 func (s *stall) noteBatch() {
 	if s != nil && (s.Row != 0 || s.Offset == nil) {
 		s.ended = true
@@ -117,7 +120,7 @@ func (s *stall) isOver(p *positionstore.Position) bool {
 func (w *worker) clearStall(ctx context.Context) error {
 	if w.stall.saved {
 		w.stale = true
-		err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.partitions.ClearStall(ctx, tx, w.key) })
+		err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error { return w.positions.ClearStall(ctx, tx, w.key) })
 		if err != nil {
 			return err
 		}
@@ -126,7 +129,7 @@ func (w *worker) clearStall(ctx context.Context) error {
 	return nil
 }
 
-// awaitRecords also ends a stall that no record is behind, once it has been quiet.
+// awaitRecords waits for the stream. If stallQuietTime passes first, a stall on fetching has ended.
 func (w *worker) awaitRecords(ctx context.Context) {
 	if w.stall == nil || w.stall.Offset != nil {
 		w.await(ctx, w.stream.Ready())

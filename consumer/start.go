@@ -39,26 +39,26 @@ func (s Start) timestamp() int64 {
 // startPositions applies [Config.Start] to all of a topic's partitions, whoever
 // will be assigned them. Any partition left without a position begins at the
 // group's committed offset, or else at its earliest record.
-func (s *session) startPositions(ctx context.Context, topic string, shape topicShape, offsets kadm.OffsetResponses, ours identity.NameDigest,
+func (s *session) startPositions(ctx context.Context, topic string, info topicInfo, offsets kadm.OffsetResponses, ours identity.NameDigest,
 ) (positions []positionstore.Position, err error) {
 	timestamp := s.config.Start.timestamp()
 	if timestamp == earliest {
 		return nil, nil
 	}
 	for _, offset := range offsets[topic] {
-		if _, digest, ok := parseMark(offset.At, offset.Metadata); ok && digest == ours {
+		if _, digest, ok := parseMetadata(offset.Metadata); ok && digest == ours {
 			return nil, nil // there was an earlier start, which a restored database has forgotten
 		}
 	}
-	for number := range int32(shape.partitions) { //nolint:gosec // Kafka counts partitions in 32 bits
+	for number := range int32(info.partitions) { //nolint:gosec // Kafka counts partitions in 32 bits
 		if offset, found := offsets.Lookup(topic, number); found && offset.At >= 0 {
 			continue
 		}
 		p := positionstore.Position{Key: positionstore.Key{Consumer: s.config.Name, Topic: topic, Partition: number}, Group: s.config.Group}
-		where, err := s.locate(ctx, p.Key)
+		where, err := s.cluster.locate(ctx, p.Key)
 		if err == nil {
 			p.TopicID = where.TopicID
-			p.StartOffset, err = s.offsetAt(ctx, where, timestamp)
+			p.StartOffset, err = s.cluster.offsetAt(ctx, where, timestamp)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("find where to start on %s: %w", p.Key, err)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/apply"
 )
 
 // Tombstone is the value of a record that has a key and a null value, which is
@@ -24,21 +26,21 @@ func (h Handler) OnTombstone(handle func(context.Context, pgx.Tx, *Message[Tombs
 	one, many := h.one, h.many
 	h.takesTombstones = true
 	if one != nil {
-		h.one = func(ctx context.Context, tx pgx.Tx, m message) error {
-			if tombstone, is := m.(*Message[Tombstone]); is {
+		h.one = func(ctx context.Context, tx pgx.Tx, m apply.Message) error {
+			if tombstone := messageAs[Tombstone](m); tombstone != nil {
 				return handle(ctx, tx, tombstone)
 			}
 			return one(ctx, tx, m)
 		}
 		return h
 	}
-	h.many = func(ctx context.Context, tx pgx.Tx, messages []message) (err error) {
+	h.many = func(ctx context.Context, tx pgx.Tx, messages []apply.Message) (err error) {
 		for len(messages) > 0 && err == nil {
-			if tombstone, is := messages[0].(*Message[Tombstone]); is {
+			if tombstone := messageAs[Tombstone](messages[0]); tombstone != nil {
 				err, messages = handle(tombstone.Context(ctx), tx, tombstone), messages[1:]
 				continue
 			}
-			end := slices.IndexFunc(messages, func(m message) bool { _, is := m.(*Message[Tombstone]); return is })
+			end := slices.IndexFunc(messages, func(m apply.Message) bool { return messageAs[Tombstone](m) != nil })
 			if end < 0 {
 				end = len(messages)
 			}
@@ -59,5 +61,5 @@ func tombstoneID(r *kgo.Record) string {
 	return fmt.Sprintf("tombstone:%s/%d@%d:%d", r.Topic, r.Partition, r.Offset, r.Timestamp.UnixMilli())
 }
 
-var errTombstonePassed = errors.New("later messages of its key may have been applied, and this tombstone would delete what they made; " +
+var errTombstoneOvertaken = errors.New("later messages of its key may have been applied, and this tombstone would delete what they made; " +
 	"delete the key yourself if it should be gone, then discard this record")

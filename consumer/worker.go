@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -17,35 +21,50 @@ import (
 
 // worker handles one partition, one transaction at a time.
 type worker struct {
-	*session
-	key positionstore.Key
+	key    positionstore.Key
+	config *Config
+	schema pg.Schema
+	logger *slog.Logger
+
+	pool         *pgxpool.Pool
+	positions    *positionstore.Store
+	registration *registration
+	restores     *restoreRecorder
+	reader       reader
+	applier      *apply.Applier
+
+	cluster     *cluster
+	fetcher     *kafka.Fetcher
+	checkpoints *checkpointReader
+	committer   *committer
+
+	// waiting paces the retries in an outage.
+	waiting *outage.Waiter
+	// endSession stops every worker, when the consumer has lost its name.
+	endSession context.CancelCauseFunc
 
 	stopped context.Context
 	stop    context.CancelFunc
 	done    chan struct{}
-	// changed says that the stored position may not be the one known here.
+	// changed is signalled when the stored position differs from the one known here.
 	changed chan struct{}
 
 	// position is the row as last committed, nil before it is first read. What it points to never changes.
 	position atomic.Pointer[positionstore.Position]
-	// inKafka is the committer's.
-	inKafka *mark
-
-	stale        bool
-	stream       *kafka.Stream
-	live, replay search
-
-	// stall is nil while the partition moves.
-	stall       *stall
-	stallLoaded bool
+	// committed is what Kafka last got, or nil. The committer's lock guards it.
+	committed *checkpoint
 	// stalledSince is for the gauge, and is set only while a record is being retried.
 	stalledSince atomic.Pointer[time.Time]
-}
 
-func newWorker(s *session, key positionstore.Key) *worker {
-	w := &worker{session: s, key: key, done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true}
-	w.stopped, w.stop = context.WithCancel(context.Background())
-	return w
+	// Only the worker's own goroutine uses the rest.
+
+	// stale says that the position must be read again before anything else is done.
+	stale                        bool
+	stream                       *kafka.Stream
+	liveBisector, replayBisector apply.Bisector
+	// stall is nil while the partition makes progress.
+	stall       *stall
+	stallLoaded bool
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -55,10 +74,9 @@ func (w *worker) run(ctx context.Context) {
 	defer cancel()
 	defer context.AfterFunc(w.stopped, cancel)()
 
-	waiting := w.workOutage.Waiter()
 	for ctx.Err() == nil {
-		err := w.step(ctx, waiting)
-		var retry retryAfterError
+		err := w.step(ctx)
+		var retry apply.RetryAfterError
 		switch {
 		case err == nil:
 		case errors.As(err, &retry):
@@ -69,7 +87,7 @@ func (w *worker) run(ctx context.Context) {
 			} else {
 				w.noteStall(ctx, err)
 			}
-			// A moment's stagger, so that two rivals do not meet again at once.
+			// A short random wait keeps two transactions that collided from colliding again.
 			_ = outage.Sleep(ctx, rand.N(10*time.Millisecond))
 		default:
 			if errors.Is(err, txn.ErrUnknown) {
@@ -77,19 +95,14 @@ func (w *worker) run(ctx context.Context) {
 			}
 			w.stale = true
 			w.noteStall(ctx, err)
-			_ = waiting.Wait(ctx, fmt.Errorf("%s: %w", w.key, err))
+			_ = w.waiting.Wait(ctx, fmt.Errorf("%s: %w", w.key, err))
 		}
 	}
 }
 
-// retryAfterError asks for a wait before a failed message's next attempt.
-type retryAfterError time.Duration
-
-func (r retryAfterError) Error() string { return "retry after " + time.Duration(r).String() }
-
 // step does the one thing that the partition needs next. Replay goes before
-// live records, so that a key's line drains rather than grows.
-func (w *worker) step(ctx context.Context, waiting *outage.Waiter) (err error) {
+// live records, or those would be held behind the rows that wait for it.
+func (w *worker) step(ctx context.Context) (err error) {
 	position := w.position.Load()
 	switch {
 	case w.stale:
@@ -109,15 +122,16 @@ func (w *worker) step(ctx context.Context, waiting *outage.Waiter) (err error) {
 		err = w.liveBatch(ctx)
 	default:
 		w.awaitRecords(ctx)
-		return nil // no sign of health: what arrived may be an error
+		return nil // this does not end an outage, since what arrived may be an error
 	}
 	if err == nil {
-		waiting.Succeeded()
+		w.waiting.Succeeded()
 		w.stall.noteBatch()
 	}
 	return err
 }
 
+// await returns when records arrive, the stored position changes, or ctx ends.
 func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 	select {
 	case <-records:
@@ -134,10 +148,11 @@ func (w *worker) closeStream() {
 	}
 }
 
-// publish makes a committed position known, and only then can Kafka learn of it.
-func (w *worker) publish(p positionstore.Position) {
+// setPosition takes a position that the database has committed. The committer
+// reads no other, so Kafka's offset is never ahead of the stored one.
+func (w *worker) setPosition(p positionstore.Position) {
 	before := w.position.Swap(&p)
-	signal(w.offsets.moved)
+	signal(w.committer.moved)
 	switch {
 	case p.Pause != "" && (before == nil || before.Pause != p.Pause):
 		w.logger.Error("partition paused", "partition", w.key.String(), "reason", string(p.Pause), "cause", p.PauseDetail, "remedy", p.Pause.Remedy(w.schema))

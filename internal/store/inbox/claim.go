@@ -23,21 +23,21 @@ const MaxResult = 1 << 20
 // Hash is the payload_hash of a fingerprint.
 type Hash = [sha256.Size]byte
 
-// HashOf digests the bytes that say what a message means.
+// HashOf digests a fingerprint: the bytes that a repeat of a message must match.
 func HashOf(fingerprint []byte) Hash { return sha256.Sum256(fingerprint) }
 
-// Status is what the inbox makes of an identity.
+// Status is the result of claiming an identity.
 type Status int
 
-// An entry is Seen from the claim until the hashes have been compared.
+// An entry that already had a receipt is Uncompared until [ReceiptBatch.QueueCompare] has run.
 const (
-	Seen Status = iota
+	Uncompared Status = iota
 	New
 	Duplicate
 	Conflict
 )
 
-// Entry is one identity in a claim.
+// Entry is one identity to claim, with what the claim finds.
 type Entry struct {
 	Identity identity.Identity
 	Hash     Hash
@@ -46,7 +46,7 @@ type Entry struct {
 	// Offset is the record's, for a message from Kafka.
 	Offset int64
 
-	// Status, Slot and Stored are set by the claim; Stored is the hash that the receipt has.
+	// The claim sets these. Slot is the entry's place in its batch, from 1, and Stored the hash that the receipt has.
 	Status Status
 	Slot   int32
 	Stored Hash
@@ -54,7 +54,7 @@ type Entry struct {
 	StoredTopic string
 	storedByV1  bool
 
-	// Refused and Result are set by the caller, before [Claim.QueueResults].
+	// Refused and Result are set by the caller, before [ReceiptBatch.QueueResults].
 	Refused bool
 	Result  []byte
 }
@@ -80,7 +80,8 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 	return &Store{
 		schema: schema, consumer: consumer,
 		// Claiming in key order keeps two batches from deadlocking on receipts.
-		// The sub-selects hide the arrays' length, or a small batch is planned anew each time.
+		// The sub-selects hide the arrays' length from the planner, which would otherwise
+		// plan the statement again for every small batch.
 		claim: schema.SQL(`
 			with batch as (select nextval('{schema}.inbox_batch_id') as id),
 			claimed as (
@@ -106,26 +107,26 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 	}
 }
 
-// Claim is the receipts that one transaction asks for.
-type Claim struct {
+// ReceiptBatch is the receipts that one transaction claims.
+type ReceiptBatch struct {
 	store   *Store
 	entries []*Entry
-	// Batch is the ID under which the results will be stored.
-	Batch int64
+	// ID is that of the inbox_batch row that will have their results.
+	ID int64
 }
 
 // QueueClaim inserts a receipt for each entry, whose identities must differ,
-// and marks those it could as New. It waits for a transaction that is claiming
-// the same identity. Follow it with [Claim.QueueCompare].
-func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
-	c := &Claim{store: s, entries: entries}
+// and marks those inserted as New. It waits for a transaction that is claiming
+// the same identity. Follow it with [ReceiptBatch.QueueCompare].
+func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *ReceiptBatch {
+	r := &ReceiptBatch{store: s, entries: entries}
 	if len(entries) == 0 {
-		return c
+		return r
 	}
 	tenants, sources, ids := columns(entries)
 	hashes := make([]byte, 0, len(entries)*sha256.Size)
 	for i, entry := range entries {
-		entry.Status, entry.Slot = Seen, int32(i+1)
+		entry.Status, entry.Slot = Uncompared, int32(i+1)
 		hashes = append(hashes, entry.Hash[:]...)
 		if failpoint.Sabotaged(failpoint.NoInbox) {
 			sources[i] = rand.Text()
@@ -133,29 +134,29 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *Claim {
 	}
 	batch.Queue(s.claim, s.consumer, tenants, sources, ids, hashes).QueryRow(func(row pgx.Row) error {
 		var slots []int32
-		err := row.Scan(&c.Batch, &slots)
+		err := row.Scan(&r.ID, &slots)
 		for _, slot := range slots {
 			entry := entries[slot-1]
 			entry.Status, entry.Stored, entry.storedByV1 = New, entry.Hash, false
 		}
 		return err
 	})
-	return c
+	return r
 }
 
-// ErrPruned asks for the claim to be made again.
+// ErrPruned means that the receipt which blocked a claim has gone, so the claim must be made again.
 var ErrPruned = pg.Blame(pg.Contention, errors.New("a receipt was pruned while it was being compared"))
 
 // QueueCompare sorts the entries that had a receipt into duplicates and
 // conflicts. It queues nothing if all were new.
-func (c *Claim) QueueCompare(batch *pgx.Batch) {
-	seen := slices.DeleteFunc(slices.Clone(c.entries), func(e *Entry) bool { return e.Status == New })
-	if len(seen) == 0 {
+func (r *ReceiptBatch) QueueCompare(batch *pgx.Batch) {
+	existing := slices.DeleteFunc(slices.Clone(r.entries), func(e *Entry) bool { return e.Status == New })
+	if len(existing) == 0 {
 		return
 	}
-	tenants, sources, ids := columns(seen)
+	tenants, sources, ids := columns(existing)
 	pg.Indexed(batch, func() {
-		batch.Queue(c.store.compare, c.store.consumer, tenants, sources, ids).Query(func(rows pgx.Rows) error {
+		batch.Queue(r.store.compare, r.store.consumer, tenants, sources, ids).Query(func(rows pgx.Rows) error {
 			var hash []byte
 			var topic string
 			var byV1 bool
@@ -163,10 +164,10 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 				if hash == nil {
 					return ErrPruned
 				}
-				entry := seen[0]
+				entry := existing[0]
 				copy(entry.Stored[:], hash)
 				entry.StoredTopic, entry.storedByV1 = topic, byV1
-				entry.Status, seen = entry.Judge(entry), seen[1:]
+				entry.Status, existing = entry.Compare(entry), existing[1:]
 				return nil
 			})
 			return err
@@ -174,20 +175,19 @@ func (c *Claim) QueueCompare(batch *pgx.Batch) {
 	})
 }
 
-// Judge says what a repeat of the entry's identity is.
-func (e *Entry) Judge(repeat *Entry) Status {
+// Compare says whether repeat is a Duplicate or a Conflict of the receipt that e's claim made or found.
+func (e *Entry) Compare(repeat *Entry) Status {
 	if repeat.Hash == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
 		return Duplicate
 	}
 	return Conflict
 }
 
-// QueueKeep gives up the receipts of all but the first n entries.
-func (c *Claim) QueueKeep(batch *pgx.Batch, n int) {
-	if n < len(c.entries) {
-		c.entries = c.entries[:n]
-		pg.Indexed(batch, func() { batch.Queue(c.store.release, c.Batch, n) })
-	}
+// QueueReleaseFrom deletes the receipts that were claimed for an entry's slot and all later ones.
+func (r *ReceiptBatch) QueueReleaseFrom(batch *pgx.Batch, slot int32) {
+	kept := int(slot) - 1
+	r.entries = r.entries[:kept]
+	pg.Indexed(batch, func() { batch.Queue(r.store.release, r.ID, kept) })
 }
 
 // Origin is the partition that a batch of messages came from.
@@ -198,20 +198,20 @@ type Origin struct {
 
 // QueueResults stores the results of the new entries. A transaction that
 // claimed any must do this once. The origin is nil for a request.
-func (c *Claim) QueueResults(batch *pgx.Batch, origin *Origin) {
-	if !slices.ContainsFunc(c.entries, func(e *Entry) bool { return e.Status == New }) {
+func (r *ReceiptBatch) QueueResults(batch *pgx.Batch, origin *Origin) {
+	if !slices.ContainsFunc(r.entries, func(e *Entry) bool { return e.Status == New }) {
 		return
 	}
-	n := len(c.entries)
+	n := len(r.entries)
 	offsets, refused, results := make([]int64, n), make([]bool, n), make([][]byte, n)
-	for i, entry := range c.entries {
+	for i, entry := range r.entries {
 		offsets[i], refused[i], results[i] = entry.Offset, entry.Refused, entry.Result
 	}
 	if origin == nil {
-		batch.Queue(c.store.results, c.Batch, c.store.consumer, nil, nil, nil, refused, results)
+		batch.Queue(r.store.results, r.ID, r.store.consumer, nil, nil, nil, refused, results)
 		return
 	}
-	batch.Queue(c.store.results, c.Batch, c.store.consumer, origin.Topic, origin.Partition, offsets, refused, results)
+	batch.Queue(r.store.results, r.ID, r.store.consumer, origin.Topic, origin.Partition, offsets, refused, results)
 }
 
 func columns(entries []*Entry) (tenants, sources, ids []string) {

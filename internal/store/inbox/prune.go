@@ -23,8 +23,8 @@ const (
 		insert into {schema}.consumer_retention as r values ($1, $2)
 		on conflict (consumer) do update set retention = excluded.retention where r.retention <> excluded.retention`
 
-	// Pruners skip each other's batches, so any number can run. The cursor steps
-	// over batches that quarantine keeps alive.
+	// Pruners skip each other's locked batches, so any number can run. The cursor
+	// moves past batches that stay because a quarantined record names one of their receipts.
 	lockExpired = `
 		select id, received_at, cardinality(refused) from {schema}.inbox_batch
 		where consumer = $1 and (received_at, id) > ($2, $3)
@@ -55,9 +55,10 @@ type expiredBatch struct {
 
 // Prune removes the consumer's expired receipts in short transactions, and
 // calls progress, if given, with the count so far. It keeps a receipt that a
-// quarantined or held record names. It rests for rest times as long as it works.
-func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, rest float64, progress func(removed int64)) (removed int64, err error) {
-	cursor := expiredBatch{Size: pruneStep} // a small first step leaves the other pruners something to find
+// quarantined or held record names. After each transaction it sleeps for
+// sleepRatio times as long as that took.
+func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, sleepRatio float64, progress func(removed int64)) (removed int64, err error) {
+	cursor := expiredBatch{Size: pruneStep} // this Size makes the first step lock few batches, leaving some for other pruners
 	for {
 		started := time.Now()
 		var last expiredBatch
@@ -73,14 +74,14 @@ func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, rest float64, pro
 		if progress != nil {
 			progress(removed)
 		}
-		if err := outage.Sleep(ctx, time.Duration(rest*float64(time.Since(started)))); err != nil {
+		if err := outage.Sleep(ctx, time.Duration(sleepRatio*float64(time.Since(started)))); err != nil {
 			return removed, err
 		}
 	}
 }
 
 func (s *Store) pruneAfter(ctx context.Context, tx pgx.Tx, cursor expiredBatch) (last expiredBatch, removed int64, err error) {
-	// The last batch's size predicts the next ones', so few are locked in vain.
+	// The next batches are probably as large as the last, so this locks about as many as one step will delete.
 	limit := min(pruneStep/max(cursor.Size, 1)+1, 1000)
 	rows, _ := tx.Query(ctx, s.schema.SQL(lockExpired), s.consumer, cursor.ReceivedAt, cursor.ID, DefaultRetention, limit)
 	expired, err := pgx.CollectRows(rows, pgx.RowToStructByPos[expiredBatch])

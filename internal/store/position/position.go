@@ -1,8 +1,8 @@
 // Package positionstore is the SQL for a partition's position and its quarantine,
 // shared by the consumer and the operator's command.
 //
-// Every change to either updates the position's row. So a worker that locks the
-// row, and finds the version it last saw, knows that all it read since is current.
+// Every change to either updates the position's row. So if a worker locks that
+// row and finds the version it last saw, nothing that it has read of either has changed.
 package positionstore
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// Key names one consumer's view of a partition.
+// Key names a position: one consumer's, on one partition.
 type Key struct {
 	Consumer  string
 	Topic     string
@@ -63,15 +63,21 @@ type Position struct {
 	Group       string
 	StartOffset int64
 	NextOffset  int64
+	// LeaderEpoch is that of the record before NextOffset, or -1.
 	LeaderEpoch int32
-	Revision    int64
-	Failures    int64
-	Held        int64
-	ReplayDue   bool
+	// Revision rises when an operator moves the position, which tells such a move from a restore.
+	Revision int64
+	// Failures counts the records that have failed in a row. It is negative while an operator allows extra ones.
+	Failures int64
+	// Held counts the quarantine rows that hold a key.
+	Held int64
+	// ReplayDue says that quarantine may have rows to replay.
+	ReplayDue bool
 
-	Pause         Pause
-	PauseDetail   string
-	PausedAt      *time.Time
+	Pause       Pause
+	PauseDetail string
+	PausedAt    *time.Time
+	// ResumeTopicID and ResumeOffset are where to carry on if an operator accepts the loss of records.
 	ResumeTopicID uuid.UUID
 	ResumeOffset  int64
 
@@ -127,8 +133,9 @@ func (s *Store) List(ctx context.Context, db Querier, consumer string) ([]Positi
 // ErrNoPosition is for a partition that the consumer has never been assigned.
 var ErrNoPosition = errors.New("no position is stored")
 
-// Lock returns the position once no other transaction is changing it. It
-// writes, so that its commit waits for a synchronous standby as theirs would.
+// Lock returns the position once no other transaction is changing it. It writes
+// to the row, because only a commit that wrote waits for a synchronous standby,
+// and the caller must not act on a position that the standby lacks.
 func (s *Store) Lock(ctx context.Context, tx pgx.Tx, key Key) (Position, error) {
 	rows, _ := tx.Query(ctx, s.schema.SQL(`update {schema}.consumer_position set updated_at = now()
 		where`+byKey+`returning`+positionColumns), key.Consumer, key.Topic, key.Partition)

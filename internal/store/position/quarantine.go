@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -24,17 +23,32 @@ const (
 	Held        Reason = "held"
 )
 
-// KeyHash stands for a record's key, which can be too long to index.
+// KeyHash is stored in place of a record's key, which can be too long to index.
 type KeyHash = [sha256.Size]byte
 
-// HashKey must not be given a null key, which holds nothing.
+// HashKey must not be given a null key: records without a key are never held.
 func HashKey(key []byte) KeyHash { return sha256.Sum256(key) }
 
-// Quarantined is a record that is set aside.
+// Record is what quarantine keeps of a Kafka record, besides its topic and partition.
+type Record struct {
+	Offset      int64
+	LeaderEpoch int32
+	Timestamp   time.Time
+	Key, Value  []byte
+	Headers     []RecordHeader
+}
+
+// RecordHeader is one of a record's headers, whose keys need not differ.
+type RecordHeader struct {
+	Key   string
+	Value []byte
+}
+
+// Quarantined is a row of quarantine.
 type Quarantined struct {
 	// ID is 0 until the row is stored.
 	ID     int64
-	Record *kgo.Record
+	Record Record
 	// Identity is zero if the record has none.
 	Identity identity.Identity
 	Reason   Reason
@@ -45,7 +59,7 @@ type Quarantined struct {
 }
 
 const (
-	// A record that is read again after a seek keeps its place in its key's line.
+	// A record that is read again after a seek keeps its row, and so its order among the rows of its key.
 	insertQuarantined = `
 		insert into {schema}.quarantine as q (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers,
 			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds)
@@ -63,10 +77,10 @@ const (
 		select hash from unnest($4::bytea[]) hash
 		where (select true from {schema}.quarantine where` + byKey + `and holds = hash limit 1)`
 
-	// A row is due if it is marked or merely held, and no row that waits for an
-	// operator stands before it in its key's line. MaxHeld bounds the first
-	// branch. The second is for rows that hold nothing: all but conflicts still
-	// wait their turn.
+	// A row is due if it is marked for retry or is only held, and no earlier row of
+	// its key still waits for an operator. The first branch finds the rows that hold
+	// a key, whose number MaxHeld bounds. The second finds marked rows that hold
+	// none. Of those, only a conflict may pass an earlier row of its key.
 	selectDue = `
 		with due as (
 			select id from (
@@ -87,14 +101,14 @@ const (
 		where bytes_before < $5 order by id`
 )
 
-// QueueSetAside stores the record and sets its ID, or updates it if it has one.
-func (s *Store) QueueSetAside(batch *pgx.Batch, p *Position, q *Quarantined) {
+// QueueQuarantine stores the record and sets its ID, or updates it if it has one.
+func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, q *Quarantined) {
 	var holds []byte
 	if q.Holds {
 		hash := HashKey(q.Record.Key)
 		holds = hash[:]
 	}
-	id, r := q.Identity, q.Record
+	id, r := q.Identity, &q.Record
 	if q.ID != 0 {
 		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds)
 		return
@@ -108,14 +122,14 @@ func (s *Store) QueueSetAside(batch *pgx.Batch, p *Position, q *Quarantined) {
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&q.ID) })
 }
 
-// QueueResolve removes rows whose replay has an outcome.
+// QueueResolve deletes the rows of records that were replayed and need not stay.
 func (s *Store) QueueResolve(batch *pgx.Batch, ids []int64) {
 	if len(ids) > 0 {
 		pg.Indexed(batch, func() { batch.Queue(s.schema.SQL(`delete from {schema}.quarantine where id = any($1)`), ids) })
 	}
 }
 
-// HeldKeys returns those of the keys that have an unresolved row.
+// HeldKeys returns those of the keys that a row in quarantine holds.
 func (s *Store) HeldKeys(ctx context.Context, tx pgx.Tx, key Key, keys map[KeyHash]bool) (map[KeyHash]bool, error) {
 	hashes := make([][]byte, 0, len(keys))
 	for hash := range keys {
@@ -141,7 +155,7 @@ func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) (
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
 		batch.Queue(s.schema.SQL(selectDue), key.Consumer, key.Topic, key.Partition, count, bytes).Query(func(rows pgx.Rows) (err error) {
-			due, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (Quarantined, error) { return scanDue(row, key) })
+			due, err = pgx.CollectRows(rows, scanDue)
 			return err
 		})
 	})
@@ -149,15 +163,15 @@ func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) (
 	return due, err
 }
 
-func scanDue(row pgx.CollectableRow, key Key) (Quarantined, error) {
-	r := &kgo.Record{Topic: key.Topic, Partition: key.Partition}
-	q := Quarantined{Record: r}
+func scanDue(row pgx.CollectableRow) (Quarantined, error) {
+	var q Quarantined
+	r := &q.Record
 	var headers [][]byte
 	var timestamp int64
 	err := row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds)
 	r.Timestamp = time.UnixMilli(timestamp)
 	for i := 0; i+1 < len(headers); i += 2 {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
+		r.Headers = append(r.Headers, RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
 	}
 	return q, err
 }

@@ -28,11 +28,11 @@ const (
 		select consumer, topic, partition, now() - stalled_since, stalled_next_offset, coalesce(stalled_row, 0),
 			stalled_offset, coalesce(stalled_message_id, ''), stalled_cause
 		from {schema}.consumer_position where stalled_since is not null and`
-	// A stall can end with no worker there to clear it, as by a seek or a discard.
+	// A seek or a discard can end a stall while no worker runs to clear its columns.
 	stillStalled = `
 		stalled_next_offset = next_offset and (pause_reason is null or replay_due)
 		and (stalled_row is null or replay_due and exists (select from {schema}.quarantine where id = stalled_row))`
-	// Keeping the earlier start lets a stall age through changes of owner.
+	// The earlier start time is kept, so that a stall's age does not reset when the partition changes owner.
 	saveStall = `
 		update {schema}.consumer_position set
 			stalled_since = least(now() - $4::interval,
@@ -68,7 +68,7 @@ func (s *Store) SaveStall(ctx context.Context, tx pgx.Tx, stall Stall) error {
 	return err
 }
 
-// ClearStall changes the position's Version too.
+// ClearStall removes the stored stall, which changes the position's Version.
 func (s *Store) ClearStall(ctx context.Context, tx pgx.Tx, key Key) error {
 	_, err := tx.Exec(ctx, s.schema.SQL(clearStall), key.Consumer, key.Topic, key.Partition)
 	return err

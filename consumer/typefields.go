@@ -14,15 +14,16 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// shape knows which members of a JSON object the type T reads. It finds out by
+// typeFields knows which members of a JSON object the type T reads. It finds out by
 // decoding small objects, so tags, embedding, case and a type's own
 // UnmarshalJSON count exactly as they do for a record.
-type shape[T any] struct {
+type typeFields[T any] struct {
 	// blank is what an empty object decodes to.
-	blank decoded[T]
+	blank probeResult[T]
 	// open is set for a type, such as a map, that has no fixed fields.
 	open bool
 
+	// names caches the answers of reads.
 	names  sync.Map // of string to bool
 	cached atomic.Int64
 }
@@ -30,40 +31,41 @@ type shape[T any] struct {
 // The names come from records, so only so many answers are kept.
 const maxCachedNames, maxCachedNameBytes = 1024, 256
 
-type decoded[T any] struct {
+type probeResult[T any] struct {
 	value   T
 	failure string
 }
 
-var shapes sync.Map // of reflect.Type to *shape
+var typeFieldsCache sync.Map // of reflect.Type to *typeFields
 
-func shapeOf[T any]() *shape[T] {
+func typeFieldsOf[T any]() *typeFields[T] {
 	key := reflect.TypeFor[T]()
-	known, _ := shapes.Load(key)
-	if s, is := known.(*shape[T]); is {
+	known, _ := typeFieldsCache.Load(key)
+	if s, is := known.(*typeFields[T]); is {
 		return s
 	}
-	s := &shape[T]{blank: try[T](`{}`)}
-	s.open = key == reflect.TypeFor[struct{}]() || s.reads("no type has this field") || try[T](`[[true]]`).failure == ""
-	shapes.Store(key, s)
+	s := &typeFields[T]{blank: probe[T](`{}`)}
+	s.open = key == reflect.TypeFor[struct{}]() || s.reads("no type has this field") || probe[T](`[[true]]`).failure == ""
+	typeFieldsCache.Store(key, s)
 	return s
 }
 
-func try[T any](text string) (d decoded[T]) {
+// probe decodes a small test value into a T.
+func probe[T any](text string) (d probeResult[T]) {
 	if err := txn.Protect(func() error { return json.Unmarshal([]byte(text), &d.value, strictJSON) }); err != nil {
-		return decoded[T]{failure: err.Error()}
+		return probeResult[T]{failure: err.Error()}
 	}
 	return d
 }
 
 // reads reports whether a member of that name can make any difference to T.
-func (s *shape[T]) reads(name string) bool {
+func (s *typeFields[T]) reads(name string) bool {
 	if answer, known := s.names.Load(name); known {
 		return answer == true
 	}
 	quoted, _ := jsontext.AppendQuote(nil, name) // the name came from valid JSON
 	reads := slices.ContainsFunc([]string{`1`, `"1"`, `true`, `{"a":1}`, `[1]`}, func(value string) bool {
-		return !reflect.DeepEqual(try[T](`{`+string(quoted)+`:`+value+`}`), s.blank)
+		return !reflect.DeepEqual(probe[T](`{`+string(quoted)+`:`+value+`}`), s.blank)
 	})
 	if len(name) <= maxCachedNameBytes && s.cached.Add(1) <= maxCachedNames {
 		s.names.Store(name, reads)
@@ -72,12 +74,12 @@ func (s *shape[T]) reads(name string) bool {
 }
 
 // fieldsIn returns the names of the members that T reads.
-func (s *shape[T]) fieldsIn(m members) []string {
+func (s *typeFields[T]) fieldsIn(m members) []string {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(m)), func(name string) bool { return !s.reads(name) })
 }
 
-// describes reports whether T is written for the envelope, and not for the message in it.
-func (s *shape[T]) describes(e envelope) bool {
+// expectsEnvelope reports whether T is written for the envelope, and not for the message in it.
+func (s *typeFields[T]) expectsEnvelope(e envelope) bool {
 	switch {
 	case s.open:
 		return false
@@ -87,8 +89,9 @@ func (s *shape[T]) describes(e envelope) bool {
 		// An event with no data may say all it has to say in extension attributes.
 		return !e.hasContent() && slices.ContainsFunc(s.fieldsIn(e.members), func(name string) bool { return !isEventAttribute(name) })
 	}
-	// A message can have a field called data or payload too. Then it has fields
-	// of T that the envelope lacks, and either that field or as many as the envelope.
+	// T has a field called data or payload, but so may the message. T is taken to be
+	// for the message if that has a field of T which the envelope lacks, and also has
+	// either its own data or payload, or at least as many of T's fields as the envelope.
 	content, _ := e.content()
 	message := membersOf(objectIn(content))
 	inner := s.fieldsIn(message)
@@ -99,8 +102,8 @@ func (s *shape[T]) describes(e envelope) bool {
 	return len(inner) < len(s.fieldsIn(e.members)) && !slices.ContainsFunc(e.contentNames(), func(name string) bool { return message[name] != nil })
 }
 
-// checkFields fails if data is an object that has members, and value took none of them.
-func (s *shape[T]) checkFields(value *T, data []byte) error {
+// checkAnyRead fails if data is an object that has members, and value took none of them.
+func (s *typeFields[T]) checkAnyRead(value *T, data []byte) error {
 	if s.open || s.blank.failure != "" || !reflect.DeepEqual(value, &s.blank.value) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package consumer
+package apply
 
 import (
 	"errors"
@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -26,19 +25,19 @@ func TestNarrowingFindsExactlyTheMessagesAtFault(t *testing.T) {
 		maxAttempts, named := rapid.IntRange(1, 5).Draw(t, "attempts"), rapid.Bool().Draw(t, "the culprit is known")
 		slices.Sort(bad)
 
-		var s search
-		condemned, rollbacks := []int{}, 0
+		var s Bisector
+		givenUp, rollbacks := []int{}, 0
 		for next := 0; next < total; {
-			s.begin(int64(next))
+			s.startAt(int64(next))
 			n := min(s.size(limit), total-next)
-			i := slices.IndexFunc(bad, func(b int) bool { return b >= next && b < next+n && (b != next || s.verdict == nil) })
+			i := slices.IndexFunc(bad, func(b int) bool { return b >= next && b < next+n && (b != next || s.quarantineCause == nil) })
 			switch {
 			case i < 0:
-				if s.verdict != nil {
+				if s.quarantineCause != nil {
 					require.Equal(t, maxAttempts, s.attempts)
-					condemned = append(condemned, next)
+					givenUp = append(givenUp, next)
 				}
-				s.passed(n)
+				s.committed(n)
 				next += n
 				continue
 			case n == 1:
@@ -50,27 +49,8 @@ func TestNarrowingFindsExactlyTheMessagesAtFault(t *testing.T) {
 			}
 			rollbacks++
 		}
-		require.Equal(t, append([]int{}, bad...), condemned)
+		require.Equal(t, append([]int{}, bad...), givenUp)
 		require.LessOrEqual(t, rollbacks, len(bad)*(maxAttempts+bits.Len(uint(limit))+1))
-	})
-}
-
-func TestDeadlocksShrinkBatchesToOneAndCalmGrowsThemBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		turns := newTurns(4)
-		var sizes []int
-		for range 4 {
-			taken := turns.current()
-			sizes = append(sizes, taken.size(1000))
-			turns.contended(taken)
-			turns.contended(taken)
-		}
-		for range 3 {
-			<-time.After(maxCalm)
-			sizes = append(sizes, turns.current().size(1000))
-		}
-		require.Equal(t, []int{1000, 1000, 16, 1, 16, 1000, 1000}, sizes)
-		require.EqualValues(t, 1, turns.current().weight)
 	})
 }
 
@@ -79,8 +59,8 @@ func TestABatchIsSizedToEndInTime(t *testing.T) {
 		const allowed, limit = 500 * time.Millisecond, 1000
 		each := time.Duration(rapid.Int64Range(0, int64(time.Second)).Draw(t, "each"))
 		handled := rapid.IntRange(1, limit).Draw(t, "handled")
-		var s search
-		s.paced(handled, time.Duration(handled)*each, allowed)
+		var s Bisector
+		s.notePace(handled, time.Duration(handled)*each, allowed)
 
 		size := s.size(limit)
 		require.Positive(t, size)

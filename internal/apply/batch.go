@@ -1,0 +1,133 @@
+package apply
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/safetext"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	"github.com/oncepost/oncepost/internal/telemetry"
+)
+
+// Batch is the records of one transaction: all live, or all replayed from quarantine.
+type Batch struct {
+	Items []Item
+	// Position is a copy of the stored one. It is changed and saved with the batch.
+	Position positionstore.Position
+	// OffsetAfter returns where the partition stands once the first n items are
+	// done. It is nil for a replay, which does not move the offset.
+	OffsetAfter func(n int) (next int64, leaderEpoch int32)
+	// Bisector remembers the failures of earlier batches from the same source.
+	Bisector *Bisector
+	// FirstName is the consumer's name before any rename. Event IDs and effect keys derive from it.
+	FirstName string
+
+	// culprit is the index of the item that the handler failed on, or one of the constants below.
+	culprit int
+}
+
+const (
+	// noCulprit says that the handler did not fail.
+	noCulprit = -1
+	// unknownCulprit says that a batch handler failed, which could be any message's fault.
+	unknownCulprit = -2
+)
+
+// Culprit returns the item that the handler failed on if that is known, and
+// else the first. The batch must not be empty.
+func (b *Batch) Culprit() *Item { return &b.Items[min(max(b.culprit, 0), len(b.Items)-1)] }
+
+func (b *Batch) isReplay() bool { return b.OffsetAfter == nil }
+
+// Record is a Kafka record. It is an interface so that the client's own record
+// serves as it is, and headers are looked at only when they are needed.
+type Record interface {
+	Offset() int64
+	Timestamp() time.Time
+	Key() []byte
+	IsTombstone() bool
+	Trace() telemetry.Trace
+	// IsCloudEvent reports whether id is the source and ID that the record has as a CloudEvent.
+	IsCloudEvent(id identity.Identity) bool
+	// ForQuarantine returns all that a replay will need.
+	ForQuarantine() positionstore.Record
+}
+
+// Item is one record in one transaction. A retry decodes the record again, so
+// nothing that a handler did to its value survives a rollback.
+type Item struct {
+	Record Record
+	// QuarantineID is the row that the record is replayed from, or 0.
+	QuarantineID int64
+	// MayBeOvertaken says that the row did not hold its key, so later records of the key may have been applied.
+	MayBeOvertaken bool
+	// Entry has the record's identity and fingerprint, and Message its value. If
+	// they cannot be read, the caller calls [Item.Quarantine].
+	Entry   inboxstore.Entry
+	Message Message
+	// V1 is nil unless schema version 1 would have read the record differently.
+	V1 *V1Reading
+
+	// hasV1Receipt says that Entry is now V1's, and that a receipt matches it.
+	hasV1Receipt bool
+	// repeatOf is the earlier item of the batch that has the same identity.
+	repeatOf *Item
+	// quarantine is set if the record is to go to quarantine, or stay there.
+	quarantine *positionstore.Quarantined
+}
+
+// Quarantine keeps the record from the handler. The batch will store it in quarantine.
+func (it *Item) Quarantine(reason positionstore.Reason, cause error) {
+	it.quarantine = &positionstore.Quarantined{
+		ID: it.QuarantineID, Record: it.Record.ForQuarantine(), Identity: it.Entry.Identity,
+		Reason: reason, Cause: safetext.Error(cause), Holds: reason == positionstore.Held,
+	}
+}
+
+// IsUnreadable reports whether the record has no identity or could not be decoded.
+func (it *Item) IsUnreadable() bool {
+	return it.quarantine != nil && (it.quarantine.Reason == positionstore.Undecodable || it.quarantine.Reason == positionstore.NoIdentity)
+}
+
+// isNew reports, after the claim, whether the handler is to get the message.
+func (it *Item) isNew() bool {
+	return it.quarantine == nil && it.repeatOf == nil && it.Entry.Status == inboxstore.New && !it.hasV1Receipt
+}
+
+// place tells the record from the others of its source: it is the quarantine ID in a replay, and else the offset.
+func (it *Item) place() int64 { return cmp.Or(it.QuarantineID, it.Record.Offset()) }
+
+// outcome is how a record ends, in logs and metrics.
+type outcome int
+
+const (
+	applied outcome = iota
+	refused
+	duplicate
+	conflict
+	quarantined
+	held
+	outcomes // how many there are
+)
+
+func (o outcome) String() string {
+	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held"}[o]
+}
+
+func (it *Item) outcome() outcome {
+	switch {
+	case it.quarantine != nil && it.quarantine.Reason == positionstore.Held:
+		return held
+	case it.quarantine != nil && it.quarantine.Reason == positionstore.Conflict:
+		return conflict
+	case it.quarantine != nil:
+		return quarantined
+	case !it.isNew():
+		return duplicate
+	case it.Entry.Refused:
+		return refused
+	}
+	return applied
+}
