@@ -3,48 +3,48 @@ package effect_test
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"io"
-	"log"
-	"net/http"
-	"os"
-	"os/signal"
-	"syscall"
+	"io/fs"
+	"testing/fstest"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/effect"
+	"github.com/oncepost/oncepost/internal/harness/exampleenv"
 	"github.com/oncepost/oncepost/outbox"
+	"github.com/oncepost/oncepost/test/kit"
 )
 
 // A payment: the intent commits with the order, and the order's status and
-// event commit with the provider's answer.
+// event commit with the provider's answer. The provider charges once, although
+// its first reply is lost.
 func Example() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	pool := must(pgxpool.New(ctx, os.Getenv("DATABASE_URL")))
-	queue := must(effect.NewQueue(effect.QueueConfig{}))
-	events := must(outbox.New(outbox.Config{}))
+	env := exampleenv.New(`create table orders (id text, charge_key text, status text)`)
+	defer env.Close()
+	provider := kit.NewProvider(env.T(), kit.ProviderConfig{})
+	provider.Script(kit.Fault{DropReply: true})
+	ctx := context.Background()
+	queue, events := exampleenv.Must(effect.NewQueue(effect.QueueConfig{})), exampleenv.Must(outbox.New(outbox.Config{}))
 
-	// The handler of a message or a request does this with the tx it is given.
-	placeOrder := func(ctx context.Context, tx pgx.Tx, orderID string, charge []byte) error {
-		key, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "charge", Payload: charge})
+	// The handler of a message or a request does this with the tx it is given,
+	// and leaves Key empty: it is then derived from the message.
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		key, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "charge", Key: "charge-o-1", Payload: []byte(`{"destination": "shop", "amount": 30}`)})
 		if err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, `insert into orders (id, charge_key, status) values ($1, $2, 'charging')`, orderID, key)
+		_, err = tx.Exec(ctx, `insert into orders (id, charge_key, status) values ($1, $2, 'charging')`, "o-1", key)
 		return err
-	}
-	_ = placeOrder
-
-	payments := must(effect.NewHTTP(effect.HTTPConfig{
-		URL:    os.Getenv("PAYMENTS_URL"),
-		Header: http.Header{"Authorization": {"Bearer " + os.Getenv("PAYMENTS_TOKEN")}},
 	}))
-	runner := must(effect.New(pool, effect.Config{Kinds: []effect.Kind{{
-		Name:     "charge",
-		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
+
+	payments := exampleenv.Must(effect.NewHTTP(effect.HTTPConfig{URL: provider.URL + "/payouts"}))
+	runner := exampleenv.Must(effect.New(env.Pool, effect.Config{Kinds: []effect.Kind{{
+		Name:       "charge",
+		Provider:   effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
+		MinBackoff: 10 * time.Millisecond,
 		FollowUp: func(ctx context.Context, tx pgx.Tx, charge effect.Effect, answer effect.Answer) error {
 			status, event := "paid", outbox.Event{Topic: "orders", Type: "OrderPaid", Value: charge.Payload}
 			if answer.Declined {
@@ -57,22 +57,65 @@ func Example() {
 			return events.Enqueue(ctx, tx, event)
 		},
 	}}}))
-	if err := runner.Run(ctx); err != nil {
-		log.Print(err)
-	}
+	env.Start(runner.Run)
+
+	env.Await(`not exists (select from orders where status = 'charging')`)
+	env.Print("order", `select id, status from orders`)
+	env.PrintOutbox()
+	fmt.Println("charges:", len(provider.Charges()))
+	// Output:
+	// order: o-1 paid
+	// event: OrderPaid o-1 {"destination": "shop", "amount": 30}
+	// charges: 1
+}
+
+// A decline, which over HTTP is a 402, is an answer and not an error. Nothing is
+// retried, and the follow-up undoes what was done in advance.
+func Example_decline() {
+	env := exampleenv.New(`create table account as select 100 as balance`)
+	defer env.Close()
+	provider := kit.NewProvider(env.T(), kit.ProviderConfig{Decline: func(p kit.Payout) bool { return p.Destination == "closed" }})
+	ctx, queue := context.Background(), exampleenv.Must(effect.NewQueue(effect.QueueConfig{}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `update account set balance = balance - 30`); err != nil {
+			return err
+		}
+		_, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "payout", Key: "p-1", Payload: []byte(`{"destination": "closed", "amount": 30}`)})
+		return err
+	}))
+	env.Print("balance while paying", `select balance from account`)
+
+	bank := exampleenv.Must(effect.NewHTTP(effect.HTTPConfig{URL: provider.URL + "/payouts"}))
+	env.Start(exampleenv.Must(effect.New(env.Pool, effect.Config{Kinds: []effect.Kind{{
+		Name:     "payout",
+		Provider: effect.Provider{Call: bank.Call, KeyLifetime: 24 * time.Hour},
+		FollowUp: func(ctx context.Context, tx pgx.Tx, _ effect.Effect, answer effect.Answer) (err error) {
+			if answer.Declined {
+				_, err = tx.Exec(ctx, `update account set balance = balance + 30`)
+			}
+			return err
+		},
+	}}})).Run)
+
+	env.Await(`exists (select from oncepost.effect where finished_at is not null)`)
+	env.Print("balance after the decline", `select balance from account`)
+	// Output:
+	// balance while paying: 70
+	// balance after the decline: 100
 }
 
 // Work that is too long for a transaction. It changes nothing until its
 // follow-up, so it is always safe to repeat.
 func Example_longLocalWork() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	pool := must(pgxpool.New(ctx, os.Getenv("DATABASE_URL")))
-	uploads := must(os.OpenRoot("/var/lib/uploads"))
+	env := exampleenv.New(`create table uploads (name text, sha256 bytea, missing boolean)`)
+	defer env.Close()
+	uploads := fstest.MapFS{"report.txt": {Data: []byte("abc")}}
+	ctx, queue := context.Background(), exampleenv.Must(effect.NewQueue(effect.QueueConfig{}))
 
 	digest := func(ctx context.Context, upload effect.Effect) (effect.Answer, error) {
 		file, err := uploads.Open(string(upload.Payload))
-		if os.IsNotExist(err) {
+		if errors.Is(err, fs.ErrNotExist) {
 			return effect.Answer{Declined: true}, nil
 		} else if err != nil {
 			return effect.Answer{}, err
@@ -84,23 +127,22 @@ func Example_longLocalWork() {
 		_, err = io.Copy(sum, file)
 		return effect.Answer{Body: sum.Sum(nil)}, err
 	}
-	runner := must(effect.New(pool, effect.Config{Kinds: []effect.Kind{{
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		_, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "digest", Key: "digest-1", Payload: []byte("report.txt")})
+		return err
+	}))
+	env.Start(exampleenv.Must(effect.New(env.Pool, effect.Config{Kinds: []effect.Kind{{
 		Name:        "digest",
 		Provider:    effect.Provider{Call: digest, KeyLifetime: effect.Forever},
 		Concurrency: 2, Timeout: time.Hour, MaxAttempts: 5,
 		FollowUp: func(ctx context.Context, tx pgx.Tx, upload effect.Effect, answer effect.Answer) error {
-			_, err := tx.Exec(ctx, `update uploads set sha256 = $1, missing = $2 where name = $3`, answer.Body, answer.Declined, string(upload.Payload))
+			_, err := tx.Exec(ctx, `insert into uploads values ($1, $2, $3)`, string(upload.Payload), answer.Body, answer.Declined)
 			return err
 		},
-	}}}))
-	if err := runner.Run(ctx); err != nil {
-		log.Print(err)
-	}
-}
+	}}})).Run)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
+	env.Await(`exists (select from uploads)`)
+	env.Print("upload", `select name, encode(sha256, 'hex') from uploads`)
+	// Output:
+	// upload: report.txt ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/oncepost/oncepost/internal/harness/pgbouncer"
 	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -117,7 +118,7 @@ const (
 func TestManyProcessesBuildIndexesAtOnceWhileWritesGoOn(t *testing.T) {
 	for name, route := range map[string]func(*upgrade) string{
 		"pools of one": func(u *upgrade) string { return u.url + "&pool_max_conns=1" },
-		"a pooler":     func(u *upgrade) string { return testenv.PgBouncer(u.t, u.url) },
+		"a pooler":     func(u *upgrade) string { return pgbouncer.Start(u.t, u.url) },
 		"serializable": func(u *upgrade) string { return u.url + "&default_transaction_isolation=serializable" },
 	} {
 		t.Run(name, func(t *testing.T) {

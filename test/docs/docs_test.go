@@ -2,6 +2,9 @@
 package docs_test
 
 import (
+	"go/doc"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"os"
 	"path"
@@ -77,8 +80,37 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
+func examples(t *testing.T, code string) []*doc.Example {
+	file, err := parser.ParseFile(token.NewFileSet(), "", code, parser.ParseComments)
+	require.NoError(t, err)
+	return doc.Examples(file)
+}
+
 func TestTheREADMEsCodeIsCompiled(t *testing.T) {
 	blocks := matches("(?s)```go\n(.*?)```", files(t, "README.md")["README.md"])
 	require.Len(t, blocks, 1)
-	require.Contains(t, files(t, "example_test.go")["consumer/example_test.go"], blocks[0])
+	code := files(t, "example_test.go")["consumer/example_test.go"]
+	require.Contains(t, code, blocks[0])
+
+	function, body := matches(`^func (\w+)`, blocks[0]), matches(`(?ms)^func Example\(\) {$(.*?)^}$`, code)
+	require.Len(t, function, 1)
+	require.Len(t, body, 1)
+	require.Contains(t, body[0], function[0]+"(", "the package's example must run the README's function")
+}
+
+// go test compiles an example that has no "Output:" comment, and does not run it.
+func TestEveryPublicPackageHasExamplesAndAllOfThemRun(t *testing.T) {
+	hasExample := map[string]bool{}
+	for name, code := range files(t, "_test.go") {
+		for _, example := range examples(t, code) {
+			hasExample[path.Dir(name)] = true
+			assert.NotEmpty(t, example.Output, "Example%s in %s checks no output", example.Name, name)
+		}
+	}
+	private := regexp.MustCompile(`^(cmd|examples|test)/|(^|/)internal/|_test\.go$`)
+	for name := range files(t, ".go") {
+		if !private.MatchString(name) || path.Dir(name) == "test/kit" {
+			require.True(t, hasExample[path.Dir(name)], "package %s has no example", path.Dir(name))
+		}
+	}
 }

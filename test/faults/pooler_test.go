@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncepost/oncepost/internal/harness/pgbouncer"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
@@ -14,7 +15,7 @@ func TestPoolerThatLosesPreparedStatementsIsRefusedAtStart(t *testing.T) {
 	l := rig.NewLedger(t)
 	l.Open("a")
 	l.Send(credits("a", 1, 5)...)
-	pooled := rig.Env("DATABASE_URL=" + testenv.PgBouncer(t, l.DatabaseURL))
+	pooled := rig.Env("DATABASE_URL=" + pgbouncer.Start(t, l.DatabaseURL))
 
 	// Each start meets what the one before it left on the server's connections.
 	for _, start := range []func(...rig.Option) *rig.Process{l.Worker, l.Relay, l.Worker} {
@@ -28,7 +29,7 @@ func TestPoolerThatLosesPreparedStatementsIsRefusedAtStart(t *testing.T) {
 func TestWholePathWorksThroughPgBouncer(t *testing.T) {
 	t.Parallel()
 	direct := testenv.DatabaseURL(t)
-	pooled := testenv.PgBouncer(t, direct) + "&default_query_exec_mode=cache_describe"
+	pooled := pgbouncer.Start(t, direct) + "&default_query_exec_mode=cache_describe"
 	l := rig.NewLedgerOn(t, pooled, testenv.Brokers(t), testenv.Topic(t, 6), testenv.Topic(t, 6))
 	workload := openWorkload(l)
 	workers := []*rig.Process{l.Worker(rig.Args("--batch-size", "50")), l.Worker(rig.Args("--batch-size", "50")), l.Relay()}

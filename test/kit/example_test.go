@@ -3,6 +3,8 @@ package kit_test
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
+	"github.com/oncepost/oncepost/internal/harness/exampleenv"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/outbox"
 	"github.com/oncepost/oncepost/test/kit"
@@ -23,7 +26,10 @@ type Order struct {
 	Total    int    `json:"total"`
 }
 
-const addInvoice = `insert into invoice (customer, total) values ($1, $2)`
+const (
+	createInvoice = `create table invoice (customer text not null, total integer not null check (total > 0))`
+	addInvoice    = `insert into invoice (customer, total) values ($1, $2)`
+)
 
 // billing is the service's own config, as its main function would use it.
 func billing(events *outbox.Outbox) consumer.Config {
@@ -40,7 +46,7 @@ func billing(events *outbox.Outbox) consumer.Config {
 
 func setUp(t *testing.T) (*pgxpool.Pool, *outbox.Outbox) {
 	pool := testenv.Pool(t, testenv.DatabaseURL(t))
-	_, err := pool.Exec(t.Context(), `create table invoice (customer text not null, total integer not null check (total > 0))`)
+	_, err := pool.Exec(t.Context(), createInvoice)
 	require.NoError(t, err)
 	events, err := outbox.New(outbox.Config{})
 	require.NoError(t, err)
@@ -49,6 +55,58 @@ func setUp(t *testing.T) (*pgxpool.Pool, *outbox.Outbox) {
 
 func order(id, customer string, total int) *kgo.Record {
 	return &kgo.Record{Key: []byte(customer), Value: fmt.Appendf(nil, `{"id": %q, "customer": %q, "total": %d}`, id, customer, total)}
+}
+
+// Deliver returns what its records added, so a duplicate shows as nothing.
+func ExampleKit_Deliver() {
+	env := exampleenv.New(createInvoice)
+	defer env.Close()
+	k := kit.New(env.T(), env.Pool, billing(exampleenv.Must(outbox.New(outbox.Config{})))) // a test passes its t
+
+	result := k.Deliver(order("o-1", "ada", 30))
+	fmt.Println("first:", result.Receipts[0].MessageID, result.Events[0].Type)
+
+	result = k.Deliver(order("o-1", "ada", 30))
+	fmt.Println("duplicate:", len(result.Receipts), "receipts,", len(result.Events), "events")
+
+	result = k.Deliver(order("o-1", "ada", 99))
+	fmt.Println("other content:", result.Quarantined[0].Reason)
+	// Output:
+	// first: o-1 InvoiceRaised
+	// duplicate: 0 receipts, 0 events
+	// other content: conflict
+}
+
+// This handler keeps its total in memory, where a rollback cannot undo it.
+// Withstand finds the fault that counts an order twice.
+func ExampleKit_Withstand() {
+	env := exampleenv.New()
+	defer env.Close()
+	var billed atomic.Int64
+	k := kit.New(env.T(), env.Pool, consumer.Config{
+		Topics: []string{"orders"}, Identity: consumer.JSONField("id"),
+		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[Order]) error {
+			billed.Add(int64(m.Value.Total))
+			_, err := tx.Exec(ctx, `select 1`)
+			return err
+		}),
+	})
+
+	err := k.Withstand(func(unique string) kit.Trial {
+		return kit.Trial{
+			Records: []*kgo.Record{order(unique, unique, 30)},
+			Invariant: func(kit.Result) error {
+				if total := billed.Swap(0); total != 30 {
+					return fmt.Errorf("billed %d, want 30", total)
+				}
+				return nil
+			},
+		}
+	})
+	first, _, _ := strings.Cut(err.Error(), "\n")
+	fmt.Println(first)
+	// Output:
+	// with the connection lost before statement 1, "select 1": billed 60, want 30
 }
 
 func TestOrderRaisesAnInvoice(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 	"github.com/oncepost/oncepost/migrations"
 )
 
-// patience bounds one delivery. Only a failing test takes this long.
-const patience = 2 * time.Minute
+// deliveryTimeout bounds one delivery. Only a failing test takes this long.
+const deliveryTimeout = 2 * time.Minute
 
 // Kit is one running consumer. Use it from the test's own goroutine.
 type Kit struct {
@@ -115,9 +115,9 @@ func (k *Kit) Deliver(records ...*kgo.Record) Result {
 
 // deliver sends each series once the one before it is done.
 func (k *Kit) deliver(series ...[]*kgo.Record) (Result, error) {
-	ctx, cancel := context.WithTimeoutCause(k.running, patience, fmt.Errorf("no outcome after %s; the log says what the consumer waits for", patience))
+	ctx, cancel := context.WithTimeoutCause(k.running, deliveryTimeout, fmt.Errorf("no outcome after %s; the log says what the consumer waits for", deliveryTimeout))
 	defer cancel()
-	before, err := k.takeStock(ctx)
+	before, err := k.readLastRows(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -130,7 +130,7 @@ func (k *Kit) deliver(series ...[]*kgo.Record) (Result, error) {
 			return Result{}, cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	return k.since(ctx, before)
+	return k.resultSince(ctx, before)
 }
 
 // produce returns the offset that follows the records, by topic.

@@ -36,10 +36,10 @@ type Quarantined struct {
 	Cause string
 }
 
-// stock is the last row of each kind.
-type stock struct{ batch, event, quarantined int64 }
+// lastRows has the highest ID in each table that a [Result] is read from.
+type lastRows struct{ batch, event, quarantined int64 }
 
-func (k *Kit) takeStock(ctx context.Context) (s stock, err error) {
+func (k *Kit) readLastRows(ctx context.Context) (s lastRows, err error) {
 	err = k.pool.QueryRow(ctx, k.schema.SQL(`select
 		(select coalesce(max(id), 0) from {schema}.inbox_batch),
 		(select coalesce(max(seq), 0) from {schema}.outbox),
@@ -47,7 +47,7 @@ func (k *Kit) takeStock(ctx context.Context) (s stock, err error) {
 	return s, err
 }
 
-func (k *Kit) since(ctx context.Context, s stock) (Result, error) {
+func (k *Kit) resultSince(ctx context.Context, s lastRows) (Result, error) {
 	rows, _ := k.pool.Query(ctx, k.schema.SQL(`
 		select message_id, tenant, refused, result from {schema}.receipt where consumer = $1 and batch > $2 order by batch, slot`),
 		k.config.Name, s.batch)

@@ -1,4 +1,5 @@
-package testenv
+// Package pgbouncer runs the installed PgBouncer for a test.
+package pgbouncer
 
 import (
 	"fmt"
@@ -12,11 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/internal/harness/servers"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
-// PgBouncer puts a transaction pooler in front of a database until the test ends, and
+// Start puts a transaction pooler in front of a database until the test ends, and
 // returns its URL. It has three server connections and does not track prepared statements.
-func PgBouncer(t testing.TB, databaseURL string) string {
+func Start(t testing.TB, databaseURL string) string {
 	t.Helper()
 	server, err := pgx.ParseConfig(databaseURL)
 	require.NoError(t, err)
@@ -48,7 +50,7 @@ func PgBouncer(t testing.TB, databaseURL string) string {
 		}
 	})
 	url := fmt.Sprintf("postgres://pooled@127.0.0.1:%d/pooled?sslmode=disable", port)
-	pool := Pool(t, url)
-	Eventually(t, "PgBouncer", func() bool { return pool.Ping(t.Context()) == nil })
+	pool := testenv.Pool(t, url)
+	testenv.Eventually(t, "PgBouncer", func() bool { return pool.Ping(t.Context()) == nil })
 	return url
 }
