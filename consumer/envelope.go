@@ -34,7 +34,7 @@ func membersOf(data []byte) (m members) {
 // openEnvelope reports whether data, which is the record's value or a part of it, is an envelope.
 func openEnvelope(r *kgo.Record, data []byte) (e envelope, is bool) {
 	labelled := len(data) == len(r.Value) && structuredInQuotes(r)
-	// Most values are not envelopes, and a search for the telltale names avoids parsing
+	// Most values are not envelopes, and a search for these names avoids parsing
 	// them. The search for \u00 catches such a name written with escapes.
 	if !labelled && !mentions(data, "specversion") && !mentions(data, "payload") && !mentions(data, `\u00`) || isMarkedV1(r) {
 		return e, false

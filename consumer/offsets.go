@@ -71,15 +71,15 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	if len(positions) == 0 {
 		return nil
 	}
-	// The failpoints are for commits that follow a message, which a worker's first commit need not.
-	progress := slices.ContainsFunc(moved, func(w *worker) bool { return w.committed != nil })
-	if progress {
+	// A worker's first commit may come before any message, so it skips the failpoints.
+	afterMessages := slices.ContainsFunc(moved, func(w *worker) bool { return w.committed != nil })
+	if afterMessages {
 		failpoint.Reach(failpoint.BeforeOffsetCommit)
 	}
 	if err := c.send(ctx, positions); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
-	if progress {
+	if afterMessages {
 		failpoint.Reach(failpoint.AfterOffsetCommit)
 	}
 	for i, w := range moved {

@@ -141,13 +141,6 @@ func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 	}
 }
 
-func (w *worker) closeStream() {
-	if w.stream != nil {
-		w.stream.Close()
-		w.stream = nil
-	}
-}
-
 // setPosition takes a position that the database has committed. The committer
 // reads no other, so Kafka's offset is never ahead of the stored one.
 func (w *worker) setPosition(p positionstore.Position) {

@@ -38,7 +38,7 @@ func (b *Batch) quarantineConflicts(topicsShareIDs bool) {
 		claimed := &it.Entry
 		if it.repeatOf != nil {
 			claimed = &it.repeatOf.Entry
-			it.Entry.Status = claimed.Compare(&it.Entry)
+			it.Entry.Status = claimed.StatusOfRepeat(&it.Entry)
 		}
 		// A request's receipt has no topic, so a message on any topic can be its duplicate.
 		otherTopic := claimed.StoredTopic != "" && claimed.StoredTopic != topic

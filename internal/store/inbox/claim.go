@@ -167,7 +167,7 @@ func (r *ReceiptBatch) QueueCompare(batch *pgx.Batch) {
 				entry := existing[0]
 				copy(entry.Stored[:], hash)
 				entry.StoredTopic, entry.storedByV1 = topic, byV1
-				entry.Status, existing = entry.Compare(entry), existing[1:]
+				entry.Status, existing = entry.StatusOfRepeat(entry), existing[1:]
 				return nil
 			})
 			return err
@@ -175,8 +175,8 @@ func (r *ReceiptBatch) QueueCompare(batch *pgx.Batch) {
 	})
 }
 
-// Compare says whether repeat is a Duplicate or a Conflict of the receipt that e's claim made or found.
-func (e *Entry) Compare(repeat *Entry) Status {
+// StatusOfRepeat says whether repeat is a Duplicate or a Conflict of the receipt that e's claim made or found.
+func (e *Entry) StatusOfRepeat(repeat *Entry) Status {
 	if repeat.Hash == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
 		return Duplicate
 	}
