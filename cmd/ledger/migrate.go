@@ -16,7 +16,6 @@ func (migrateCommand) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
 	if err := migrations.Apply(ctx, pool, app.Schema.String()); err != nil {
 		return err
 	}

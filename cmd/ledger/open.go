@@ -17,7 +17,6 @@ func (c *openCommand) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
 	if err := books.CheckTables(ctx, pool); err != nil {
 		return err
 	}

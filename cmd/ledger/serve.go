@@ -20,7 +20,7 @@ import (
 )
 
 type serveCommand struct {
-	cli.Admin
+	cli.ServiceFlags
 	BooksFlags
 
 	Listen         string        `default:":8080" placeholder:"ADDR" help:"Where to serve the API. A bare :PORT binds loopback (default: ${default})."`

@@ -15,7 +15,7 @@ import (
 )
 
 type workerCommand struct {
-	cli.Admin
+	cli.ServiceFlags
 	BooksFlags
 	PayoutFlags `group:"Payouts"`
 

@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
 )
 
@@ -18,30 +15,15 @@ type auditCommand struct {
 	cli.Report
 }
 
-type auditEntry struct {
-	At      time.Time `json:"at"`
-	Actor   string    `json:"actor"`
-	Action  string    `json:"action"`
-	Subject string    `json:"subject"`
-	Reason  string    `json:"reason"`
-}
-
-const selectAudit = `
-	select at, actor, action, subject, reason from {schema}.audit
-	where strpos(lower(concat_ws(' ', actor, action, subject, reason)), lower($1)) > 0 and ($2::timestamptz is null or at >= $2)
-	order by id desc limit $3`
-
 func (c *auditCommand) Run(ctx context.Context, app *cli.App) error {
 	if c.Limit < 1 {
 		return errors.New("--limit must be at least 1")
 	}
-	pool, err := app.Connect(ctx)
+	a, err := connect(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	rows, _ := pool.Query(ctx, app.Schema.SQL(selectAudit), c.Search, c.Since.at, c.Limit)
-	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[auditEntry])
+	entries, err := a.Audit(ctx, admin.AuditFilter{Text: c.Search, Since: c.Since.at, Limit: c.Limit})
 	if err != nil {
 		return err
 	}
@@ -49,12 +31,7 @@ func (c *auditCommand) Run(ctx context.Context, app *cli.App) error {
 		app.Notef("No entries.")
 	}
 	table := app.Table("AT", "ACTOR", "ACTION", "REASON", "SUBJECT")
-	for _, e := range slices.Backward(entries) {
-		if !c.JSON {
-			table.Row(e.At, e.Actor, e.Action, e.Reason, cli.Shorten(e.Subject, 300))
-		} else if err := app.PrintJSON(e); err != nil {
-			return err
-		}
-	}
-	return table.Flush()
+	return printList(app, c.Report, table, entries, func(e admin.AuditEntry) {
+		table.Row(e.At, e.Actor, e.Action, e.Reason, cli.Shorten(e.Subject, 300))
+	})
 }

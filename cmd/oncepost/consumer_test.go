@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
@@ -35,9 +36,9 @@ func TestSeekSaysWhatItSkipsOrRepeatsAndMovesARunningWorker(t *testing.T) {
 	back := s.run("consumer", "seek", "--to=earliest", "--yes", "--json")
 	require.Contains(t, back.err, "up to 4 records would be read again")
 	require.NotContains(t, back.err, "APPLIED AGAIN")
-	require.Equal(t, []move{{Consumer: "shop", Topic: s.topic, From: 4, To: 0}}, jsonLines[move](t, back.out))
+	require.Equal(t, []admin.Move{{Consumer: "shop", Topic: s.topic, From: 4, To: 0}}, jsonLines[admin.Move](t, back.out))
 	s.awaitApplied("0", "3", "1", "2")
-	require.Len(t, jsonLines[auditEntry](t, s.must("audit", "consumer seek", "--json")), 2)
+	require.Len(t, jsonLines[admin.AuditEntry](t, s.must("audit", "consumer seek", "--json")), 2)
 	s.refuses("paused for missing records", "consumer", "accept-gap", "--yes")
 	s.refuses("paused by a run of failures", "consumer", "resume")
 }
@@ -55,7 +56,7 @@ func TestPruneRemovesOnlyWhatHasExpiredAndSeekThenWarns(t *testing.T) {
 
 	s.refuses("shop: receipts from before", "prune")
 	s.must("inspect", "old")
-	require.Equal(t, []pruned{{Receipts: 1}}, jsonLines[pruned](t, s.must("prune", "--yes", "--json")))
+	require.Equal(t, []admin.Pruned{{Receipts: 1}}, jsonLines[admin.Pruned](t, s.must("prune", "--yes", "--json")))
 	s.refuses("older than the receipts' retention", "inspect", "old")
 	s.must("inspect", "new")
 	require.Contains(t, s.must("audit"), "1 receipt")

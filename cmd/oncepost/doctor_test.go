@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncepost/oncepost/internal/doctor"
+	"github.com/oncepost/oncepost/internal/admin/doctor"
 	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )

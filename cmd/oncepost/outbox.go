@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
-	"github.com/oncepost/oncepost/internal/safetext"
-	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 type outboxCommand struct {
@@ -24,37 +23,30 @@ type outboxListCommand struct {
 }
 
 func (c *outboxListCommand) Run(ctx context.Context, app *cli.App) error {
-	pool, err := app.Connect(ctx)
+	a, err := connect(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	holds, err := outboxstore.New(pool, app.Schema).Holds(ctx, outboxstore.HoldFilter{Topic: strings.TrimSpace(c.Topic)}, int(c.Limit)+1)
+	holds, more, err := a.Holds(ctx, admin.HoldFilter{Topic: strings.TrimSpace(c.Topic)}, int(c.Limit))
 	if err != nil {
 		return err
 	}
-	if len(holds) > int(c.Limit) {
-		holds = holds[:c.Limit]
+	if more {
 		defer app.Notef("There are more; raise --limit or give --topic.")
 	} else if len(holds) == 0 && !c.JSON {
 		app.Notef("No events are held.")
 	}
 	table := app.Table("HOLD", "TOPIC", "KEY", "EVENTS", "FIRST EVENT", "SINCE", "REASON")
-	for _, hold := range holds {
-		if !c.JSON {
-			table.Row(hold.ID, hold.Topic, heldKey(hold), hold.Events, cli.Shorten(hold.FirstEvent, 40), hold.Since, hold.Reason)
-		} else if err := app.PrintJSON(hold); err != nil {
-			return err
-		}
-	}
-	return table.Flush()
+	return printList(app, c.Report, table, holds, func(hold admin.Hold) {
+		table.Row(hold.ID, hold.Topic, heldKey(hold), hold.Events, cli.Shorten(hold.FirstEvent, 40), hold.Since, hold.Reason)
+	})
 }
 
-func heldKey(hold outboxstore.Hold) string {
+func heldKey(hold admin.Hold) string {
 	switch hold.Scope {
-	case outboxstore.ScopeTopic:
+	case admin.ScopeTopic:
 		return "(all)"
-	case outboxstore.ScopeEvent:
+	case admin.ScopeEvent:
 		return "(none)"
 	default:
 		return cli.Shorten(string(hold.Key), 40)
@@ -70,21 +62,17 @@ type outboxRetryCommand struct {
 }
 
 func (c *outboxRetryCommand) Run(ctx context.Context, app *cli.App) error {
-	filter := outboxstore.HoldFilter{ID: c.Hold, Topic: strings.TrimSpace(c.Topic)}
-	if filter == (outboxstore.HoldFilter{}) && !c.All {
-		return fmt.Errorf("say what to retry: --all, --topic, or a hold's number from %s", app.Schema.Command("outbox list"))
+	filter := admin.HoldFilter{ID: c.Hold, Topic: strings.TrimSpace(c.Topic)}
+	if filter == (admin.HoldFilter{}) && !c.All {
+		return fmt.Errorf("say what to retry: --all, --topic, or a hold's number from %s", suggest(app, "outbox list"))
 	}
-	pool, err := app.Connect(ctx)
+	a, err := connect(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	holds, err := outboxstore.New(pool, app.Schema).Retry(ctx, filter, c.By())
+	holds, err := a.RetryHolds(ctx, c.By(), filter)
 	if err != nil {
 		return err
-	}
-	if holds == 0 && c.Hold != 0 {
-		return noSuchHold(app, c.Hold)
 	}
 	if c.JSON {
 		return app.PrintJSON(struct {
@@ -103,35 +91,25 @@ type outboxDiscardCommand struct {
 }
 
 func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
-	if c.Hold <= 0 {
-		return noSuchHold(app, c.Hold)
-	}
-	pool, err := app.Connect(ctx)
+	a, err := connect(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	outbox := outboxstore.New(pool, app.Schema)
-	holds, err := outbox.Holds(ctx, outboxstore.HoldFilter{ID: c.Hold}, 1)
+	plan, err := a.PlanDiscardEvents(ctx, c.Hold, c.AllEvents)
 	if err != nil {
 		return err
 	}
-	if len(holds) == 0 {
-		return noSuchHold(app, c.Hold)
+	hold := plan.Hold
+	question := fmt.Sprintf("Discard event %s for topic %s for good, and try the %d behind it.", hold.FirstEvent, hold.Topic, hold.Events-1)
+	if plan.AllEvents {
+		question = fmt.Sprintf("Discard all %d events of hold %d, for topic %s, for good.", hold.Events, hold.ID, hold.Topic)
 	}
-	// Going by seq spares the events that arrive while the operator reads the plan.
-	hold := holds[0]
-	lastSeq, topic := hold.FirstSeq, safetext.Escape(hold.Topic)
-	plan := fmt.Sprintf("Discard event %s for topic %s for good, and try the %d behind it.", safetext.Escape(hold.FirstEvent), topic, hold.Events-1)
-	if c.AllEvents {
-		lastSeq, plan = hold.LastSeq, fmt.Sprintf("Discard all %d events of hold %d, for topic %s, for good.", hold.Events, hold.ID, topic)
-	}
-	by, err := c.Ask(ctx, app, plan)
+	by, err := c.Ask(ctx, app, question)
 	if err != nil {
 		return err
 	}
 	progress := app.Progress("events discarded")
-	discarded, err := outbox.Discard(ctx, hold, lastSeq, by, progress.Set)
+	discarded, err := a.DiscardEvents(ctx, by, plan, progress.Set)
 	progress.Done()
 	if c.JSON {
 		return errors.Join(err, app.PrintJSON(struct {
@@ -140,8 +118,4 @@ func (c *outboxDiscardCommand) Run(ctx context.Context, app *cli.App) error {
 	}
 	app.Printf("Events discarded: %d\n", discarded)
 	return err
-}
-
-func noSuchHold(app *cli.App, hold int64) error {
-	return fmt.Errorf("there is no hold %d: its events may have gone out; see %s", hold, app.Schema.Command("outbox list"))
 }

@@ -4,20 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
-	installstore "github.com/oncepost/oncepost/internal/store/install"
-	positionstore "github.com/oncepost/oncepost/internal/store/position"
-	"github.com/oncepost/oncepost/internal/txn"
+	"github.com/oncepost/oncepost/internal/prose"
 )
-
-// repairStep is how many records one transaction retries or discards. Their
-// partitions wait for it.
-const repairStep = 500
 
 type quarantineCommand struct {
 	List    quarantineList    `cmd:"" default:"withargs" help:"List quarantined and held records, oldest first."`
@@ -42,14 +34,17 @@ func (c *quarantineList) Run(ctx context.Context, app *cli.App) error {
 	if limit < 0 {
 		return errors.New("--limit must be 0, for all, or more")
 	}
-	pool, err := app.Connect(ctx)
+	filter, err := c.Filter.filter()
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
+	a, err := connect(ctx, app)
+	if err != nil {
+		return err
+	}
 	table := app.Table("ID", "CONSUMER", "RECORD", "KEY", "MESSAGE", "REASON", "SINCE", "CAUSE")
 	var listed int64
-	for q, err := range c.Filter.records(ctx, pool, app.Schema, nil) {
+	for q, err := range a.Records(ctx, filter, 0) {
 		if err != nil {
 			return err
 		}
@@ -58,7 +53,7 @@ func (c *quarantineList) Run(ctx context.Context, app *cli.App) error {
 			break
 		}
 		if !c.JSON {
-			table.Row(q.ID, q.Consumer, q.place(), cli.Shorten(string(q.Key), 32), cli.Shorten(q.MessageID, 40), q.state(), q.QuarantinedAt, cli.Shorten(q.Cause, 80))
+			table.Row(q.ID, q.Consumer, recordPlace(q), cli.Shorten(string(q.Key), 32), cli.Shorten(q.MessageID, 40), recordState(q), q.QuarantinedAt, cli.Shorten(q.Cause, 80))
 		} else if err := app.PrintJSON(q); err != nil {
 			return err
 		}
@@ -79,12 +74,11 @@ func (c *quarantineShow) Run(ctx context.Context, app *cli.App) error {
 	if c.Raw && (c.JSON || cli.IsTerminal(app.Out)) {
 		return errors.New("--raw writes unescaped bytes; send them to a file or a pipe, without --json")
 	}
-	pool, err := app.Connect(ctx)
+	a, err := connect(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	q, err := readQuarantined(ctx, pool, app.Schema, c.ID)
+	q, err := a.Record(ctx, c.ID)
 	switch {
 	case err != nil:
 		return err
@@ -97,75 +91,35 @@ func (c *quarantineShow) Run(ctx context.Context, app *cli.App) error {
 	table := app.Table()
 	table.Row("ID", q.ID)
 	table.Row("Consumer", q.Consumer)
-	table.Row("Record", q.place())
+	table.Row("Record", recordPlace(q.RecordSummary))
 	table.Row("Produced", q.Timestamp)
 	table.Row("Tenant", q.Tenant)
 	table.Row("Message", q.MessageID)
-	table.Row("Reason", q.state())
+	table.Row("Reason", recordState(q.RecordSummary))
 	table.Row("Cause", q.Cause)
 	table.Row("Attempts", q.Attempts)
 	table.Row("Since", q.QuarantinedAt)
 	if q.Behind > 0 {
-		table.Row("Holds", plural(q.Behind, "later record")+" of its key")
+		table.Row("Holds", prose.Plural(q.Behind, "later record")+" of its key")
 	}
 	table.Row("Key", describeBytes(q.Key))
 	for _, header := range q.Headers {
 		table.Row("Header", header.Name+": "+describeBytes(header.Value))
 	}
 	table.Row("Value", describeBytes(q.Value))
-	table.Row("Next", q.nextStep(app, q.WaitsFor))
+	table.Row("Next", a.NextStep(q))
 	return table.Flush()
 }
 
-func describeBytes(b []byte) string {
-	const shown = 4096
-	switch {
-	case b == nil:
-		return "(null)"
-	case len(b) == 0:
-		return "(empty)"
-	case len(b) > shown:
-		return fmt.Sprintf("%s (%d bytes; --json gives all)", cli.Shorten(string(b), shown), len(b))
-	}
-	return string(b)
+func recordPlace(r admin.Record) string {
+	return fmt.Sprintf("%s/%d@%d", r.Topic, r.Partition, r.Offset)
 }
 
-// QuarantineSelection is what a repair applies to.
-type QuarantineSelection struct {
-	IDs    []int64          `arg:"" optional:"" name:"id" help:"Records' IDs, from the list."`
-	All    bool             `help:"Every record, or every one that the filters match."`
-	Filter quarantineFilter `embed:"" group:"Filters"`
-}
-
-// selected returns the records' IDs in order, and describes them. Records that
-// arrive later are left alone: nobody has seen them.
-func (s *QuarantineSelection) selected(ctx context.Context, db positionstore.Querier, app *cli.App) (ids []int64, summary string, err error) {
-	if len(s.IDs) == 0 && !s.All && s.Filter.empty() {
-		return nil, "", errors.New("say which records: give their IDs, a filter such as --with-reason failed, or --all")
+func recordState(r admin.Record) string {
+	if r.Retry {
+		return string(r.Reason) + ", to be retried"
 	}
-	if len(s.IDs) > 0 && s.All {
-		return nil, "", errors.New("give IDs or --all, not both")
-	}
-	counts := map[positionstore.Reason]int{}
-	for q, err := range s.Filter.records(ctx, db, app.Schema, s.IDs) {
-		if err != nil {
-			return nil, "", err
-		}
-		ids = append(ids, q.ID)
-		counts[q.Reason]++
-	}
-	for _, id := range s.IDs {
-		if _, found := slices.BinarySearch(ids, id); !found {
-			return nil, "", fmt.Errorf("nothing was changed: %w", errNotQuarantined(id))
-		}
-	}
-	var parts []string
-	for _, reason := range reasons {
-		if counts[reason] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[reason], reason))
-		}
-	}
-	return ids, fmt.Sprintf("%s (%s)", plural(len(ids), "record"), strings.Join(parts, ", ")), nil
+	return string(r.Reason)
 }
 
 type quarantineRetry struct {
@@ -175,24 +129,13 @@ type quarantineRetry struct {
 }
 
 func (c *quarantineRetry) Run(ctx context.Context, app *cli.App) error {
-	pool, err := app.Connect(ctx)
+	a, plan, err := c.plan(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	ids, _, err := c.selected(ctx, pool, app)
-	if err != nil {
-		return err
-	}
-	marked, err := inSteps(app, "marked", ids, func(step []int64) (n int64, err error) {
-		err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
-			if n, err = positionstore.NewStore(app.Schema).Retry(ctx, tx, step); err != nil {
-				return err
-			}
-			return installstore.Audit(ctx, tx, app.Schema, c.By(), "quarantine retry", "IDs "+strings.Trim(fmt.Sprint(step), "[]"))
-		})
-		return n, err
-	})
+	progress := app.Progress("records marked")
+	marked, err := a.RetryRecords(ctx, c.By(), plan, progress.Set)
+	progress.Done()
 	switch {
 	case err != nil:
 		return err
@@ -203,7 +146,7 @@ func (c *quarantineRetry) Run(ctx context.Context, app *cli.App) error {
 	case marked == 0:
 		app.Printf("No records to retry.\n")
 	default:
-		app.Printf("Marked %s. A running worker replays them, each key's in order; what fails again stays in quarantine.\n", plural(marked, "record"))
+		app.Printf("Marked %s. A running worker replays them, each key's in order; what fails again stays in quarantine.\n", prose.Plural(marked, "record"))
 	}
 	return nil
 }
@@ -215,32 +158,20 @@ type quarantineDiscard struct {
 }
 
 func (c *quarantineDiscard) Run(ctx context.Context, app *cli.App) error {
-	pool, err := app.Connect(ctx)
+	a, plan, err := c.plan(ctx, app)
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
-	ids, summary, err := c.selected(ctx, pool, app)
-	if err != nil {
-		return err
-	}
-	var by installstore.By
-	if len(ids) > 0 {
-		by, err = c.Ask(ctx, app, "Discard "+summary+" for good: they will never be applied, and other records held behind them will.")
+	var by admin.By
+	if len(plan.IDs) > 0 {
+		by, err = c.Ask(ctx, app, "Discard "+describeRecords(plan)+" for good: they will never be applied, and other records held behind them will.")
 		if err != nil {
 			return err
 		}
 	}
-	// Newest first, or a worker would replay the held records that one step
-	// released before the next step could discard them.
-	slices.Reverse(ids)
-	discarded, err := inSteps(app, "discarded", ids, func(step []int64) (n int64, err error) {
-		err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
-			n, err = discardRecords(ctx, tx, app, by, step)
-			return err
-		})
-		return n, err
-	})
+	progress := app.Progress("records discarded")
+	discarded, err := a.DiscardRecords(ctx, by, plan, progress.Set)
+	progress.Done()
 	switch {
 	case err != nil:
 		return err
@@ -249,38 +180,16 @@ func (c *quarantineDiscard) Run(ctx context.Context, app *cli.App) error {
 			Discarded int64 `json:"discarded"`
 		}{discarded})
 	}
-	app.Printf("Discarded %s.\n", plural(discarded, "record"))
+	app.Printf("Discarded %s.\n", prose.Plural(discarded, "record"))
 	return nil
 }
 
-// discardRecords audits each record, so that inspect can say what became of its message.
-func discardRecords(ctx context.Context, tx pgx.Tx, app *cli.App, by installstore.By, ids []int64) (int64, error) {
-	store := positionstore.NewStore(app.Schema)
-	// Retry locks the partitions, so no replay can resolve a record that is audited here.
-	if _, err := store.Retry(ctx, tx, ids); err != nil {
-		return 0, err
-	}
-	for q, err := range (quarantineFilter{}).records(ctx, tx, app.Schema, ids) {
-		if err == nil {
-			err = installstore.Audit(ctx, tx, app.Schema, by, discardAction, q.auditSubject())
-		}
-		if err != nil {
-			return 0, err
+func describeRecords(plan admin.RecordsPlan) string {
+	var parts []string
+	for _, reason := range admin.Reasons {
+		if count := plan.ByReason[reason]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, reason))
 		}
 	}
-	return store.Discard(ctx, tx, ids)
-}
-
-func inSteps(app *cli.App, done string, ids []int64, change func([]int64) (int64, error)) (changed int64, err error) {
-	progress := app.Progress("records " + done)
-	defer progress.Done()
-	for step := range slices.Chunk(ids, repairStep) {
-		n, err := change(step)
-		if err != nil {
-			return changed, fmt.Errorf("stopped with at least %d of %d records %s (list them, and run this again for the rest): %w", changed, len(ids), done, err)
-		}
-		changed += n
-		progress.Set(changed)
-	}
-	return changed, nil
+	return fmt.Sprintf("%s (%s)", prose.Plural(len(plan.IDs), "record"), strings.Join(parts, ", "))
 }

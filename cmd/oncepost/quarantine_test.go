@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 const oddID = "p \"1\": \x1b[2J é"
@@ -21,7 +23,7 @@ func troubledSite(t *testing.T) (s *site, ids map[string]string) {
 	s.work()
 	s.awaitOffset(6)
 	ids = map[string]string{}
-	for _, q := range jsonLines[quarantined](t, s.must("quarantine", "list", "--json")) {
+	for _, q := range jsonLines[admin.Record](t, s.must("quarantine", "list", "--json")) {
 		ids[string(q.Reason)] = fmt.Sprint(q.ID)
 	}
 	require.Len(t, ids, 5)
@@ -36,7 +38,7 @@ func TestQuarantineIsFilteredAndShownExactlyButSafely(t *testing.T) {
 		"--since=1h": {1, 2, 3, 4, 5}, "--until=1h": nil, "--partition=1": nil, "--consumer=x' or true --": nil, "--topic=x": nil, "--tenant=x": nil,
 	} {
 		var offsets []int64
-		for _, q := range jsonLines[quarantined](t, s.must("quarantine", "list", "--json", filter)) {
+		for _, q := range jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", filter)) {
 			offsets = append(offsets, q.Offset)
 		}
 		require.ElementsMatch(t, want, offsets, filter)
@@ -68,21 +70,21 @@ func TestDiscardNeedsConfirmationAndLeavesAStory(t *testing.T) {
 	s, ids := troubledSite(t)
 	s.refuses("Discard 1 record (1 failed)", "quarantine", "discard", ids["failed"])
 	s.refuses("nothing was changed", "quarantine", "discard", ids["failed"], "999", "--yes")
-	require.Equal(t, "quarantined", jsonLines[story](t, s.must("inspect", oddID, "--json"))[0].Outcome)
+	require.Equal(t, admin.Quarantined, jsonLines[admin.Story](t, s.must("inspect", oddID, "--json"))[0].Outcome)
 	require.Empty(t, s.must("audit", "--json"))
 
 	s.must("quarantine", "discard", ids["failed"], "--yes", "--actor=ops", "--reason=a test order")
 	s.awaitApplied("ok", "behind")
 	require.Regexp(t, `Outcome +discarded(?s:.*)@2, by ops at .* a test order`, s.must("inspect", oddID))
 	s.refuses("nothing is recorded", "inspect", oddID, "--tenant=another")
-	require.Len(t, jsonLines[auditEntry](t, s.must("audit", "TEST ORDER", "--json")), 1)
+	require.Len(t, jsonLines[admin.AuditEntry](t, s.must("audit", "TEST ORDER", "--json")), 1)
 }
 
 func TestABulkDiscardAppliesNoneOfTheRecordsThatItReleases(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	records := []*kgo.Record{s.record("first", "a", `"poison"`)}
-	for i := range quarantinePage + 10 {
+	for i := range positionstore.RecordsPerPage + 10 {
 		records = append(records, s.record(fmt.Sprint(i), "a", `"held"`))
 	}
 	testenv.Produce(t, records...)
@@ -96,9 +98,9 @@ func TestABulkDiscardAppliesNoneOfTheRecordsThatItReleases(t *testing.T) {
 func TestInspectShowsTheFirstUseBesideAConflict(t *testing.T) {
 	t.Parallel()
 	s, _ := troubledSite(t)
-	stories := jsonLines[story](t, s.must("inspect", "ok", "--json"))
+	stories := jsonLines[admin.Story](t, s.must("inspect", "ok", "--json"))
 	require.Len(t, stories, 1)
-	require.Equal(t, "applied", stories[0].Outcome)
+	require.Equal(t, admin.Applied, stories[0].Outcome)
 	require.Equal(t, "noted one", stories[0].Result)
 	require.Equal(t, new(int64(0)), stories[0].Offset)
 	require.Len(t, stories[0].Quarantine, 1)

@@ -9,7 +9,7 @@ import (
 )
 
 type relayCommand struct {
-	cli.Admin
+	cli.ServiceFlags
 	Format            string        `env:"ONCEPOST_FORMAT" default:"cloudevents" help:"The events' headers: cloudevents or debezium."`
 	Transactional     *bool         `env:"ONCEPOST_TRANSACTIONAL" negatable:"" help:"Publish in Kafka transactions, so that read_committed readers see no repeats (default: as stored, at first off)."`
 	Name              string        `env:"ONCEPOST_NAME" help:"How status shows this relay (default: HOST/PID)."`

@@ -16,9 +16,9 @@ import (
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
-	namestore "github.com/oncepost/oncepost/internal/store/name"
 	"github.com/oncepost/oncepost/outbox"
 )
 
@@ -122,9 +122,9 @@ func TestRenameCarriesAllThatIsStoredAndStopsTheOldName(t *testing.T) {
 	s.must("quarantine", "discard", "--message-id=junk", "--yes")
 
 	s.refuses("with 1 receipt, 1 position, 2 records in quarantine", "consumer", "rename", billing, v2)
-	require.Equal(t, []namestore.Rename{{From: billing, To: v2, Receipts: 1, Positions: 1, Quarantined: 2, Groups: []string{billing}}},
-		jsonLines[namestore.Rename](t, s.must("consumer", "rename", billing, v2, "--yes", "--reason=a new team", "--json")))
-	require.Equal(t, "a new team", jsonLines[auditEntry](t, s.must("audit", "consumer rename", "--json"))[0].Reason)
+	require.Equal(t, []admin.Rename{{From: billing, To: v2, Receipts: 1, Positions: 1, Quarantined: 2, Groups: []string{billing}}},
+		jsonLines[admin.Rename](t, s.must("consumer", "rename", billing, v2, "--yes", "--reason=a new team", "--json")))
+	require.Equal(t, "a new team", jsonLines[admin.AuditEntry](t, s.must("audit", "consumer rename", "--json"))[0].Reason)
 
 	testenv.Produce(t, s.record("a", "1", `""`), s.record("behind", "2", `""`), s.record("b", "1", `""`))
 	require.ErrorIs(t, old.failure(), consumer.ErrRenamed)
@@ -298,8 +298,8 @@ func TestBindHandsAGroupOverAndSaysWhatThatRepeats(t *testing.T) {
 
 	s.refuses("already bound", "consumer", "bind", s.group, "A", "--yes")
 	s.refuses("OVERTAKE up to 1 record", "consumer", "bind", s.group, "B")
-	require.Equal(t, []binding{{Group: s.group, From: "A", To: "B"}}, jsonLines[binding](t, s.must("consumer", "bind", s.group, "B", "--yes", "--json")))
-	require.Len(t, jsonLines[auditEntry](t, s.must("audit", "consumer bind", "--json")), 1)
+	require.Equal(t, []admin.Binding{{Group: s.group, From: "A", To: "B"}}, jsonLines[admin.Binding](t, s.must("consumer", "bind", s.group, "B", "--yes", "--json")))
+	require.Len(t, jsonLines[admin.AuditEntry](t, s.must("audit", "consumer bind", "--json")), 1)
 	require.ErrorIs(t, first.failure(), consumer.ErrGroupBound)
 
 	testenv.Produce(t, s.record("b", "1", `""`))

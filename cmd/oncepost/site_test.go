@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
@@ -117,7 +118,7 @@ func (s *site) work() (stop func()) {
 func (s *site) awaitOffset(next int64) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the position to arrive", func() bool {
-		positions := jsonLines[positionReport](s.t, s.must("consumer", "--json", "--brokers="))
+		positions := jsonLines[admin.PartitionStatus](s.t, s.must("consumer", "--json", "--brokers="))
 		return len(positions) == 1 && positions[0].NextOffset == next
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
@@ -80,7 +81,7 @@ func TestAStalledReplayIsReportedUntilItsRecordIsDiscarded(t *testing.T) {
 	s.unreachable.Store(true)
 	s.must("quarantine", "discard", "--message-id=failed", "--yes")
 	s.ageStall("stuck")
-	row := jsonLines[quarantined](t, s.must("quarantine", "list", "--json", "--message-id=stuck"))[0].ID
+	row := jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", "--message-id=stuck"))[0].ID
 	require.Contains(t, s.must("status"), fmt.Sprint("oncepost quarantine show ", row))
 
 	s.must("quarantine", "discard", fmt.Sprint(row), "--yes")

@@ -5,19 +5,19 @@ import (
 	"context"
 	"io"
 	"net"
-	"os"
 	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
-func (s *site) status(args ...string) (report statusReport, kinds []string) {
+func (s *site) status(args ...string) (report admin.Status, kinds []string) {
 	s.t.Helper()
-	report = jsonLines[statusReport](s.t, s.must(append([]string{"status", "--json"}, args...)...))[0]
+	report = jsonLines[admin.Status](s.t, s.must(append([]string{"status", "--json"}, args...)...))[0]
 	for _, a := range report.Attention {
 		kinds = append(kinds, a.Kind)
 	}
@@ -85,17 +85,4 @@ func TestStatusTellsAPauseFromARestore(t *testing.T) {
 	require.Contains(t, s.must("status"), "Effects are paused: the database was restored\n")
 	s.must("effect", "pause", "--restored", "--reason=failed over")
 	require.Contains(t, s.must("status"), "Effects are paused: failed over\n")
-}
-
-func TestTheRunbookCoversEveryKindOfAttention(t *testing.T) {
-	t.Parallel()
-	source, err := os.ReadFile("attention.go")
-	require.NoError(t, err)
-	runbook, err := os.ReadFile("../../docs/runbook.md")
-	require.NoError(t, err)
-	kinds := regexp.MustCompile(`attention\{"([a-z-]+)"`).FindAllSubmatch(source, -1)
-	require.NotEmpty(t, kinds)
-	for _, kind := range kinds {
-		require.Contains(t, string(runbook), "\n## "+string(kind[1])+"\n")
-	}
 }

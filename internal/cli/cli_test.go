@@ -28,7 +28,7 @@ type body func(ctx context.Context, app *cli.App, command *doCommand) error
 
 type doCommand struct {
 	Size int `default:"1"`
-	cli.Admin
+	cli.ServiceFlags
 	cli.Confirm
 	body body
 }
@@ -80,7 +80,6 @@ func whoAmI(ctx context.Context, app *cli.App, _ *doCommand) error {
 	if err != nil {
 		return err
 	}
-	defer pool.Close()
 	var name string
 	err = pool.QueryRow(ctx, `select current_database() || ' ' || current_setting('application_name')`).Scan(&name)
 	app.Printf("%s %d", name, pool.Config().MaxConns)

@@ -32,14 +32,14 @@ type Database struct {
 	PoolSize     int32  `name:"database-pool-size" env:"ONCEPOST_DATABASE_POOL_SIZE" placeholder:"N" help:"The most connections in the pool (default: the URL's pool_max_conns, or 10)."`
 }
 
-// Pool returns a pool on the primary. It does no I/O; the caller closes it.
+// Pool returns a pool on the primary. It does no I/O, and is closed when the command ends.
 func (a *App) Pool(ctx context.Context) (*pgxpool.Pool, error) {
-	return a.pool(ctx, true, a.Database.PoolSize)
+	return a.commandPool(ctx, true)
 }
 
 // AnyPool is [App.Pool] that also accepts a replica, in order to diagnose one.
 func (a *App) AnyPool(ctx context.Context) (*pgxpool.Pool, error) {
-	return a.pool(ctx, false, a.Database.PoolSize)
+	return a.commandPool(ctx, false)
 }
 
 // Connect is [App.Pool] for a short command: it fails at once if the server is
@@ -50,10 +50,17 @@ func (a *App) Connect(ctx context.Context) (*pgxpool.Pool, error) {
 		return nil, err
 	}
 	if err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) error { return installstore.Check(ctx, pool, a.Schema) }); err != nil {
-		pool.Close()
 		return nil, err
 	}
 	return pool, nil
+}
+
+func (a *App) commandPool(ctx context.Context, primary bool) (*pgxpool.Pool, error) {
+	pool, err := a.pool(ctx, primary, a.Database.PoolSize)
+	if err == nil {
+		a.closers = append(a.closers, pool.Close)
+	}
+	return pool, err
 }
 
 func (a *App) pool(ctx context.Context, primary bool, size int32) (*pgxpool.Pool, error) {

@@ -38,13 +38,16 @@ var (
 	saslListener = regexp.MustCompile(`(?i)SASL_\w+://`)
 )
 
+// ErrNoBrokers is the failure of a command that needs Kafka and was given none.
+var ErrNoBrokers = errors.New("no Kafka brokers are set; give --brokers or KAFKA_BROKERS, as HOST:PORT")
+
 // Configured reports whether any broker was named.
 func (k Kafka) Configured() bool { return strings.TrimSpace(k.Brokers) != "" }
 
 // Options returns what a library config takes as Brokers and KafkaOptions.
 func (k Kafka) Options() (brokers []string, options []kgo.Opt, err error) {
 	if !k.Configured() {
-		return nil, nil, errors.New("no Kafka brokers are set; give --brokers or KAFKA_BROKERS, as HOST:PORT")
+		return nil, nil, ErrNoBrokers
 	}
 	if brokers, err = kafka.Brokers([]string{k.Brokers}); err != nil {
 		return nil, nil, fmt.Errorf("--brokers: %w", err)
@@ -75,6 +78,18 @@ func (k Kafka) Client(more ...kgo.Opt) (*kgo.Client, error) {
 		return nil, err
 	}
 	return kgo.NewClient(append(append(options, kgo.SeedBrokers(brokers...), kgo.ClientID("oncepost")), more...)...)
+}
+
+// OptionalKafka returns a client that is closed when the command ends, or nil if no broker was named.
+func (a *App) OptionalKafka() (*kgo.Client, error) {
+	if !a.Kafka.Configured() {
+		return nil, nil
+	}
+	client, err := a.Kafka.Client()
+	if err == nil {
+		a.closers = append(a.closers, client.Close)
+	}
+	return client, err
 }
 
 func (k Kafka) tlsConfig() (*tls.Config, error) {

@@ -5,7 +5,7 @@
 //
 //	Run(ctx context.Context, app *cli.App) error
 //
-// A long-running command embeds [Admin], one that reports embeds [Report], and
+// A long-running command embeds [ServiceFlags], one that reports embeds [Report], and
 // one that destroys or skips embeds [Confirm].
 package cli
 
@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +26,7 @@ import (
 	"github.com/willabides/kongplete"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/prose"
 )
 
 // Exit statuses.
@@ -54,6 +56,8 @@ type App struct {
 	Schema   pg.Schema
 	Database Database
 	Kafka    Kafka
+
+	closers []func() // run when the command ends
 }
 
 // globals are the flags and commands of every program.
@@ -83,7 +87,7 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 		kong.Name(program.Name), kong.Description(program.Description), kong.Embed(&shared),
 		kong.Writers(streams.Out, streams.Err), kong.Exit(func(int) { answered = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 120}),
-		kong.DefaultEnvars(strings.ToUpper(program.Name)), kong.PostBuild(adoptVariables))
+		kong.DefaultEnvars(strings.ToUpper(program.Name)), kong.PostBuild(resolveVariables))
 	if kongplete.Complete(parser); answered {
 		return 0
 	}
@@ -99,12 +103,16 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 		app.Schema, err = pg.ParseSchema(shared.Schema)
 	}
 	if err != nil {
-		app.Notef("%s: %s; see: %s --help", app.Name, Explain(err), commandPath(app.Name, err))
+		app.Notef("%s: %s; see: %s --help", app.Name, prose.Explain(err), commandPath(app.Name, err))
 		return statusUsage
 	}
 	app.Logger = shared.Logging.logger(streams.Err)
 	command.BindTo(ctx, (*context.Context)(nil))
-	if err = command.Run(app); err == nil {
+	err = command.Run(app)
+	for _, closeIt := range slices.Backward(app.closers) {
+		closeIt()
+	}
+	if err == nil {
 		return 0
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -118,9 +126,9 @@ func Run(ctx context.Context, program Program, args []string, streams Streams) i
 	return statusFailed
 }
 
-// adoptVariables lets a shared flag take the program's own prefix as well as
+// resolveVariables lets a shared flag take the program's own prefix as well as
 // ONCEPOST_, and treats an empty variable, as templates leave them, as unset.
-func adoptVariables(parser *kong.Kong) error {
+func resolveVariables(parser *kong.Kong) error {
 	own := strings.ToUpper(parser.Model.Name) + "_"
 	return kong.Visit(parser.Model, func(node kong.Visitable, next kong.Next) error {
 		flag, ok := node.(*kong.Flag)
@@ -148,6 +156,9 @@ func commandPath(program string, err error) string {
 	}
 	return program
 }
+
+// Word normalises a flag's value that is one of a few words, in any case.
+func Word(text []byte) string { return strings.ToLower(strings.TrimSpace(string(text))) }
 
 // Notef writes a line for a person to standard error.
 func (a *App) Notef(format string, args ...any) { _, _ = fmt.Fprintf(a.Err, format+"\n", args...) }

@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// Admin holds the flags of a long-running command, which embeds it.
-type Admin struct {
+// ServiceFlags holds the flags of a long-running command, which embeds it.
+type ServiceFlags struct {
 	AdminListen string        `env:"ONCEPOST_ADMIN_LISTEN" placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here. A bare :PORT binds loopback; off when empty."`
 	GracePeriod time.Duration `env:"ONCEPOST_GRACE_PERIOD" default:"25s" help:"How long a clean stop may take after SIGTERM."`
 }
@@ -42,21 +42,21 @@ type Service struct {
 // Serve sets up connections, telemetry and the admin listener, and calls run,
 // which should return soon after ctx ends. A stop within the grace period is a
 // success.
-func (a Admin) Serve(ctx context.Context, app *App, needs Needs, run func(context.Context, *Service) error) error {
-	if a.GracePeriod <= 0 {
+func (f ServiceFlags) Serve(ctx context.Context, app *App, needs Needs, run func(context.Context, *Service) error) error {
+	if f.GracePeriod <= 0 {
 		return errors.New("--grace-period must be above zero")
 	}
 	done := make(chan error, 1)
-	go func() { done <- a.serve(ctx, app, needs, run) }()
+	go func() { done <- f.serve(ctx, app, needs, run) }()
 	var err error
 	select {
 	case err = <-done:
 	case <-ctx.Done():
-		app.Logger.Info("stopping", "grace_period", a.GracePeriod)
+		app.Logger.Info("stopping", "grace_period", f.GracePeriod)
 		select {
 		case err = <-done:
-		case <-time.After(a.GracePeriod):
-			return fmt.Errorf("still busy %s after the signal, so unfinished work is left to be done again; raise --grace-period to wait longer", a.GracePeriod)
+		case <-time.After(f.GracePeriod):
+			return fmt.Errorf("still busy %s after the signal, so unfinished work is left to be done again; raise --grace-period to wait longer", f.GracePeriod)
 		}
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -65,9 +65,9 @@ func (a Admin) Serve(ctx context.Context, app *App, needs Needs, run func(contex
 	return err
 }
 
-func (a Admin) serve(ctx context.Context, app *App, needs Needs, run func(context.Context, *Service) error) (err error) {
+func (f ServiceFlags) serve(ctx context.Context, app *App, needs Needs, run func(context.Context, *Service) error) (err error) {
 	service := &Service{Schema: app.Schema.String(), Logger: app.Logger}
-	if service.Pool, err = app.Pool(ctx); err != nil {
+	if service.Pool, err = app.pool(ctx, true, app.Database.PoolSize); err != nil {
 		return err
 	}
 	defer closeSoon(service.Pool)
@@ -76,14 +76,14 @@ func (a Admin) serve(ctx context.Context, app *App, needs Needs, run func(contex
 			return err
 		}
 	}
-	providers, err := startTelemetry(ctx, app, a.AdminListen != "")
+	providers, err := startTelemetry(ctx, app, f.AdminListen != "")
 	if err != nil {
 		return err
 	}
 	defer providers.flush(ctx)
 	service.MeterProvider, service.TracerProvider = providers.meters, providers.tracers
-	if a.AdminListen != "" {
-		stop, err := listenAdmin(ctx, app, a.AdminListen, needs, providers.metrics)
+	if f.AdminListen != "" {
+		stop, err := listenAdmin(ctx, app, f.AdminListen, needs, providers.metrics)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (a Admin) serve(ctx context.Context, app *App, needs Needs, run func(contex
 	return run(ctx, service)
 }
 
-// closeSoon does not wait long for goodbyes to a server that has gone silent.
+// closeSoon closes the pool, and gives up after a second: closing blocks if the server has gone silent.
 func closeSoon(pool *pgxpool.Pool) {
 	closed := make(chan struct{})
 	go func() { pool.Close(); close(closed) }()

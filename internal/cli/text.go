@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/oncepost/oncepost/internal/prose"
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
@@ -33,22 +34,11 @@ func Text(value any) string {
 			text = v.UTC().Format(time.RFC3339)
 		}
 	case time.Duration:
-		text = duration(v)
+		text = prose.Duration(v)
 	default:
 		text = fmt.Sprint(v)
 	}
 	return cmp.Or(safetext.Escape(text), "-")
-}
-
-func duration(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	case d >= time.Second:
-		return d.Round(time.Second).String()
-	}
-	return d.Round(time.Millisecond).String()
 }
 
 // Shorten cuts text to about limit bytes, for a table's cell.

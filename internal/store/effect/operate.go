@@ -1,6 +1,7 @@
 package effectstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +16,11 @@ import (
 const (
 	lockForOperator = `select state, due_at > now() from {schema}.effect where key = $1 for update`
 
-	resolve = `update {schema}.effect set state = 'answered', token = null, due_at = now(), declined = $2, answer = $3 where key = $1`
-	hasten  = `update {schema}.effect set due_at = now() where key = $1`
-	vouch   = `update {schema}.effect set state = 'pending', due_at = now(), tries = 0, ambiguous_since = null, cleared_at = now() where key = $1`
+	resolve        = `update {schema}.effect set state = 'answered', token = null, due_at = now(), declined = $2, answer = $3 where key = $1`
+	makeDueNow     = `update {schema}.effect set due_at = now() where key = $1`
+	restartUnknown = `update {schema}.effect set state = 'pending', due_at = now(), tries = 0, ambiguous_since = null, cleared_at = now() where key = $1`
 
-	note = `
+	insertOperatorAttempt = `
 		with counted as (update {schema}.effect set attempts = attempts + 1 where key = $1 returning attempts)
 		insert into {schema}.effect_attempt (key, number, actor, ended_at, outcome, detail)
 		select $1, attempts, $2, now(), $3, $4 from counted`
@@ -42,11 +43,11 @@ func (s *Store) Resolve(ctx context.Context, tx pgx.Tx, by installstore.By, key 
 	if _, err := tx.Exec(ctx, s.schema.SQL(resolve), key, answer.Declined, answer.Body); err != nil {
 		return err
 	}
-	return s.note(ctx, tx, by, "effect resolve", key, Resolved, fmt.Sprintf("as %s: %s", answer.State(), by.Reason))
+	return s.recordChange(ctx, tx, by, installstore.EffectChange{Key: key, From: string(state), ResolvedAs: string(answer.State())})
 }
 
 // Retry makes a waiting effect due now. For an unknown one, the operator
-// vouches that the provider did not act, and it is called afresh under its key.
+// asserts that the provider did not act, and it is called afresh under its key.
 // Nothing changes unless the effect is still in the state that the operator saw.
 func (s *Store) Retry(ctx context.Context, tx pgx.Tx, by installstore.By, key string, seen State) error {
 	state, err := s.lock(ctx, tx, key)
@@ -58,14 +59,14 @@ func (s *Store) Retry(ctx context.Context, tx pgx.Tx, by installstore.By, key st
 	case state == Running:
 		return fmt.Errorf("effect %s is due already: its lease has ended, and a runner will take it over", key)
 	}
-	statement := hasten
+	statement := makeDueNow
 	if state == Unknown {
-		statement = vouch
+		statement = restartUnknown
 	}
 	if _, err := tx.Exec(ctx, s.schema.SQL(statement), key); err != nil {
 		return err
 	}
-	return s.note(ctx, tx, by, "effect retry", key, Retried, by.Reason)
+	return s.recordChange(ctx, tx, by, installstore.EffectChange{Key: key, From: string(state)})
 }
 
 // lock refuses an effect that has finished or that a runner holds.
@@ -83,11 +84,16 @@ func (s *Store) lock(ctx context.Context, tx pgx.Tx, key string) (state State, e
 	return state, err
 }
 
-func (s *Store) note(ctx context.Context, tx pgx.Tx, by installstore.By, action, key string, outcome Outcome, detail string) error {
-	if _, err := tx.Exec(ctx, s.schema.SQL(note), key, safetext.Escape(by.Actor), outcome, safetext.Escape(detail)); err != nil {
+// recordChange adds what an operator did to the effect's history and to the audit trail.
+func (s *Store) recordChange(ctx context.Context, tx pgx.Tx, by installstore.By, change installstore.EffectChange) error {
+	action, outcome, detail := installstore.EffectRetry, Retried, by.Reason
+	if change.ResolvedAs != "" {
+		action, outcome, detail = installstore.EffectResolve, Resolved, fmt.Sprintf("as %s: %s", change.ResolvedAs, by.Reason)
+	}
+	if _, err := tx.Exec(ctx, s.schema.SQL(insertOperatorAttempt), change.Key, safetext.Escape(by.Actor), outcome, safetext.Escape(detail)); err != nil {
 		return err
 	}
-	return installstore.Audit(ctx, tx, s.schema, by, action, key)
+	return installstore.Record(ctx, tx, s.schema, by, action, installstore.Facts{Effect: &change})
 }
 
 // Pause is why no effect is being claimed.
@@ -98,18 +104,26 @@ type Pause struct {
 	LostFrom *time.Time `json:"lost_from,omitempty"`
 }
 
+// Why is the reason that was given, or else says whether a restore was the cause.
+func (p Pause) Why() string {
+	if p.LostFrom != nil {
+		return cmp.Or(p.Reason, "the database was restored")
+	}
+	return cmp.Or(p.Reason, "an operator gave no reason")
+}
+
 const (
 	readPause = `
 		select effects_paused_at, coalesce(effects_paused_for, ''), case when restore_detected_at is not null then effects_alive_at end
 		from {schema}.installation where effects_paused_at is not null`
 
-	// An ordinary pause never hides a restore.
+	// An ordinary pause leaves a restore's pause as it is, or resuming would skip the restore's precautions.
 	pause = `
 		update {schema}.installation
 		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = case when $2 then now() end
 		where $2 or restore_detected_at is null`
 
-	keepRestore = `
+	recordRestore = `
 		insert into {schema}.effect_restore (detected_at, lost_from)
 		select restore_detected_at, effects_alive_at from {schema}.installation where restore_detected_at is not null`
 	resume = `update {schema}.installation set effects_paused_at = null, effects_paused_for = null, restore_detected_at = null`
@@ -134,7 +148,7 @@ func (s *Store) Pause(ctx context.Context, tx pgx.Tx, by installstore.By, restor
 	if _, err := tx.Exec(ctx, s.schema.SQL(pause), safetext.Escape(by.Reason), restored); err != nil {
 		return err
 	}
-	return installstore.Audit(ctx, tx, s.schema, by, "effect pause", "all effects")
+	return installstore.Record(ctx, tx, s.schema, by, installstore.EffectPause, installstore.Facts{Pause: &installstore.EffectsPause{Restored: restored}})
 }
 
 // PauseIfForgotten pauses as for a restore if the database has no record of a claim that it committed.
@@ -158,10 +172,11 @@ func (s *Store) Resume(ctx context.Context, tx pgx.Tx, by installstore.By, seen 
 	if current.LostFrom != nil && seen.LostFrom == nil {
 		return fmt.Errorf("a restore has just been detected; run %s again to see what that means", s.schema.Command("effect resume"))
 	}
-	for _, statement := range []string{keepRestore, resume} {
+	for _, statement := range []string{recordRestore, resume} {
 		if _, err := tx.Exec(ctx, s.schema.SQL(statement)); err != nil {
 			return err
 		}
 	}
-	return installstore.Audit(ctx, tx, s.schema, by, "effect resume", "all effects")
+	ended := installstore.EffectsPause{Restored: current.LostFrom != nil}
+	return installstore.Record(ctx, tx, s.schema, by, installstore.EffectResume, installstore.Facts{Pause: &ended})
 }

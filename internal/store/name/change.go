@@ -6,20 +6,16 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-)
 
-// Rename is what a rename moves.
-type Rename struct {
-	From        string   `json:"from"`
-	To          string   `json:"to"`
-	Receipts    int64    `json:"receipts"`
-	Positions   int64    `json:"positions"`
-	Quarantined int64    `json:"quarantined"`
-	Groups      []string `json:"groups"`
-}
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+)
 
 const (
 	lockName = `select pg_advisory_xact_lock({schema}.name_lock($1))`
+
+	limitWaitsOnly = `
+		select set_config('statement_timeout', '0', true), set_config('lock_timeout', '1min', true),
+			set_config('idle_in_transaction_session_timeout', '1min', true)`
 
 	selectHasReceipts = `select exists (select from {schema}.inbox_batch where consumer = $1)`
 	countRows         = `
@@ -27,7 +23,7 @@ const (
 		       (select count(*) from {schema}.consumer_position where consumer = $1),
 		       (select count(*) from {schema}.quarantine where consumer = $1)`
 
-	// The new name may already have a window, from an inbox that was deployed early. The longer one is safe.
+	// An inbox that was deployed early may have stored a retention under the new name. Keeping the longer loses no receipt.
 	moveRetention = `
 		with old as (delete from {schema}.consumer_retention where consumer = $1 returning retention)
 		insert into {schema}.consumer_retention as r select $2, retention from old
@@ -45,12 +41,12 @@ const (
 )
 
 // PlanRename says what [Store.Rename] would move, or why it would fail.
-func (s *Store) PlanRename(ctx context.Context, db Querier, from, to string) (Rename, error) {
+func (s *Store) PlanRename(ctx context.Context, db Querier, from, to string) (installstore.Rename, error) {
 	old, err := s.checkRenameAllowed(ctx, db, from, to)
 	if err != nil {
-		return Rename{}, err
+		return installstore.Rename{}, err
 	}
-	plan := Rename{From: from, To: to, Groups: old.Groups}
+	plan := installstore.Rename{From: from, To: to, Groups: old.Groups}
 	rows, _ := db.Query(ctx, s.schema.SQL(countRows), from)
 	_, err = pgx.ForEachRow(rows, []any{&plan.Receipts, &plan.Positions, &plan.Quarantined}, func() error { return nil })
 	return plan, err
@@ -71,7 +67,7 @@ func (s *Store) checkRenameAllowed(ctx context.Context, db Querier, from, to str
 	case !oldInUse && !old.InRename:
 		err = fmt.Errorf("no consumer or inbox is named %q; see: %s", from, s.schema.Command("consumer show"))
 	case wanted.InRename && wanted.First != old.First:
-		// A forgotten process of that other consumer would start again, without its receipts.
+		// A process of that other consumer, left running under its old name, could work again, without its receipts.
 		err = fmt.Errorf("the name %q belongs or belonged to another consumer; choose another", to)
 	case wantedInUse:
 		err = fmt.Errorf("%q has been started or has receipts, and two consumers cannot be merged; choose an unused name", to)
@@ -88,17 +84,24 @@ func (s *Store) readUse(ctx context.Context, db Querier, name string) (found Nam
 	return found, inUse, err
 }
 
+// LiftStatementTimeout prepares tx for [Store.Rename], which takes as long as
+// the receipts take to move. Waits for a lock or for the client stay bounded.
+func (s *Store) LiftStatementTimeout(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, limitWaitsOnly)
+	return err
+}
+
 // Rename moves all that is stored under a name, and gives that name up. It waits
 // for the work under way. The transaction must be Read Committed.
-func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (Rename, error) {
+func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (installstore.Rename, error) {
 	if err := s.lockNames(ctx, tx, from, to); err != nil {
-		return Rename{}, err
+		return installstore.Rename{}, err
 	}
 	old, err := s.checkRenameAllowed(ctx, tx, from, to)
 	if err != nil {
-		return Rename{}, err
+		return installstore.Rename{}, err
 	}
-	done := Rename{From: from, To: to, Groups: old.Groups}
+	done := installstore.Rename{From: from, To: to, Groups: old.Groups}
 	var batch pgx.Batch
 	move := func(table string, count *int64) {
 		batch.Queue(s.schema.SQL(`update {schema}.`+table+` set consumer = $2 where consumer = $1`), from, to).Fn = func(results pgx.BatchResults) error {
@@ -121,7 +124,7 @@ func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (Rename,
 	batch.Queue(s.schema.SQL(moveRetention), from, to)
 	batch.Queue(s.schema.SQL(insertNames), from, to, old.First)
 	batch.Queue(s.schema.SQL(updateNames), to, old.First)
-	// Last, since other consumers' claims above Read Committed wait from here to the commit.
+	// This goes last: from here to the commit it blocks every consumer's claims above Read Committed.
 	batch.Queue(s.schema.SQL(`update {schema}.last_rename set at = now()`))
 	err = tx.SendBatch(ctx, &batch).Close()
 	return done, err
@@ -150,7 +153,7 @@ func (s *Store) Bind(ctx context.Context, tx pgx.Tx, group, from, to string) err
 	return fmt.Errorf("nothing was changed: group %q is now bound to %q; run this again", group, bound)
 }
 
-// lockNames keeps one order, so that two operators cannot deadlock.
+// lockNames locks in sorted order, so that two operators cannot deadlock.
 func (s *Store) lockNames(ctx context.Context, tx pgx.Tx, names ...string) error {
 	var batch pgx.Batch
 	for _, name := range slices.Sorted(slices.Values(names)) {

@@ -15,11 +15,11 @@ import (
 type Member struct {
 	Name, Group string
 	Topics      []string
-	// First is the first name that it will derive IDs from.
+	// First is the name that it derives IDs from: the one that it had before any rename.
 	First string
 	// Defaulted says that nobody chose Name: it is the group's.
 	Defaulted bool
-	// Siblings are the consumers that its process has beside it.
+	// Siblings are the other consumers in its process.
 	Siblings []Reader
 	// Digests are those in the metadata of the group's committed offsets.
 	Digests []identity.NameDigest
@@ -30,15 +30,15 @@ type Reader struct{ Name, Topic string }
 
 const (
 	shareName = `select pg_advisory_xact_lock_shared({schema}.name_lock($1))`
-	// No consumer has the empty name, so its lock can put first starts in order.
+	// First starts run one at a time. They lock the empty name, which no consumer has.
 	lockFirstStarts = `select pg_advisory_xact_lock({schema}.name_lock(''))`
 
 	selectRegistered = `
 		select exists (select from {schema}.consumer_group where (consumer, consumer_group) = ($1, $2))
 		   and $3::text[] <@ array(select topic from {schema}.consumer_topic where consumer = $1)
 		   and coalesce((select first_name = $4 and renamed_to is null from {schema}.consumer_name where name = $1), $1 = $4)`
-	selectReaders = `select consumer, topic from ` + topics + ` where topic = any($1) order by 1, 2`
-	selectFirsts  = `select distinct consumer, coalesce(first_name, consumer) from ` + topics + `
+	selectReaders    = `select consumer, topic from ` + topics + ` where topic = any($1) order by 1, 2`
+	selectFirstNames = `select distinct consumer, coalesce(first_name, consumer) from ` + topics + `
 		left join {schema}.consumer_name on name = consumer order by 1`
 
 	insertBinding = `insert into {schema}.consumer_group values ($1, $2) on conflict do nothing`
@@ -66,7 +66,7 @@ func (s *Store) Register(ctx context.Context, tx pgx.Tx, m Member) (newTopics []
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkRename(m, name); err != nil {
+	if err := s.refuseIfRenamed(m, name); err != nil {
 		return nil, err
 	}
 	if err := s.bindGroup(ctx, tx, m); err != nil {
@@ -74,7 +74,7 @@ func (s *Store) Register(ctx context.Context, tx pgx.Tx, m Member) (newTopics []
 	}
 	// A name that has a group before its first start was given it by an operator.
 	if m.Defaulted && len(name.Topics) == 0 && len(name.Groups) == 0 && !name.InRename {
-		if err := s.checkReaders(ctx, tx, m); err != nil {
+		if err := s.refuseIfTopicHasReader(ctx, tx, m); err != nil {
 			return nil, err
 		}
 	}
@@ -82,7 +82,7 @@ func (s *Store) Register(ctx context.Context, tx pgx.Tx, m Member) (newTopics []
 	return slices.DeleteFunc(slices.Clone(m.Topics), func(topic string) bool { return slices.Contains(name.Topics, topic) }), err
 }
 
-func (s *Store) checkRename(m Member, name Name) error {
+func (s *Store) refuseIfRenamed(m Member, name Name) error {
 	switch {
 	case name.RenamedTo != "":
 		return fmt.Errorf("%w: %q is now %q, which has its receipts and positions; set Name to %[3]q, or give a separate consumer a name of its own",
@@ -97,7 +97,7 @@ func (s *Store) checkRename(m Member, name Name) error {
 func (s *Store) bindGroup(ctx context.Context, tx pgx.Tx, m Member) error {
 	bound, err := s.BoundTo(ctx, tx, m.Group)
 	if err == nil && bound == "" {
-		bound, err = s.committer(ctx, tx, m.Digests)
+		bound, err = s.lastCommitter(ctx, tx, m.Digests)
 	}
 	if err == nil && (bound == "" || bound == m.Name) {
 		var batch pgx.Batch
@@ -115,11 +115,11 @@ func (s *Store) bindGroup(ctx context.Context, tx pgx.Tx, m Member) error {
 		ErrGroupBound, m.Group, bound, m.Name, s.command("rename", bound, m.Name), s.command("bind", m.Group, m.Name))
 }
 
-// committer returns the consumer that Kafka says has worked under the group, or
+// lastCommitter returns the consumer that Kafka says has worked under the group, or
 // "". Kafka remembers that after a restore has taken the binding away.
-func (s *Store) committer(ctx context.Context, tx pgx.Tx, digests []identity.NameDigest) (committer string, err error) {
+func (s *Store) lastCommitter(ctx context.Context, tx pgx.Tx, digests []identity.NameDigest) (committer string, err error) {
 	var name, first string
-	rows, _ := tx.Query(ctx, s.schema.SQL(selectFirsts))
+	rows, _ := tx.Query(ctx, s.schema.SQL(selectFirstNames))
 	_, err = pgx.ForEachRow(rows, []any{&name, &first}, func() error {
 		if slices.Contains(digests, identity.DigestOf(first)) {
 			committer = name
@@ -129,7 +129,7 @@ func (s *Store) committer(ctx context.Context, tx pgx.Tx, digests []identity.Nam
 	return committer, err
 }
 
-func (s *Store) checkReaders(ctx context.Context, tx pgx.Tx, m Member) error {
+func (s *Store) refuseIfTopicHasReader(ctx context.Context, tx pgx.Tx, m Member) error {
 	rows, _ := tx.Query(ctx, s.schema.SQL(selectReaders), m.Topics)
 	readers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Reader])
 	for _, other := range readers {

@@ -35,8 +35,8 @@ type Querier interface {
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 }
 
-// Positions stand in for the rows of consumer_group and consumer_topic, which
-// programs of schema version 1 do not write.
+// Programs of schema version 1 write neither consumer_group nor consumer_topic,
+// so these subqueries fill in the missing rows from the positions.
 const (
 	bindings = `(
 		select consumer_group, consumer from {schema}.consumer_group
@@ -55,7 +55,8 @@ const (
 			array(select distinct consumer_group from {schema}.consumer_position where consumer = $1)
 		from (select) one left join {schema}.consumer_name on name = $1`
 	selectBinding = `select consumer from ` + bindings + ` where consumer_group = $1`
-	// A position forgets its group when another takes it over, so its binding is stored first.
+	// A position keeps only the last group that wrote it. This saves the bindings
+	// that are known from positions alone, before another group overwrites them.
 	storeBindings = `
 		insert into {schema}.consumer_group select consumer_group, consumer from ` + bindings + `
 		where consumer = $1 order by 1 on conflict do nothing`

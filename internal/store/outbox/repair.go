@@ -14,6 +14,7 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
+// discardStep is how many events one transaction discards.
 const discardStep = 10_000
 
 const (
@@ -68,16 +69,6 @@ type HoldFilter struct {
 	Topic string
 }
 
-func (f HoldFilter) String() string {
-	switch {
-	case f.ID != 0:
-		return fmt.Sprintf("hold %d", f.ID)
-	case f.Topic != "":
-		return fmt.Sprintf("holds of topic %q", f.Topic)
-	}
-	return "all holds"
-}
-
 // Holds returns up to limit holds, oldest first.
 func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) (holds []Hold, err error) {
 	var batch pgx.Batch
@@ -94,7 +85,8 @@ func (q *Queue) Retry(ctx context.Context, filter HoldFilter, by installstore.By
 		if holds = tag.RowsAffected(); err != nil || holds == 0 {
 			return err
 		}
-		return installstore.Audit(ctx, tx, q.schema, by, "outbox retry", fmt.Sprintf("%s: %d due", filter, holds))
+		retried := installstore.RetriedHolds{Hold: filter.ID, Topic: filter.Topic, Count: holds}
+		return installstore.Record(ctx, tx, q.schema, by, installstore.OutboxRetry, installstore.Facts{Holds: &retried})
 	})
 	return holds, err
 }
@@ -126,7 +118,7 @@ func (q *Queue) Discard(ctx context.Context, hold Hold, lastSeq int64, by instal
 }
 
 func (q *Queue) discardStep(ctx context.Context, tx pgx.Tx, hold Hold, lastSeq int64, by installstore.By) (count int64, err error) {
-	// The lock keeps the relay from reading these events while they go, and from adding to a hold that ends here.
+	// The lock keeps the relay from sending events that are being deleted, and from adding to a hold that is being dropped.
 	if _, err := tx.Exec(ctx, q.schema.SQL(lockHold), hold.ID); err != nil {
 		return 0, err
 	}
@@ -148,9 +140,6 @@ func (q *Queue) discardStep(ctx context.Context, tx pgx.Tx, hold Hold, lastSeq i
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil || count == 0 {
 		return 0, err
 	}
-	subject := fmt.Sprintf("event %s for topic %s", first, hold.Topic)
-	if count > 1 {
-		subject = fmt.Sprintf("%d events for topic %s, from %s to %s", count, hold.Topic, first, last)
-	}
-	return count, installstore.Audit(ctx, tx, q.schema, by, "outbox discard", subject)
+	events := installstore.DiscardedEvents{Hold: hold.ID, Topic: hold.Topic, Count: count, FirstID: first, LastID: last}
+	return count, installstore.Record(ctx, tx, q.schema, by, installstore.OutboxDiscard, installstore.Facts{Events: &events})
 }

@@ -7,8 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// lockOwners takes positions in one order, so that two operators cannot deadlock.
-const lockOwners = `
+// markReplayDue locks the positions of the quarantine rows $1, and tells their workers to
+// look at quarantine. It locks in sorted order, so that two operators cannot deadlock.
+const markReplayDue = `
 	update {schema}.consumer_position set replay_due = true, updated_at = now(),
 		failures = case when $2 then least(failures, 0) else failures end
 	where (consumer, topic, partition) in (
@@ -28,8 +29,8 @@ func (s *Store) Discard(ctx context.Context, tx pgx.Tx, ids []int64) (int64, err
 	return s.changeRows(ctx, tx, ids, true, `delete from {schema}.quarantine where id = any($1)`)
 }
 
-func (s *Store) changeRows(ctx context.Context, tx pgx.Tx, ids []int64, forgive bool, statement string) (int64, error) {
-	if _, err := tx.Exec(ctx, s.schema.SQL(lockOwners), ids, forgive); err != nil {
+func (s *Store) changeRows(ctx context.Context, tx pgx.Tx, ids []int64, resetFailures bool, statement string) (int64, error) {
+	if _, err := tx.Exec(ctx, s.schema.SQL(markReplayDue), ids, resetFailures); err != nil {
 		return 0, err
 	}
 	tag, err := tx.Exec(ctx, s.schema.SQL(statement), ids)

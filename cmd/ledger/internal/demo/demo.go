@@ -107,7 +107,8 @@ func (d *demo) crash(ctx context.Context, worker *child) (*child, error) {
 
 type progress struct{ handled, receipts, pending, openPayouts int }
 
-// progress also shows it, now and then.
+// progress reads the counts, and now and then prints them. It uses one statement,
+// because work moves between these tables and separate reads could miss it.
 func (d *demo) progress(ctx context.Context) (p progress, err error) {
 	err = d.pool.QueryRow(ctx, `
 		select (select coalesce(sum(next_offset), 0) from oncepost.consumer_position), (select count(*) from oncepost.consumer_inbox),

@@ -12,6 +12,8 @@ import (
 
 	"github.com/oncepost/oncepost/cmd/ledger/internal/books"
 	"github.com/oncepost/oncepost/internal/harness/fakeprovider"
+	"github.com/oncepost/oncepost/internal/pg"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // observed is what the database, the broker and the provider have in the end.
@@ -84,12 +86,24 @@ func (d *demo) observe(ctx context.Context) (observed, error) {
 		return nil
 	})
 	if err == nil {
-		err = d.pool.QueryRow(ctx, `select count(*) from oncepost.quarantine`).Scan(&o.quarantined)
+		o.quarantined, err = d.countQuarantined(ctx)
 	}
 	if err == nil {
 		o.events, err = d.readEvents(ctx)
 	}
 	return o, err
+}
+
+func (d *demo) countQuarantined(ctx context.Context) (records int, err error) {
+	schema, err := pg.ParseSchema(pg.DefaultSchema)
+	if err != nil {
+		return 0, err
+	}
+	counts, err := positionstore.NewStore(schema).CountByReason(ctx, d.pool)
+	for _, count := range counts {
+		records += int(count.Records)
+	}
+	return records, err
 }
 
 // readEvents keeps repeats: the relay was not killed, so there must be none.

@@ -12,39 +12,33 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
-// Use is what is known of how a topic is used.
-type Use struct {
-	Consumed bool
-	// LargestEvent is the size in bytes of the largest event seen waiting for it.
-	LargestEvent int64
-}
-
-// shortRetention is less than an outage over a weekend lasts.
+// A topic that keeps records for less than this can lose some in an outage over a weekend.
 const shortRetention = 72 * time.Hour
 
-// Topics is the Kafka half of the checks.
-type Topics struct {
-	Admin *kadm.Client
-	Uses  map[string]Use
-	// EventLimit is the size in bytes of the largest event that can be enqueued by default.
-	EventLimit int64
-	// RetryHeld is the command that has the relay try held events again.
-	RetryHeld string
+// topics is the Kafka half of the checks.
+type topics struct {
+	Options
+	brokers *kadm.Client
+	schema  pg.Schema
+	uses    map[string]installstore.TopicUse
 }
 
-// Examine checks each topic. It fails only if the brokers do not answer.
-func (t Topics) Examine(ctx context.Context, report *Report) error {
-	brokers, err := t.Admin.ListBrokers(ctx)
+// examineAll checks each topic. It fails only if the brokers do not answer.
+func (t topics) examineAll(ctx context.Context, report *Report) error {
+	brokers, err := t.brokers.ListBrokers(ctx)
 	if err != nil {
 		return err
 	}
 	report.ok("brokers", "%d in the cluster", len(brokers))
-	if len(t.Uses) == 0 {
+	if len(t.uses) == 0 {
 		report.add(Warn, "topics", "none was checked, since none has been used yet", "name them with --topic")
 	}
-	for _, topic := range slices.Sorted(maps.Keys(t.Uses)) {
+	for _, topic := range slices.Sorted(maps.Keys(t.uses)) {
 		before := len(*report)
 		check := "topic " + topic
 		if err := t.examine(ctx, report, check, topic); err != nil {
@@ -56,8 +50,8 @@ func (t Topics) Examine(ctx context.Context, report *Report) error {
 	return nil
 }
 
-func (t Topics) examine(ctx context.Context, report *Report, check, topic string) error {
-	details, err := t.Admin.ListTopics(ctx, topic)
+func (t topics) examine(ctx context.Context, report *Report, check, topic string) error {
+	details, err := t.brokers.ListTopics(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -68,7 +62,7 @@ func (t Topics) examine(ctx context.Context, report *Report, check, topic string
 	} else if detail.Err != nil {
 		return detail.Err
 	}
-	configs, err := t.Admin.DescribeTopicConfigs(ctx, topic)
+	configs, err := t.brokers.DescribeTopicConfigs(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -77,7 +71,7 @@ func (t Topics) examine(ctx context.Context, report *Report, check, topic string
 		return err
 	}
 	examineReplication(report, check, detail, settings(config.Configs))
-	t.examineLimits(report, check, t.Uses[topic], settings(config.Configs))
+	t.examineLimits(report, check, t.uses[topic], settings(config.Configs))
 	return nil
 }
 
@@ -129,12 +123,12 @@ func examineReplication(report *Report, check string, topic kadm.TopicDetail, co
 	}
 }
 
-func (t Topics) examineLimits(report *Report, check string, use Use, config settings) {
+func (t topics) examineLimits(report *Report, check string, use installstore.TopicUse, config settings) {
 	switch limit := config.number("max.message.bytes"); {
 	case limit == 0:
 	case use.LargestEvent > limit:
 		report.add(Fail, check, fmt.Sprintf("max.message.bytes is %d, and an event of %d bytes is waiting", limit, use.LargestEvent),
-			"raise max.message.bytes, then: "+t.RetryHeld)
+			"raise max.message.bytes, then: "+t.schema.Command("outbox retry --all"))
 	case limit < t.EventLimit && (!use.Consumed || use.LargestEvent > 0):
 		report.add(Warn, check, fmt.Sprintf("max.message.bytes is %d, below the %d that can be enqueued by default: a larger event would be held", limit, t.EventLimit),
 			"raise max.message.bytes, or lower the outbox's size limit to match")

@@ -3,13 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
-	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/oncepost/oncepost/internal/prose"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 const probeTimeout = 2 * time.Second
@@ -90,7 +92,7 @@ func readiness(stopping <-chan struct{}, probes []probe) http.HandlerFunc {
 				body += p.server + ": ok\n"
 			} else {
 				status = http.StatusServiceUnavailable
-				body += p.server + ": down: " + Explain(failures[i]) + "\n"
+				body += p.server + ": down: " + prose.Explain(failures[i]) + "\n"
 			}
 		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")

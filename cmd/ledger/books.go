@@ -45,11 +45,12 @@ func (f *BooksFlags) books(ctx context.Context, service *cli.Service) (*books.Bo
 func (f *BooksFlags) receiptRetention(ctx context.Context, app *cli.App, service *cli.Service) time.Duration {
 	retention := f.Retention
 	if retention == 0 {
-		statement := app.Schema.SQL(`select coalesce((select retention from {schema}.consumer_retention where consumer = $1), $2)`)
-		_ = outage.NewLog(service.Logger, "PostgreSQL").Waiter().Until(ctx, func() error {
+		receipts := inboxstore.NewStore(app.Schema, f.Consumer)
+		_ = outage.NewLog(service.Logger, "PostgreSQL").Waiter().Until(ctx, func() (err error) {
 			ctx, cancel := context.WithTimeout(ctx, pg.Timeout)
 			defer cancel()
-			return service.Pool.QueryRow(ctx, statement, f.Consumer, inboxstore.DefaultRetention).Scan(&retention)
+			retention, err = receipts.StoredRetention(ctx, service.Pool)
+			return err
 		})
 	}
 	return retention
@@ -58,6 +59,6 @@ func (f *BooksFlags) receiptRetention(ctx context.Context, app *cli.App, service
 type isolation pgx.TxIsoLevel
 
 func (i *isolation) UnmarshalText(text []byte) error {
-	*i = isolation(strings.NewReplacer("-", " ", "_", " ").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
+	*i = isolation(strings.NewReplacer("-", " ", "_", " ").Replace(cli.Word(text)))
 	return nil
 }

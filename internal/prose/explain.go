@@ -1,4 +1,4 @@
-package cli
+package prose
 
 import (
 	"crypto/tls"
@@ -12,7 +12,7 @@ import (
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
-// A misplaced connection string comes back in the parser's complaint.
+// A parser's error quotes a connection string that was given in the wrong place.
 var (
 	urlPassword     = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
 	keywordPassword = regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|\S+)`)
@@ -26,18 +26,6 @@ func Explain(err error) string {
 	text = keywordPassword.ReplaceAllString(text, "${1}xxxxx")
 	if step := nextStep(err); step != "" {
 		text += "; " + step
-	}
-	return text
-}
-
-var suggestedCommand = regexp.MustCompile(`\b(oncepost|ledger) (migrate|status|inspect|doctor|quarantine|consumer|outbox|effect)\b`)
-
-// explain is [Explain] for a command's failure. The layers that suggest a command
-// in an error know no flags, and without --schema it would act on other tables.
-func (a *App) explain(err error) string {
-	text := Explain(err)
-	if schema := a.Schema.String(); schema != pg.DefaultSchema && suggestedCommand.MatchString(text) && !strings.Contains(text, "--schema") {
-		text += " (with --schema " + schema + ")"
 	}
 	return text
 }

@@ -1,0 +1,22 @@
+package admin_test
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheRunbookCoversEveryKindOfAttention(t *testing.T) {
+	t.Parallel()
+	source, err := os.ReadFile("attention.go")
+	require.NoError(t, err)
+	runbook, err := os.ReadFile("../../docs/runbook.md")
+	require.NoError(t, err)
+	kinds := regexp.MustCompile(`Attention\{"([a-z-]+)"`).FindAllSubmatch(source, -1)
+	require.NotEmpty(t, kinds)
+	for _, kind := range kinds {
+		require.Contains(t, string(runbook), "\n## "+string(kind[1])+"\n")
+	}
+}

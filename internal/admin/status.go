@@ -1,0 +1,55 @@
+package admin
+
+import (
+	"context"
+	"time"
+
+	"github.com/oncepost/oncepost/internal/pg"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
+)
+
+// Status is the installation at a glance.
+type Status struct {
+	// At is by the database's clock, from which all ages are measured.
+	At        time.Time   `json:"at"`
+	Attention []Attention `json:"attention"`
+	Positions
+	Quarantine    []QuarantineCount `json:"quarantine"`
+	Outbox        OutboxStatus      `json:"outbox"`
+	Effects       []EffectCount     `json:"effects"`
+	EffectsPaused *EffectsPause     `json:"effects_paused"`
+}
+
+// BacklogAge is how long the oldest pending event has waited.
+func (s Status) BacklogAge() time.Duration {
+	return time.Duration(s.Outbox.OldestSeconds * float64(time.Second))
+}
+
+// Status takes a bounded time, however large the tables. Work that has waited
+// for longer than stale needs attention.
+func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err error) {
+	err = pg.Bounded(ctx, a.pool, kafkaTimeout+2*pg.Timeout, func(ctx context.Context) (err error) {
+		if s.Positions, err = a.Positions(ctx, PositionFilter{}); err != nil {
+			return err
+		}
+		if s.At, err = installstore.Now(ctx, a.pool); err != nil {
+			return err
+		}
+		if s.Quarantine, err = a.positions.CountByReason(ctx, a.pool); err != nil {
+			return err
+		}
+		if s.Outbox, err = a.outbox.Status(ctx); err != nil {
+			return err
+		}
+		if s.Effects, err = a.effects.Counts(ctx, a.pool); err != nil {
+			return err
+		}
+		s.EffectsPaused, err = a.EffectsPaused(ctx)
+		return err
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	s.Attention = a.needsAttention(s, stale)
+	return s, nil
+}

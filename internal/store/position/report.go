@@ -1,0 +1,195 @@
+package positionstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+)
+
+// Reasons are all that a record can be in quarantine for, in the order in which they are listed.
+var Reasons = []Reason{Failed, Held, Undecodable, NoIdentity, Conflict}
+
+// NullBytes is base64 in JSON, and keeps null apart from empty as Kafka does.
+type NullBytes []byte
+
+// MarshalJSON writes nil as null.
+func (b NullBytes) MarshalJSON() ([]byte, error) {
+	return json.Marshal([]byte(b), json.FormatNilSliceAsNull(true))
+}
+
+// RecordSummary is a quarantined record without its value and headers.
+type RecordSummary struct {
+	ID            int64     `json:"id"`
+	Consumer      string    `json:"consumer"`
+	Topic         string    `json:"topic"`
+	Partition     int32     `json:"partition"`
+	Offset        int64     `json:"offset"`
+	Key           NullBytes `json:"key_base64"`
+	Tenant        string    `json:"tenant,omitzero"`
+	Source        string    `json:"source,omitzero"`
+	MessageID     string    `json:"message_id,omitzero"`
+	Reason        Reason    `json:"reason"`
+	Cause         string    `json:"cause"`
+	Attempts      int       `json:"attempts"`
+	Retry         bool      `json:"marked_for_retry"`
+	QuarantinedAt time.Time `json:"quarantined_at"`
+}
+
+// RecordDetail is all that is stored of a quarantined record.
+type RecordDetail struct {
+	RecordSummary
+	Value     NullBytes     `json:"value_base64"`
+	Headers   []ShownHeader `json:"headers"`
+	Timestamp time.Time     `json:"timestamp"`
+	// Behind counts the later records of its key that wait for it.
+	Behind int64 `json:"holds"`
+	// WaitsFor is the ID of the first record of its key, or 0 if none is before it.
+	WaitsFor int64 `json:"waits_for,omitzero"`
+}
+
+// ShownHeader is a Kafka header in the form that reports give it.
+type ShownHeader struct {
+	Name  string    `json:"name"`
+	Value NullBytes `json:"value_base64"`
+}
+
+// RecordFilter chooses quarantined records. A zero field matches all.
+type RecordFilter struct {
+	IDs       []int64
+	Consumer  string
+	Topic     string
+	Partition *int32
+	Key       string
+	Tenant    string
+	MessageID string
+	Reasons   []Reason
+	// Cause must occur in the record's cause, in any case.
+	Cause        string
+	Since, Until *time.Time
+}
+
+// MatchesAll reports whether no field is set.
+func (f RecordFilter) MatchesAll() bool {
+	return len(f.IDs)+len(f.Reasons) == 0 && f.Consumer+f.Topic+f.Key+f.Tenant+f.MessageID+f.Cause == "" &&
+		f.Partition == nil && f.Since == nil && f.Until == nil
+}
+
+const (
+	// RecordsPerPage is how many [Store.Records] reads with one statement.
+	RecordsPerPage = 2000
+	// reasonCountLimit is where counting one consumer's records stops.
+	reasonCountLimit = 100_000
+)
+
+const (
+	summaryColumns = `
+		id, consumer, topic, partition, "offset", key, coalesce(tenant, ''), coalesce(source, ''), coalesce(message_id, ''),
+		reason, cause, attempts, retry, quarantined_at `
+	selectSummaries = `select` + summaryColumns + `from {schema}.quarantine
+		where id > $1 and ($2::bigint[] is null or id = any($2))
+		  and ($3 = '' or consumer = $3) and ($4 = '' or topic = $4) and ($5::integer is null or partition = $5)
+		  and ($6 = ''::bytea or key = $6) and ($7 = '' or tenant = $7) and ($8 = '' or message_id = $8)
+		  and ($9::text[] is null or reason = any($9)) and strpos(lower(cause), lower($10)) > 0
+		  and ($11::timestamptz is null or quarantined_at >= $11) and ($12::timestamptz is null or quarantined_at < $12)
+		order by id limit $13`
+	selectDetail = `select` + summaryColumns + `, value, headers, timestamp_ms,
+			(select count(*) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id > q.id),
+			(select coalesce(min(id), 0) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id < q.id)
+		from {schema}.quarantine q where id = $1`
+	holdsSameKey = `(o.consumer, o.topic, o.partition, o.holds) = (q.consumer, q.topic, q.partition, q.holds)`
+
+	// The limit applies to each consumer, so that a flood under one does not hide another's records.
+	countByReason = `
+		select c.consumer, reason, count(*), sum(count(*)) over (partition by c.consumer) >= $1
+		from (select distinct consumer from {schema}.consumer_position) c,
+			lateral (select reason from {schema}.quarantine q where q.consumer = c.consumer limit $1) q
+		group by 1, 2 order by 1, 2`
+)
+
+// Records yields the matches that have an ID above after, in order. It reads in
+// pages, so that a slow reader holds no snapshot open.
+func (s *Store) Records(ctx context.Context, db Querier, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
+	return func(yield func(RecordSummary, error) bool) {
+		for last := after; ; {
+			page, err := s.recordsAfter(ctx, db, filter, last)
+			if err != nil {
+				yield(RecordSummary{}, err)
+				return
+			}
+			for _, record := range page {
+				if last = record.ID; !yield(record, nil) {
+					return
+				}
+			}
+			if len(page) < RecordsPerPage {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) recordsAfter(ctx context.Context, db Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
+	// The statement takes null, not an empty array, to match all.
+	ids := append([]int64(nil), f.IDs...)
+	var reasons []string
+	for _, reason := range f.Reasons {
+		reasons = append(reasons, string(reason))
+	}
+	// Unprepared, so that it is planned for the filters that are set.
+	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), pgx.QueryExecModeExec, after, ids, f.Consumer, f.Topic, f.Partition,
+		append([]byte{}, f.Key...), f.Tenant, f.MessageID, reasons, f.Cause, f.Since, f.Until, RecordsPerPage)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
+}
+
+// Record returns the quarantined record that has the ID.
+func (s *Store) Record(ctx context.Context, db Querier, id int64) (record RecordDetail, found bool, err error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(selectDetail), id)
+	if record, err = pgx.CollectOneRow(rows, scanDetail); errors.Is(err, pgx.ErrNoRows) {
+		return record, false, nil
+	}
+	return record, err == nil, err
+}
+
+func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
+	var headers [][]byte
+	var timestamp int64
+	err = row.Scan(&r.ID, &r.Consumer, &r.Topic, &r.Partition, &r.Offset, &r.Key, &r.Tenant, &r.Source, &r.MessageID,
+		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.Value, &headers, &timestamp, &r.Behind, &r.WaitsFor)
+	// JSON has no form for a year past 9999, which a producer can write.
+	if r.Timestamp = time.UnixMilli(timestamp).UTC(); r.Timestamp.Year() < 0 || r.Timestamp.Year() > 9999 {
+		r.Timestamp = time.Time{}
+	}
+	for pair := range slices.Chunk(headers, 2) {
+		r.Headers = append(r.Headers, ShownHeader{Name: string(pair[0]), Value: pair[len(pair)-1]})
+	}
+	return r, err
+}
+
+// ReasonCount is how many of a consumer's records are in quarantine for a reason.
+type ReasonCount struct {
+	Consumer string `json:"consumer"`
+	Reason   Reason `json:"reason"`
+	Records  int64  `json:"records"`
+	// AtLeast says that counting stopped early.
+	AtLeast bool `json:"at_least,omitzero"`
+}
+
+// String gives "3 failed", or "100000+ held".
+func (c ReasonCount) String() string {
+	if c.AtLeast {
+		return fmt.Sprintf("%d+ %s", c.Records, c.Reason)
+	}
+	return fmt.Sprintf("%d %s", c.Records, c.Reason)
+}
+
+// CountByReason sums up every consumer's quarantine, quickly however large it is.
+func (s *Store) CountByReason(ctx context.Context, db Querier) ([]ReasonCount, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(countByReason), reasonCountLimit)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[ReasonCount])
+}
