@@ -66,6 +66,10 @@ func TestAnErrorsKindDoesNotDependOnHowTheHandlerWrapsIt(t *testing.T) {
 		"a savepoint": func(ctx context.Context, tx pgx.Tx, code string) error {
 			return hidden(pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, code).Scan(new(int)) }))
 		},
+		"the connection itself": func(ctx context.Context, tx pgx.Tx, code string) error {
+			_, err := tx.Conn().Exec(ctx, sql, code)
+			return hidden(err)
+		},
 		"ignored": func(ctx context.Context, tx pgx.Tx, code string) error {
 			_, _ = tx.Exec(ctx, sql, code)
 			return nil
@@ -101,6 +105,53 @@ func TestAnErrorThatTheHandlerRecoveredFromIsForgotten(t *testing.T) {
 	f.start()
 	f.settle()
 	require.Equal(t, []string{"a:failed"}, f.quarantine())
+}
+
+func TestAHandlerCannotIgnoreALockWaitThatItsBatchCutShort(t *testing.T) {
+	f := newFixture(t, 1)
+	f.exec(`create table counter as select 0 as n`)
+	blocker, err := f.pool.Begin(t.Context())
+	require.NoError(t, err)
+	_, err = blocker.Exec(t.Context(), `select from counter for update`)
+	require.NoError(t, err)
+	var gaveUp atomic.Bool
+	f.before(func(ctx context.Context, tx pgx.Tx, _ *message) error {
+		err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, `update counter set n = n + 1`)
+			return err
+		})
+		if err != nil && !gaveUp.Swap(true) {
+			return blocker.Rollback(ctx)
+		}
+		return nil
+	})
+	f.send(numbered(1, 5)...)
+	f.start()
+	f.settle()
+	require.True(t, gaveUp.Load())
+	require.Equal(t, 5, one[int](f, `select n from counter`))
+}
+
+func TestAHandlerThatCancelsItsOwnStatementFails(t *testing.T) {
+	f := newFixture(t, 1)
+	f.before(func(ctx context.Context, tx pgx.Tx, m *message) error {
+		if m.ID != "1" {
+			return nil
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		// The first result is larger than the server's buffer, so it arrives while the statement runs.
+		rows, _ := tx.Query(ctx, `select repeat('x', 100000) from generate_series(1, 3) union all select pg_sleep(600)::text`)
+		rows.Next()
+		cancel()
+		rows.Close()
+		return errors.New("a sibling failed")
+	})
+	f.send(numbered(1, 2)...)
+	f.start()
+	f.settle()
+	require.Equal(t, []string{"2"}, f.done())
+	require.Equal(t, []string{"1:failed"}, f.quarantine())
 }
 
 func TestMessagesAheadOfOneThatWaitsAreCommitted(t *testing.T) {

@@ -129,6 +129,20 @@ var sharingCases = map[string]sharingCase{
 	}, enqueue("e")}},
 	"a cursor that is closed": {steps: []step{always(`declare c cursor for select 1; close c`), observe}},
 
+	"a function of the user's called enqueue": {
+		schema: `create function other.enqueue(t text) returns text language sql as $$ select set_config('app.tenant', t, true) $$`,
+		steps:  setOnlyOdd(`select other.enqueue('t{n}')`),
+	},
+	"a trigger's condition": {
+		schema: `create function pass() returns trigger language plpgsql as $$ begin return null; end $$;
+			create trigger pass after insert on entry for each row when (set_config('app.tenant', 'when', true) = '') execute function pass()`,
+		steps: setOnlyOdd(`insert into entry values ({n})`),
+	},
+	"words that only look like commands": {steps: []step{observe, always(`merge into entry using (select 1 as notify) s on true
+		when matched then do nothing when not matched then insert values (case when false then 0 else notify end)`)}},
+
+	"enqueue in dynamic SQL": {steps: []step{enqueue("go"), observe, always(`do $$ begin execute 'insert into ' || 'entry' ||
+		' select length(oncepost.enqueue(''t'', ''T'', ''k''::text, ''sql{n}''))'; end $$`)}},
 	"a SQL savepoint": {steps: []step{enqueue("kept"), always(`SAVEPOINT a`), enqueue("dropped"), odd(ignoringError(always(`select 1/0`))),
 		always(`ROLLBACK TO SAVEPOINT a`), enqueue("after"), observe}},
 	"a pgx savepoint": {steps: []step{enqueue("kept"), func(ctx context.Context, tx pgx.Tx, n int, expand func(string) string) error {
@@ -162,6 +176,16 @@ var sharingCases = map[string]sharingCase{
 	"a cursor left open":        {unshared: "cursor open", steps: []step{always(`declare c cursor for select 1`), observe}},
 	"a computed name":           {unshared: "whose name", steps: setOnlyOdd(`select set_config('app.' || $1, 't', true)`, "tenant")},
 	"NOTIFY in a trigger":       {schema: onInsert("", `perform pg_notify('entries', '')`), unshared: "NOTIFY", steps: []step{insertEntry, observe}},
+	"an exception handler for any error": {
+		schema: onInsert("", `update entry set n = n; return null; exception when others then null`), unshared: "catches errors",
+		steps: []step{insertEntry, observe},
+	},
+	"the connection of a result": {unshared: "tx.Conn", steps: []step{odd(func(ctx context.Context, tx pgx.Tx, _ int, _ func(string) string) error {
+		rows, _ := tx.Query(ctx, `select 1`)
+		rows.Close()
+		_, err := rows.Conn().Exec(ctx, `set local app.tenant = 'raw'`)
+		return err
+	}), observe}},
 	"dynamic SQL": {
 		schema:   `create function run(command text) returns void language plpgsql as $$ begin execute command; end $$`,
 		unshared: "the function run", steps: setOnlyOdd(`select run('set local role {role}')`),

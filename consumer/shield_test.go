@@ -140,6 +140,25 @@ func TestASessionSettingReachesNeitherTheNextMessageNorThePool(t *testing.T) {
 	}
 }
 
+func TestALocalSettingThatTheHandlerResetsDoesNotReachThePool(t *testing.T) {
+	t.Parallel()
+	f := fixtureWith(t, testenv.Pool(t, testenv.DatabaseURL(t)+"&pool_max_conns=1"))
+	f.config.BatchSize = 1
+	f.config.Handler = consumer.Handle(f.decode, func(ctx context.Context, tx pgx.Tx, _ *message) (err error) {
+		for _, sql := range []string{`insert into done (id) values (coalesce(current_setting('app.tenant', true), ''))`,
+			`set local app.tenant = 'acme'`, `reset app.tenant`} {
+			if _, err = tx.Exec(ctx, sql); err != nil {
+				break
+			}
+		}
+		return err
+	})
+	f.send(numbered(1, 3)...)
+	f.start()
+	f.settle()
+	require.Equal(t, []string{"", "", ""}, f.done())
+}
+
 func TestAHandlerCannotMakeTheCommitLessDurable(t *testing.T) {
 	t.Parallel()
 	f := fixtureWith(t, testenv.Pool(t, testenv.DatabaseURL(t)))

@@ -4,6 +4,7 @@ package sqlscan
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -77,7 +78,10 @@ func (e *Effects) scan(ts tokens, nesting int) {
 			continue
 		}
 		before, after := ts.at(i-1), ts[i+1:]
-		if i == 0 || before.isOneOf(";", "begin", "then", "else", "loop") {
+		// THEN and ELSE come before a value in CASE, before DO NOTHING in MERGE, and before a command in PL/pgSQL.
+		inBranch := before.isOneOf("then", "else") && after.at(0).isName() &&
+			!after[0].isOneOf("end", "when", "else", "and", "or", "is", "nothing")
+		if i == 0 || inBranch || before.isOneOf(";", "begin", "loop") || t.is("do") && after.at(0).kind == literal {
 			e.command(t, after, nesting)
 		}
 		if after.at(0).is("(") {
@@ -88,11 +92,21 @@ func (e *Effects) scan(ts tokens, nesting int) {
 			e.UsesOutbox = true
 		case t.text == "pg_settings" && (before.is("update") || ts.at(i-3).is("update")):
 			e.set(Setting{Session: true})
+		case before.isOneOf("when", "or") && after.at(0).isOneOf("then", "or") && t.isOneOf(contentionConditions...),
+			t.is("sqlstate") && before.isOneOf("when", "or") && contentionCode.MatchString(after.at(0).text):
+			e.unshareable("catches errors that sharing can cause, such as a deadlock")
 		case t.is("execute") && !before.is("."):
 			e.execute(after, nesting)
 		}
 	}
 }
+
+// An exception handler for one of these would hide that the batch lost a race for a lock.
+var (
+	contentionConditions = strings.Fields(`others lock_not_available object_not_in_prerequisite_state
+		deadlock_detected transaction_rollback out_of_memory insufficient_resources`)
+	contentionCode = regexp.MustCompile(`^(55P03|55000|40P01|40000|53200|53000)$`)
+)
 
 // command looks at a statement by its first word.
 func (e *Effects) command(first token, rest tokens, nesting int) {
@@ -137,9 +151,8 @@ func (e *Effects) call(name string, arguments tokens) {
 		e.setConfig(arguments)
 	case "pg_notify":
 		e.unshareable(usesNotify)
-	case "enqueue":
-		e.UsesOutbox = true
 	default:
+		e.UsesOutbox = e.UsesOutbox || name == "enqueue"
 		e.Calls = append(e.Calls, name)
 	}
 }
@@ -172,10 +185,25 @@ func (e *Effects) execute(ts tokens, nesting int) {
 		return
 	}
 	from := len(e.Settings)
-	e.scan(inner, nesting+1)
+	for _, part := range ts {
+		if part.is(";") {
+			break
+		}
+		if part.kind == literal || part.kind == escapedLiteral {
+			e.scanPart(tokenize(part.text), part == text, nesting+1)
+		}
+	}
 	for i := from; i < len(e.Settings); i++ {
 		e.Settings[i].Parameter = 0 // it counts the values after USING
 	}
+}
+
+// scanPart reads one of the strings that dynamic SQL is made of. Only the first begins with a command.
+func (e *Effects) scanPart(ts tokens, first bool, nesting int) {
+	if !first {
+		ts = slices.Insert(ts, 0, token{symbol, "|"})
+	}
+	e.scan(ts, nesting)
 }
 
 func (e *Effects) unshareable(reason string) { e.Unshareable = cmp.Or(e.Unshareable, reason) }

@@ -4,18 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"runtime/debug"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
 var (
-	// ErrCutOff marks a call whose time ran out while it waited for the server.
-	// That is a slow statement or a silent server, and one try cannot tell which.
+	// ErrCutOff marks a call whose time ran out, or which cancelled its own context, while it
+	// waited for the server. That may be its fault or a silent server's, and one try cannot tell which.
 	ErrCutOff = errors.New("a statement was cut off")
 
 	errEnded   = pg.Blame(pg.Message, errors.New("the handler ended the transaction with its own COMMIT or ROLLBACK"))
@@ -28,6 +30,8 @@ type call struct {
 	operation *Operation
 	// cause is the last error from the server, until the user's code has recovered from it.
 	cause error
+	// contention is an error that sharing the transaction may have caused, even if the code recovered.
+	contention error
 	// savepoints are the names of those that the call has defined.
 	savepoints []string
 	// unwatched says that the code has the connection itself, so that its statements are not seen.
@@ -39,8 +43,8 @@ type call struct {
 func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.Context, pgx.Tx) error) error {
 	bounded, cancel := context.WithTimeout(context.WithValue(ctx, txKey{}, t), t.options.Timeout)
 	defer cancel()
-	t.call, t.called = call{operation: operation}, true
 	err := t.changeUnseen(ctx)
+	t.call, t.called = call{operation: operation}, true
 	if err == nil {
 		err = t.withCause(Protect(func() error { return code(bounded, &handle{Tx: t.raw, owner: t, ctx: bounded}) }))
 	}
@@ -53,12 +57,16 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 	switch {
 	case ctx.Err() != nil:
 		return pg.Blame(pg.Surroundings, context.Cause(ctx))
-	case conn.IsClosed() && errors.Is(err, context.DeadlineExceeded):
+	case conn.IsClosed() && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)):
 		return pg.Blame(pg.Message, fmt.Errorf("%w: %w", ErrCutOff, err))
 	case conn.IsClosed():
 		return pg.Blame(pg.Surroundings, errors.Join(errors.New("the connection to PostgreSQL was lost"), err))
 	case t.outdated(), errors.Is(t.fatal, ErrRestart):
 		return ErrRestart
+	case t.contention != nil:
+		return t.contention
+	case pg.Code(err) == "25001":
+		return fmt.Errorf("%w; oncepost begins the transaction, so set an isolation level in Config.Isolation", err)
 	case pg.Code(err) == "25006" && t.settings.readOnly:
 		return pg.Blame(pg.Message, err)
 	case err != nil:
@@ -79,6 +87,11 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 
 // changeUnseen notes the settings that the user's code changes through functions and triggers.
 func (t *Tx) changeUnseen(ctx context.Context) error {
+	if !t.called && t.options.Calls != Separate {
+		if err := t.readSettings(ctx, t.known.knownSessionSettings()); err != nil {
+			return err
+		}
+	}
 	if t.known.setsRoleUnseen.Load() {
 		if err := t.change(ctx, []sqlscan.Setting{{Name: role, Session: true}}); err != nil {
 			return err
@@ -99,11 +112,22 @@ func (t *Tx) withCause(err error) error {
 	case err == nil && (t.fatal != nil || t.conn.Conn().IsClosed()):
 		return cause
 	}
+	if t.fatal == nil && !t.aborted() && pg.Code(err) != "" {
+		return err // the code recovered, and this is another error
+	}
+	if t.unwatched && t.aborted() && cause == nil && pg.Code(err) == "" {
+		// The statement went past the handle, so only the error's text has its code.
+		if found := printedCode.FindStringSubmatch(err.Error()); found != nil {
+			cause = &pgconn.PgError{Severity: "ERROR", Message: "a statement on tx.Conn failed", Code: found[1]}
+		}
+	}
 	if err == nil || cause == nil || errors.Is(err, cause) {
 		return err
 	}
 	return causedError{err, cause}
 }
+
+var printedCode = regexp.MustCompile(`\(SQLSTATE (\w{5})\)`)
 
 type causedError struct{ err, cause error }
 

@@ -23,11 +23,14 @@ const selectDefinitions = `
 	relations as materialized (
 		select array(select relation from locked) as used, array(select relation from locked where written) as written),
 	triggers as materialized (
-		select tgname, tgrelid, tgfoid, tginitdeferred, tgconstraint from pg_catalog.pg_trigger
+		select oid, xmin, tgname, tgrelid, tgfoid, tginitdeferred, tgconstraint, tgqual is not null as conditional from pg_catalog.pg_trigger
 		where tgrelid = any((select written from relations)::oid[]) and tgenabled <> 'D'),
 	code as (
 		select oid, xmin, 'the function ' || proname as name, prolang, coalesce(pg_catalog.pg_get_function_sqlbody(oid), prosrc) as text
 		from pg_catalog.pg_proc where oid >= 16384 and (proname = any($1::text[]::name[]) or oid = any(array(select tgfoid from triggers)))
+		union all
+		select oid, xmin, 'the trigger ' || tgname, null, split_part(pg_catalog.pg_get_triggerdef(oid), ' EXECUTE FUNCTION ', 1)
+		from triggers where conditional
 		union all
 		select oid, xmin, 'a view or rule of ' || ev_class::regclass, null, pg_catalog.pg_get_ruledef(oid)
 		from pg_catalog.pg_rewrite where ev_class = any((select used from relations)::oid[])

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -37,7 +38,7 @@ func (h *handle) Query(ctx context.Context, sql string, arguments ...any) (pgx.R
 		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query()
 	}
 	result, err := h.Tx.Query(ctx, sql, arguments...)
-	return &rows{result, h.owner}, h.owner.note(err)
+	return &rows{result, h}, h.owner.note(err)
 }
 
 func (h *handle) QueryRow(ctx context.Context, sql string, arguments ...any) pgx.Row {
@@ -48,6 +49,9 @@ func (h *handle) QueryRow(ctx context.Context, sql string, arguments ...any) pgx
 }
 
 func (h *handle) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
+	if err := h.owner.beforeParsing(ctx, batch); err != nil {
+		return pgx.FailedBatchResults(batch, err)
+	}
 	replacing := false
 	for _, query := range batch.QueuedQueries {
 		if err := h.owner.before(ctx, query.SQL, query.Arguments); err != nil {
@@ -56,7 +60,7 @@ func (h *handle) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResul
 		replacing = replacing || h.owner.settings.replacing
 	}
 	h.owner.settings.replacing = replacing
-	return &batchResults{h.Tx.SendBatch(ctx, batch), h.owner}
+	return &batchResults{h.Tx.SendBatch(ctx, batch), h}
 }
 
 func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (int64, error) {
@@ -147,6 +151,10 @@ func (t *Tx) note(err error) error {
 	case code == "25P02": // it only follows from the cause
 	case code != "":
 		t.cause = err
+		// Sharing makes lock waits shorter and deadlocks likelier, so the code may not carry on as if it were alone.
+		if t.options.Calls == Separate && slices.Contains([]string{"55P03", "40P01", "53200"}, code) {
+			t.contention = err
+		}
 	case t.conn.Conn().IsClosed():
 		if t.cause == nil {
 			t.cause = err
@@ -167,20 +175,22 @@ func (t *Tx) noteOwn(err error) error {
 
 type rows struct {
 	pgx.Rows
-	owner *Tx
+	tx *handle
 }
+
+func (r *rows) Conn() *pgx.Conn { return r.tx.Conn() }
 
 func (r *rows) Next() bool {
 	more := r.Rows.Next()
 	if !more {
-		_ = r.owner.note(r.Err())
+		_ = r.tx.owner.note(r.Err())
 	}
 	return more
 }
 
 func (r *rows) Close() {
 	r.Rows.Close()
-	_ = r.owner.note(r.Err())
+	_ = r.tx.owner.note(r.Err())
 }
 
 type row struct {
@@ -192,18 +202,18 @@ func (r *row) Scan(targets ...any) error { return r.owner.note(r.Row.Scan(target
 
 type batchResults struct {
 	pgx.BatchResults
-	owner *Tx
+	tx *handle
 }
 
 func (b *batchResults) Exec() (pgconn.CommandTag, error) {
 	tag, err := b.BatchResults.Exec()
-	return tag, b.owner.note(err)
+	return tag, b.tx.owner.note(err)
 }
 
 func (b *batchResults) Query() (pgx.Rows, error) {
 	result, err := b.BatchResults.Query()
-	return &rows{result, b.owner}, b.owner.note(err)
+	return &rows{result, b.tx}, b.tx.owner.note(err)
 }
 
-func (b *batchResults) QueryRow() pgx.Row { return &row{b.BatchResults.QueryRow(), b.owner} }
-func (b *batchResults) Close() error      { return b.owner.note(b.BatchResults.Close()) }
+func (b *batchResults) QueryRow() pgx.Row { return &row{b.BatchResults.QueryRow(), b.tx.owner} }
+func (b *batchResults) Close() error      { return b.tx.owner.note(b.BatchResults.Close()) }

@@ -16,8 +16,9 @@ const (
 	// it did may have been rare, or the schema may have changed.
 	unsharedFor = time.Minute
 	// Bounds on what is remembered of a handler that writes values into its SQL.
-	maxStatementBytes = 1 << 20
-	maxNames          = 50_000
+	maxStatementBytes  = 1 << 20
+	maxNames           = 50_000
+	maxSessionSettings = 100
 )
 
 // Profile is what transactions have learnt of one handler. The zero value
@@ -50,6 +51,8 @@ type knowledge struct {
 	statementBytes int
 	// calls are the names that the handler, or code that it reaches, may call.
 	calls map[string]bool
+	// sessionSettings are those that the handler's own SQL has set for the session.
+	sessionSettings []string
 	// definitions are the catalogue's rows that have been scanned.
 	definitions map[int64]bool
 }
@@ -99,6 +102,20 @@ func (k *knowledge) addCalls(names []string) {
 		k.calls[name] = true
 	}
 	k.full.Store(len(k.calls)+len(k.definitions) > maxNames)
+}
+
+func (k *knowledge) addSessionSetting(name string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !slices.Contains(k.sessionSettings, name) && len(k.sessionSettings) < maxSessionSettings {
+		k.sessionSettings = append(k.sessionSettings, name)
+	}
+}
+
+func (k *knowledge) knownSessionSettings() []string {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return slices.Clone(k.sessionSettings)
 }
 
 // scanned returns the arguments of the next look at the catalogue.

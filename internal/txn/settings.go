@@ -101,20 +101,19 @@ func unrestorable(name string) string {
 
 // change notes that the user's code is about to set these, and reads the values to put back.
 func (t *Tx) change(ctx context.Context, changes []sqlscan.Setting) error {
-	var unread []string
+	var names []string
 	for _, c := range changes {
-		if c.Name != "" && t.settings.find(c.Name) == nil && !slices.Contains(unread, c.Name) && (c.Session || t.options.Calls == Separate) {
-			unread = append(unread, c.Name)
+		switch {
+		case c.Name == "" || t.settings.find(c.Name) != nil:
+		case t.options.Calls == Separate, c.Session && !t.ran:
+			names = append(names, c.Name)
+		case c.Session:
+			// An earlier statement may have set it too, so the session's value is lost. Later transactions read it first.
+			t.known.addSessionSetting(c.Name)
 		}
 	}
-	if len(unread) > 0 && !t.aborted() {
-		values, err := t.querySettings(ctx, selectSettings, unread)
-		if err != nil {
-			return t.cannotRestore(err)
-		}
-		for i, name := range unread {
-			t.settings.list = append(t.settings.list, setting{name: name, session: values[i], start: values[i]})
-		}
+	if err := t.readSettings(ctx, names); err != nil {
+		return err
 	}
 	for _, c := range changes {
 		s, reason := t.settings.find(c.Name), unrestorable(c.Name)
@@ -131,6 +130,22 @@ func (t *Tx) change(ctx context.Context, changes []sqlscan.Setting) error {
 		t.settings.shield = t.settings.shield || slices.Contains(ownSettings, c.Name)
 		t.settings.readOnly = t.settings.readOnly || c.Name == sqlscan.ReadOnly
 		t.settings.durability = t.settings.durability || c.Name == synchronousCommit
+	}
+	return nil
+}
+
+// readSettings stores the present values of those that have none stored.
+func (t *Tx) readSettings(ctx context.Context, names []string) error {
+	names = slices.DeleteFunc(names, func(name string) bool { return t.settings.find(name) != nil })
+	if len(names) == 0 || t.aborted() {
+		return nil
+	}
+	values, err := t.querySettings(ctx, selectSettings, names)
+	if err != nil {
+		return t.cannotRestore(err)
+	}
+	for i, name := range names {
+		t.settings.list = append(t.settings.list, setting{name: name, session: values[i], start: values[i]})
 	}
 	return nil
 }

@@ -25,7 +25,28 @@ func (t *Tx) before(ctx context.Context, sql string, arguments []any) error {
 	if t.options.Calls != Single && !s.inspected.Load() && len(t.uninspected) < maxUninspected {
 		t.uninspected = append(t.uninspected, s)
 	}
-	return t.prepareFor(ctx, &s.Effects, arguments)
+	err = t.prepareFor(ctx, &s.Effects, arguments)
+	t.ran = true
+	return err
+}
+
+// beforeParsing puts settings back if a batch has a statement that may be new
+// to the connection, since all of a batch is parsed before any of it runs.
+func (t *Tx) beforeParsing(ctx context.Context, batch *pgx.Batch) error {
+	if t.options.Calls != Separate || t.fatal != nil {
+		return t.fatal
+	}
+	if t.batched == nil {
+		t.batched = map[string]bool{}
+	}
+	known := len(t.batched)
+	for _, query := range batch.QueuedQueries {
+		t.batched[query.SQL] = true
+	}
+	if len(t.batched) == known {
+		return nil
+	}
+	return t.restore(ctx)
 }
 
 // maxUninspected bounds a list that only spares later transactions an early inspection.

@@ -78,7 +78,10 @@ type Tx struct {
 	inspections int
 
 	call
-	called bool
+	// called and ran say that the user's code has been called, and has sent a statement.
+	called, ran bool
+	// batched is the SQL that it has sent in batches.
+	batched map[string]bool
 	// askingOwner counts the calls of [owner] in progress.
 	askingOwner atomic.Int32
 	settings    settings
@@ -172,7 +175,7 @@ func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
 		}
 	})
 	if pg.Code(err) == "34000" { // the guard went with the transaction that it was declared in
-		return errEnded
+		return fmt.Errorf("%w, or ran CLOSE ALL", errEnded)
 	} else if err != nil {
 		return err
 	}
