@@ -10,64 +10,70 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// callersOwn is the identity of a caller's key when another caller of the tenant
-// used that key first. It is a stored format.
-//
-// The first caller takes the plain identity. So the unique key also decides
-// between its attempts and those that reach a process that names no callers,
-// as they do while a service starts to name them.
-func callersOwn(id identity.Identity, caller string) identity.Identity {
+// Callers of one tenant may pick the same key. The first to use it gets the plain
+// identity, and each later one an identity that includes its name. The first could
+// have had one too, but then a retry that reached a process with no Config.Caller,
+// as during the deploy that adds it, would not collide with the first attempt.
+
+// perCallerIdentity is the identity of a key that another caller used first. It is a stored format.
+func perCallerIdentity(id identity.Identity, caller string) identity.Identity {
 	id.Source = "oncepost:caller:" + caller
 	return id
 }
 
-// place is where an attempt's receipt is: newly claimed if batch is set, and otherwise stored.
-type place struct {
-	id     identity.Identity
-	batch  int64
-	stored inboxstore.Stored
-	// firstName is set with batch if the consumer was renamed.
+// receipt is what an attempt knows of one identity's row in the inbox.
+type receipt struct {
+	id identity.Identity
+	// newBatch is the row's batch ID if this transaction inserted it, and otherwise 0.
+	newBatch int64
+	// firstName is set with newBatch if the consumer was renamed.
 	firstName string
+	// stored is the row that was already there, once it has been read.
+	stored inboxstore.Stored
 }
 
-// choose follows the claim of the plain identity, and the read of the caller's
-// own if it can have one. It returns the place that decides the attempt.
-func (c *call) choose(ctx context.Context, tx *txn.Tx, plain, own place) (place, error) {
+func (r *receipt) isNew() bool { return r.newBatch != 0 }
+
+// chooseReceipt returns the receipt that applies to this caller: a new one, whose work
+// must run, or a stored one to replay. The transaction has already tried to claim plain,
+// and has read perCaller if the route gives each caller its own keys.
+func (c *call) chooseReceipt(ctx context.Context, tx *txn.Tx, plain, perCaller receipt) (receipt, error) {
 	switch {
-	case own.stored.Found && plain.batch != 0: // the first caller's receipt has expired, and this one's has not
-		return own, tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRelease(b, plain.id) })
-	case own.stored.Found:
-		return own, nil
-	case plain.batch != 0:
+	case perCaller.stored.Found && plain.isNew(): // the first caller's receipt has expired, and this one's has not
+		return perCaller, tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRelease(b, plain.id) })
+	case perCaller.stored.Found:
+		return perCaller, nil
+	case plain.isNew():
 		return plain, nil
 	}
-	err := c.read(ctx, tx, &plain)
+	err := c.readStored(ctx, tx, &plain)
 	if owner := plain.stored.Owner.Caller; err != nil || !c.request.KeyPerCaller || owner == "" || owner == c.request.Caller {
 		return plain, err
 	}
 
-	// The lock keeps the plain receipt from being pruned until this commits.
-	// Without it, a retry could claim the plain identity and not yet see this claim.
+	// Another caller has the plain identity, so claim this caller's. The lock keeps the
+	// plain receipt from being pruned until this commits. Without it, a retry could
+	// claim the plain identity before it can see this claim, and run the work again.
 	var locked inboxstore.Stored
 	err = tx.Send(ctx, func(b *pgx.Batch) {
-		c.receipts.QueueWrite(b, plain.id)
+		c.receipts.QueueLock(b, plain.id)
 		c.receipts.QueueRead(b, plain.id, &locked)
-		c.queueClaim(b, &own)
+		c.queueClaim(b, &perCaller)
 	})
 	switch {
 	case err != nil:
 	case locked.Batch != plain.stored.Batch:
 		err = inboxstore.ErrPruned
-	case own.batch == 0:
-		err = c.read(ctx, tx, &own)
+	case !perCaller.isNew():
+		err = c.readStored(ctx, tx, &perCaller)
 	}
-	return own, err
+	return perCaller, err
 }
 
-// read fetches the receipt that was in the way of a claim.
-func (c *call) read(ctx context.Context, tx *txn.Tx, at *place) error {
-	err := tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRead(b, at.id, &at.stored) })
-	if err == nil && !at.stored.Found {
+// readStored reads the row that a claim collided with.
+func (c *call) readStored(ctx context.Context, tx *txn.Tx, r *receipt) error {
+	err := tx.Send(ctx, func(b *pgx.Batch) { c.receipts.QueueRead(b, r.id, &r.stored) })
+	if err == nil && !r.stored.Found {
 		return inboxstore.ErrPruned
 	}
 	return err

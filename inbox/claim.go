@@ -26,7 +26,7 @@ type Claim struct {
 	Result Result
 
 	inbox *Inbox
-	tx    inboxstore.Caller
+	tx    inboxstore.UserTx
 	batch int64
 }
 
@@ -39,7 +39,7 @@ type Claim struct {
 // out. Above Read Committed, a race for one identity fails with SQLSTATE 40001,
 // and the transaction must be retried. [Inbox.Do] does all of this for you.
 func (b *Inbox) Claim(ctx context.Context, tx pgx.Tx, id Identity, fingerprint []byte) (*Claim, error) {
-	return b.claim(ctx, id, fingerprint, inboxstore.Caller{
+	return b.claim(ctx, id, fingerprint, inboxstore.UserTx{
 		QueryRow: tx.QueryRow,
 		Exec: func(ctx context.Context, statement string, arguments ...any) error {
 			_, err := tx.Exec(ctx, statement, arguments...)
@@ -50,7 +50,7 @@ func (b *Inbox) Claim(ctx context.Context, tx pgx.Tx, id Identity, fingerprint [
 
 // ClaimSQL is [Inbox.Claim] for database/sql.
 func (b *Inbox) ClaimSQL(ctx context.Context, tx *sql.Tx, id Identity, fingerprint []byte) (*Claim, error) {
-	return b.claim(ctx, id, fingerprint, inboxstore.Caller{
+	return b.claim(ctx, id, fingerprint, inboxstore.UserTx{
 		QueryRow: func(ctx context.Context, statement string, arguments ...any) pgx.Row {
 			return tx.QueryRowContext(ctx, statement, arguments...)
 		},
@@ -61,22 +61,22 @@ func (b *Inbox) ClaimSQL(ctx context.Context, tx *sql.Tx, id Identity, fingerpri
 	})
 }
 
-func (b *Inbox) claim(ctx context.Context, id Identity, fingerprint []byte, tx inboxstore.Caller) (*Claim, error) {
-	full, err := b.qualify(id)
+func (b *Inbox) claim(ctx context.Context, id Identity, fingerprint []byte, tx inboxstore.UserTx) (*Claim, error) {
+	full, err := b.fullIdentity(id)
 	if err != nil {
 		return nil, err
 	}
 	batch, stored, err := b.receipts.Claim(ctx, tx, full, inboxstore.HashOf(fingerprint))
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("inbox: claim: %w", b.advise(pg.MarkInternal(err)))
+		return nil, fmt.Errorf("inbox: claim: %w", b.withMigrateHint(pg.MarkInternal(err)))
 	case batch != 0:
 		failpoint.Reach(failpoint.AfterClaim)
 		return &Claim{New: true, inbox: b, tx: tx, batch: batch}, nil
 	case !stored.Matches(fingerprint, nil):
 		return nil, ErrConflict
 	}
-	return &Claim{Result: replayOf(stored)}, nil
+	return &Claim{Result: replayedResult(stored)}, nil
 }
 
 // SetResult stores what duplicates will be given, in the transaction of a new

@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	// A function slower than Wait still gets this many tries at a lost race.
-	minRaces = 3
-	// The server's lock timeout gets this head start on ours, which would cost the connection.
-	lockSlack = 250 * time.Millisecond
+	// After a deadlock or a serialization failure, work gets this many attempts even if one takes longer than Wait.
+	minContentionAttempts = 3
+	// A claim's context ends this long after the server's lock_timeout. The server's
+	// should fire first, because pgx closes a connection whose context has ended.
+	lockTimeoutMargin = 250 * time.Millisecond
 )
 
 // Func does an operation's work in tx, which it cannot commit. An error or a
@@ -40,8 +41,8 @@ type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 // way, which a silent server can stretch to Wait plus 5s, or 10s if that is more.
 func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Func) Report {
 	ctx, details := request.Take(ctx)
-	full, err := b.qualify(id)
-	ctx, finish := b.signals.start(ctx, full)
+	full, err := b.fullIdentity(id)
+	ctx, finish := b.instruments.startOperation(ctx, full)
 	var report Report
 	switch {
 	case err != nil:
@@ -49,7 +50,7 @@ func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Fu
 	case b.pool == nil:
 		report = Report{Outcome: Unknown, Cause: errNoPool}
 	default:
-		c := call{Inbox: b, id: full, fingerprint: fingerprint, request: details, work: work, giveUp: time.Now().Add(b.config.Wait)}
+		c := call{Inbox: b, id: full, fingerprint: fingerprint, request: details, work: work, retryUntil: time.Now().Add(b.config.Wait)}
 		if report = c.run(ctx); report.Cause == nil {
 			b.recordRetentionOnce(ctx)
 		}
@@ -66,11 +67,12 @@ type call struct {
 	fingerprint []byte
 	request     request.Details
 	work        Func
-	giveUp      time.Time
+	retryUntil  time.Time
 
-	// lost is set once a commit's fate has been unknown.
-	lost error
-	// unconfirmed is what this call last tried to commit and heard nothing of.
+	// unknownCommit is the error of the first COMMIT whose reply was lost.
+	unknownCommit error
+	// unconfirmed describes the last new receipt whose COMMIT got no reply, so that a
+	// later attempt that finds it can tell that this call, and no other, applied it.
 	unconfirmed struct {
 		batch  int64
 		repeat bool
@@ -78,7 +80,7 @@ type call struct {
 }
 
 func (c *call) run(ctx context.Context) Report {
-	release, err := c.turns.take(ctx, c.id, c.config.Wait)
+	release, err := c.limiter.acquire(ctx, c.id, c.config.Wait)
 	if err != nil {
 		return Report{Outcome: Unknown, Cause: err}
 	}
@@ -91,84 +93,84 @@ func (c *call) run(ctx context.Context) Report {
 			return report
 		}
 		if errors.Is(report.Cause, txn.ErrUnknown) {
-			c.noteLostCommit(ctx, report.Cause)
+			c.noteUnknownCommit(ctx, report.Cause)
 		}
 		if delay := delays.NextBackOff(); c.worthRetrying(report, attempts, delay) && outage.Sleep(ctx, delay) == nil {
 			continue
 		}
-		report.Cause = c.advise(report.Cause)
-		if report.Outcome == Unknown && c.lost != nil && !errors.Is(report.Cause, txn.ErrUnknown) {
-			report.Cause = fmt.Errorf("%w; settling it failed: %w", c.lost, report.Cause)
+		report.Cause = c.withMigrateHint(report.Cause)
+		if report.Outcome == Unknown && c.unknownCommit != nil && !errors.Is(report.Cause, txn.ErrUnknown) {
+			report.Cause = fmt.Errorf("%w; settling it failed: %w", c.unknownCommit, report.Cause)
 		}
 		return report
 	}
 }
 
-func (c *call) noteLostCommit(ctx context.Context, cause error) {
-	c.signals.lostCommit(ctx, c.id, cause)
-	if c.lost != nil {
+func (c *call) noteUnknownCommit(ctx context.Context, cause error) {
+	c.instruments.recordUnknownCommit(ctx, c.id, cause)
+	if c.unknownCommit != nil {
 		return
 	}
-	c.lost, c.giveUp = cause, time.Now().Add(c.config.Wait)
+	c.unknownCommit, c.retryUntil = cause, time.Now().Add(c.config.Wait)
 	if deadline, ok := ctx.Deadline(); ok {
-		c.giveUp = deadline
+		c.retryUntil = deadline
 	}
 }
 
 func (c *call) worthRetrying(report Report, attempts int, delay time.Duration) bool {
-	inTime := time.Until(c.giveUp) > delay
+	inTime := time.Until(c.retryUntil) > delay
 	switch pg.FaultOf(report.Cause) {
 	case pg.Contention:
-		return inTime || attempts < minRaces
+		return inTime || attempts < minContentionAttempts
 	case pg.Outage:
-		return inTime && !unmigrated(report.Cause)
+		return inTime && !isUnmigrated(report.Cause)
 	default:
 		return false
 	}
 }
 
-// attempt is one transaction. Until it has won the claim it knows nothing of
-// other attempts, so a failure before then is Unknown and never RolledBack.
+// attempt is one transaction. Until its claim succeeds, an earlier attempt may have
+// applied the operation, so a failure before then is Unknown and never RolledBack.
 func (c *call) attempt(ctx context.Context) Report {
-	wait := min(max(time.Until(c.giveUp), c.config.Wait/10), c.config.Wait)
-	claiming, cancel := context.WithTimeout(ctx, wait+lockSlack)
+	wait := min(max(time.Until(c.retryUntil), c.config.Wait/10), c.config.Wait)
+	claiming, cancel := context.WithTimeout(ctx, wait+lockTimeoutMargin)
 	defer cancel()
-	at := place{id: c.id}
-	own := place{id: callersOwn(c.id, c.request.Caller)}
+	r := receipt{id: c.id}
+	perCaller := receipt{id: perCallerIdentity(c.id, c.request.Caller)}
 	options := txn.Options{Profile: &c.profile, Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait}
 	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) {
-		c.queueClaim(b, &at)
+		c.queueClaim(b, &r)
 		if c.request.KeyPerCaller {
-			c.receipts.QueueRead(b, own.id, &own.stored)
+			c.receipts.QueueRead(b, perCaller.id, &perCaller.stored)
 		}
 	})
 	if err == nil {
 		defer tx.Close()
-		at, err = c.choose(ctx, tx, at, own)
+		r, err = c.chooseReceipt(ctx, tx, r, perCaller)
 	}
 	switch {
 	case err != nil:
 		return Report{Outcome: Unknown, Cause: fmt.Errorf("claim the identity: %w", err)}
-	case at.batch == 0:
-		return c.replay(ctx, tx, at)
+	case !r.isNew():
+		return c.replay(ctx, tx, r)
 	}
 	failpoint.Reach(failpoint.AfterClaim)
-	return c.apply(ctx, tx, at)
+	return c.apply(ctx, tx, r)
 }
 
 // queueClaim stores the hash that a process of schema version 1 would, so that a
 // retry is a repeat whichever version it reaches during an upgrade.
-func (c *call) queueClaim(b *pgx.Batch, at *place) {
+func (c *call) queueClaim(b *pgx.Batch, r *receipt) {
 	content := c.request.FingerprintV1
 	if content == nil {
 		content = c.fingerprint
 	}
-	c.receipts.QueueClaim(b, at.id, inboxstore.HashOf(content), &at.batch, &at.firstName)
+	c.receipts.QueueClaim(b, r.id, inboxstore.HashOf(content), &r.newBatch, &r.firstName)
 }
 
-func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
+func (c *call) apply(ctx context.Context, tx *txn.Tx, r receipt) Report {
 	var result Result
-	operation := &txn.Operation{Identity: at.id.Under(at.firstName), Batch: at.batch, Slot: inboxstore.SingleSlot}
+	operation := &txn.Operation{Identity: r.id.Under(r.firstName), Batch: r.newBatch, Slot: inboxstore.SingleSlot}
 	err := tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if result, err = c.work(ctx, tx); err != nil {
 			return err
@@ -177,10 +179,10 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	})
 	if err == nil {
 		failpoint.Reach(failpoint.AfterBusinessWrite)
-		outcome := inboxstore.Outcome{Refused: result.Refused, Result: result.Value, Content: inboxstore.HashOf(c.fingerprint), Owner: c.request.Stored()}
-		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, at.batch, c.id.Consumer, outcome) })
+		outcome := inboxstore.Outcome{Refused: result.Refused, Result: result.Value, Content: inboxstore.HashOf(c.fingerprint), Owner: c.request.ForReceipt()}
+		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, r.newBatch, c.id.Consumer, outcome) })
 		if errors.Is(err, txn.ErrUnknown) {
-			c.unconfirmed.batch, c.unconfirmed.repeat = at.batch, result.Repeat
+			c.unconfirmed.batch, c.unconfirmed.repeat = r.newBatch, result.Repeat
 			return Report{Outcome: Unknown, Cause: err}
 		}
 	}
@@ -190,35 +192,35 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, at place) Report {
 	return reportOf(result)
 }
 
-// replay usually writes nothing, and so waits for no disk. It writes when it
-// settles a lost commit or there is a synchronous standby, so that its answer
-// is as durable as the first one would have been.
-func (c *call) replay(ctx context.Context, tx *txn.Tx, at place) Report {
-	stored := at.stored
-	if stored.Mirrored || c.lost != nil {
-		if err := tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueWrite(b, at.id) }); err != nil {
+// replay answers from a stored receipt. That usually writes nothing, and so waits for
+// no disk. After a lost COMMIT reply, or with a synchronous standby, the receipt may be
+// visible and not yet durable. Then it locks the receipt and commits, which waits until it is.
+func (c *call) replay(ctx context.Context, tx *txn.Tx, r receipt) Report {
+	stored := r.stored
+	if stored.SyncStandby || c.unknownCommit != nil {
+		if err := tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueLock(b, r.id) }); err != nil {
 			return Report{Outcome: Unknown, Cause: fmt.Errorf("confirm the receipt: %w", err)}
 		}
 	}
-	// The sender comes first, so that a stranger learns nothing of the content.
+	// The sender is checked first, so that another caller cannot learn whether its content matches.
 	if err := c.request.MayRead(stored.Owner); err != nil || !stored.Matches(c.fingerprint, c.request.FingerprintV1) {
 		return Report{Outcome: Conflict, Cause: err}
 	}
-	result := replayOf(stored)
+	result := replayedResult(stored)
 	if stored.Batch == c.unconfirmed.batch { // the lost commit was ours, and it did happen
 		result.Repeat = c.unconfirmed.repeat
 	}
 	return reportOf(result)
 }
 
-// unmigrated reports a missing schema, table or column.
-func unmigrated(err error) bool {
+// isUnmigrated reports whether err is about a missing schema, table or column.
+func isUnmigrated(err error) bool {
 	code := pg.Code(err)
 	return code == "3F000" || code == "42P01" || code == "42703"
 }
 
-func (b *Inbox) advise(err error) error {
-	if unmigrated(err) && pg.FaultOf(err) == pg.Outage {
+func (b *Inbox) withMigrateHint(err error) error {
+	if isUnmigrated(err) && pg.FaultOf(err) == pg.Outage {
 		return fmt.Errorf("%w; run: oncepost migrate --schema %s", err, b.schema)
 	}
 	return err

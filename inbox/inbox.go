@@ -54,7 +54,7 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 }
 
-func (c *Config) settle() error {
+func (c *Config) applyDefaults() error {
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
 	c.Wait = cmp.Or(c.Wait, min(5*time.Second, c.Timeout/2))
 	c.Logger = telemetry.Logger(c.Logger)
@@ -71,13 +71,13 @@ func (c *Config) settle() error {
 
 // Inbox is one consumer's receipts. It is safe for concurrent use.
 type Inbox struct {
-	pool     *pgxpool.Pool
-	config   Config
-	schema   pg.Schema
-	receipts *inboxstore.Single
-	turns    *turns
-	signals  *signals
-	profile  txn.Profile
+	pool        *pgxpool.Pool
+	config      Config
+	schema      pg.Schema
+	receipts    *inboxstore.Single
+	limiter     *attemptLimiter
+	instruments *instruments
+	profile     txn.Profile
 
 	retentionRecorded atomic.Bool
 }
@@ -86,16 +86,16 @@ type Inbox struct {
 // the primary; it may be nil if you only claim in transactions of your own.
 func New(pool *pgxpool.Pool, config Config) (*Inbox, error) {
 	schema, err := pg.ParseSchema(config.Schema)
-	if err = cmp.Or(err, config.settle()); err != nil {
+	if err = cmp.Or(err, config.applyDefaults()); err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
-	signals, err := newSignals(config)
+	instruments, err := newInstruments(config)
 	if err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
-	b := &Inbox{pool: pool, config: config, schema: schema, receipts: inboxstore.NewSingle(schema), signals: signals}
+	b := &Inbox{pool: pool, config: config, schema: schema, receipts: inboxstore.NewSingle(schema), instruments: instruments}
 	if pool != nil {
-		b.turns = newTurns(pool.Config().MaxConns)
+		b.limiter = newAttemptLimiter(pool.Config().MaxConns)
 	}
 	return b, nil
 }
@@ -112,7 +112,7 @@ type Identity struct {
 	Source string
 }
 
-func (b *Inbox) qualify(id Identity) (identity.Identity, error) {
+func (b *Inbox) fullIdentity(id Identity) (identity.Identity, error) {
 	full := identity.Identity{
 		Consumer: b.config.Consumer, Tenant: cmp.Or(id.Tenant, identity.DefaultTenant), Source: id.Source, MessageID: id.ID,
 	}
@@ -142,7 +142,7 @@ func (r Result) check() error {
 	return nil
 }
 
-func replayOf(stored inboxstore.Stored) Result {
+func replayedResult(stored inboxstore.Stored) Result {
 	return Result{Value: stored.Result, Refused: stored.Refused, Repeat: true}
 }
 

@@ -27,13 +27,13 @@ func (b *Inbox) Lookup(ctx context.Context, id Identity) Report {
 	if err != nil {
 		return Report{Outcome: Unknown, Identity: id, Cause: err}
 	}
-	report := reportOf(replayOf(stored))
+	report := reportOf(replayedResult(stored))
 	report.Identity = id
 	return report
 }
 
 func (b *Inbox) lookup(ctx context.Context, id Identity) (stored inboxstore.Stored, err error) {
-	full, err := b.qualify(id)
+	full, err := b.fullIdentity(id)
 	if err != nil {
 		return stored, err
 	}
@@ -43,23 +43,26 @@ func (b *Inbox) lookup(ctx context.Context, id Identity) (stored inboxstore.Stor
 	ctx, details := request.Take(ctx)
 	ctx, cancel := context.WithTimeout(ctx, b.config.Wait)
 	defer cancel()
-	var own inboxstore.Stored
-	// Callers look up to settle a lost commit, so this writes as settling does.
+	var perCaller inboxstore.Stored
+	// A look-up often follows a lost COMMIT reply, so the receipt may not be durable yet.
+	// Locking it makes this commit wait until it is.
 	err = txn.RunInternal(ctx, b.pool, func(ctx context.Context, tx pgx.Tx) error {
 		var batch pgx.Batch
 		b.receipts.QueueRead(&batch, full, &stored)
-		b.receipts.QueueWrite(&batch, full)
+		b.receipts.QueueLock(&batch, full)
 		if details.KeyPerCaller {
-			b.receipts.QueueRead(&batch, callersOwn(full, details.Caller), &own)
-			b.receipts.QueueWrite(&batch, callersOwn(full, details.Caller))
+			id := perCallerIdentity(full, details.Caller)
+			b.receipts.QueueRead(&batch, id, &perCaller)
+			b.receipts.QueueLock(&batch, id)
 		}
 		return tx.SendBatch(ctx, &batch).Close()
 	})
 	if err != nil {
-		return stored, fmt.Errorf("inbox: look up: %w", b.advise(err))
+		return stored, fmt.Errorf("inbox: look up: %w", b.withMigrateHint(err))
 	}
-	if own.Found || details.MayRead(stored.Owner) != nil {
-		return own, nil
+	// A receipt that this sender may not read is reported as missing.
+	if perCaller.Found || details.MayRead(stored.Owner) != nil {
+		return perCaller, nil
 	}
 	return stored, nil
 }

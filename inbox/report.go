@@ -44,7 +44,7 @@ type Report struct {
 	// Result is set for Applied, Replayed and Refused.
 	Result Result
 	// Cause is set for RolledBack and Unknown. It is nil for the other outcomes,
-	// except for a Conflict that is not over content, which only inboxhttp meets.
+	// except for a Conflict because another sender used the key, which only inboxhttp meets.
 	Cause error
 }
 

@@ -14,8 +14,8 @@ import (
 
 const (
 	pruneEvery = time.Minute
-	// Pruning rests this many times as long as it works, to leave room for requests.
-	pruneRest = 3
+	// Pruning is idle this many times as long as it works, to leave room for requests.
+	pruneIdleFactor = 3
 )
 
 // Run records [Config.Retention] and removes expired receipts every minute, in
@@ -31,7 +31,7 @@ func (b *Inbox) Run(ctx context.Context) error {
 	}
 	store := inboxstore.NewStore(b.schema, b.config.Consumer)
 	waiting := outage.NewLog(b.config.Logger, "PostgreSQL").Waiter()
-	// Pruning waits for the record, or it could follow an older and shorter window.
+	// Nothing is pruned until Retention is stored, since the one stored before may be shorter.
 	recorded := b.config.Retention == 0
 	for ctx.Err() == nil {
 		var err error
@@ -41,8 +41,8 @@ func (b *Inbox) Run(ctx context.Context) error {
 		}
 		if recorded {
 			var removed int64
-			removed, err = store.Prune(ctx, b.pool, pruneRest, nil)
-			b.signals.pruned.Add(ctx, removed, b.signals.consumer)
+			removed, err = store.Prune(ctx, b.pool, pruneIdleFactor, nil)
+			b.instruments.pruned.Add(ctx, removed, b.instruments.consumer)
 		}
 		// Both waits fail only when ctx ends.
 		if err != nil {
@@ -55,8 +55,8 @@ func (b *Inbox) Run(ctx context.Context) error {
 	return nil
 }
 
-// recordRetentionOnce is for a service that leaves pruning to a consumer or an
-// operator, who would otherwise follow a shorter window than this inbox's.
+// recordRetentionOnce stores Retention for a service that never calls Run. Otherwise a
+// consumer or an operator that prunes its receipts could remove them too early.
 func (b *Inbox) recordRetentionOnce(ctx context.Context) {
 	if b.config.Retention == 0 || b.retentionRecorded.Load() || b.retentionRecorded.Swap(true) {
 		return
@@ -65,6 +65,6 @@ func (b *Inbox) recordRetentionOnce(ctx context.Context) {
 	defer cancel()
 	if err := inboxstore.NewStore(b.schema, b.config.Consumer).SetRetention(ctx, b.pool, b.config.Retention); err != nil {
 		b.config.Logger.Warn("the inbox's Retention is not recorded, so pruners do not follow it", "error", safetext.Error(err))
-		b.retentionRecorded.Store(pg.Code(err) == "42501") // the next request would lack the grant too
+		b.retentionRecorded.Store(pg.Code(err) == "42501") // try again at the next request, unless a grant is missing
 	}
 }

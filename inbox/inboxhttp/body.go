@@ -23,7 +23,8 @@ var errDrained = &Problem{Status: http.StatusInternalServerError,
 
 var errMaybeDrained = errors.New("the body is empty and has no Content-Length, so it may have been drained before it reached inboxhttp")
 
-// readBody sets raw, body, encodings and maybeDrained.
+// readBody sets raw, body, encodings and maybeDrained. Middleware in front may have read
+// ("drained") the body or parsed it as a form, and then the content is rebuilt or refused.
 func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	r := in.request
 	if r.ContentLength > limit {
@@ -41,37 +42,38 @@ func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	// Parsing a multipart form leaves its last bytes unread, which can look like a whole body.
 	case r.MultipartForm != nil && len(r.MultipartForm.Value)+len(r.MultipartForm.File) > 0:
 		in.body, err = encodeMultipart(r, limit)
-	case len(in.raw) == 0 && len(r.PostForm) > 0 && r.ContentLength <= longestSpelling(r.PostForm):
+	case len(in.raw) == 0 && len(r.PostForm) > 0 && r.ContentLength <= maxEncodedLength(r.PostForm):
 		in.body = []byte(r.PostForm.Encode())
 		// Encode may escape more than the client did, so a length that was declared is the one that counts.
 		if r.ContentLength < 0 && int64(len(in.body)) > limit {
 			err = tooLarge("The body", limit)
 		}
-	case closed || !isWhole(r, in.raw):
+	case closed || !isWholeBody(r, in.raw):
 		err = errDrained
 	default:
-		// A drained stream and an empty one read the same. Only content needs a type.
+		// With no Content-Length, a drained body reads like an empty one. A Content-Type suggests that one was sent.
 		in.maybeDrained = r.ContentLength < 0 && len(in.raw) == 0 && r.Header.Get("Content-Type") != ""
 		in.body, in.encodings, err = decompress(in.raw, r.Header.Values("Content-Encoding"), limit)
 	}
 	return err
 }
 
-// isWhole reports whether read, what was left in the request's body, is all of it.
-func isWhole(r *http.Request, read []byte) bool {
+// isWholeBody reports whether read, what was left in the request's body, is all of it.
+func isWholeBody(r *http.Request, read []byte) bool {
 	if int64(len(read)) >= r.ContentLength {
 		return true
 	}
 	// Middleware may have replaced the body with a shorter one and left the old
-	// length. No tail of a JSON text is an object, and no tail of gzip is text.
+	// length. Two such cases cannot be the rest of a partly read body: a whole JSON
+	// object, and plain text where gzip was declared.
 	if mediaType, _ := contentType(r); isJSON(mediaType) && jsontext.Value(read).Kind() == '{' && jsontext.Value(read).IsValid() {
 		return true
 	}
 	return strings.EqualFold(r.Header.Get("Content-Encoding"), "gzip") && len(read) > 0 && utf8.Valid(read) && !bytes.ContainsRune(read, 0)
 }
 
-// blameDrain turns an error that an empty body would explain into one that names the likely cause.
-func (in *incoming) blameDrain(err error) error {
+// explainIfDrained turns an error that an empty body would explain into one that names the likely cause.
+func (in *incoming) explainIfDrained(err error) error {
 	if !in.maybeDrained || pg.FaultOf(err) != pg.Message {
 		return err
 	}
@@ -81,9 +83,9 @@ func (in *incoming) blameDrain(err error) error {
 	return fmt.Errorf("%w: %w", &Problem{Status: problemOf(err).Status, Detail: "The request failed, and nothing was changed; " + errMaybeDrained.Error() + "."}, err)
 }
 
-// longestSpelling is the length of a form with all but its letters and digits
-// escaped. A longer body was not parsed from its start.
-func longestSpelling(form url.Values) int64 {
+// maxEncodedLength is the length of a form with all but its letters and digits escaped.
+// If the body was longer than that, part of it was drained before the form was parsed.
+func maxEncodedLength(form url.Values) int64 {
 	encoded := form.Encode()
 	length := len(encoded) + len("&\r\n")
 	for _, unescaped := range []string{"+", "-", ".", "_", "~"} {

@@ -82,8 +82,8 @@ func credentialDigests(r *http.Request, tenant, key string) (digests []int64) {
 	return digests
 }
 
-// identifiesSender takes a header's name in lower case. A CSRF token does not,
-// since frameworks mask it anew for each page.
+// identifiesSender reports whether a header, named in lower case, says who sent the request.
+// A CSRF token does not count, since frameworks mask it anew for each page.
 func identifiesSender(name string) bool {
 	switch name {
 	case "cookie":

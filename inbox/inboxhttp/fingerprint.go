@@ -12,11 +12,11 @@ import (
 	"github.com/oncepost/oncepost/internal/fingerprint"
 )
 
-// fingerprints returns what a request means, and what schema version 1 took it
-// to mean, which is nil if that refused it. Both are stored formats: changing
+// fingerprints returns a request's fingerprint, and the one that schema version 1
+// gave it, which is nil if that version refused it. Both are stored formats: changing
 // either turns repeats into conflicts.
 func fingerprints(in *incoming, fields []string) (current, v1 []byte, err error) {
-	address := target(in.request)
+	address := originalURL(in.request)
 	query, err := url.ParseQuery(address.RawQuery)
 	if err != nil {
 		return nil, nil, badRequest(fmt.Sprintf("The query string is malformed: %.200s.", err))
@@ -33,7 +33,7 @@ func fingerprints(in *incoming, fields []string) (current, v1 []byte, err error)
 		exact, jsonErr = fingerprint.JSON(in.raw, fields...)
 	}
 	switch required := needsJSON(in.raw, mediaType, fields); {
-	case jsonErr == nil && (required || isStructured(exact)):
+	case jsonErr == nil && (required || isObjectOrArray(exact)):
 		v1 = slices.Concat(line, exact)
 	case !required:
 		v1 = slices.Concat(line, in.raw)
@@ -41,11 +41,11 @@ func fingerprints(in *incoming, fields []string) (current, v1 []byte, err error)
 	return append(line, content...), v1, nil
 }
 
-// canonicalBody takes the body's canonical JSON, or why it has none.
+// canonicalBody returns the body's part of the fingerprint. json and jsonErr are the result of reading it as JSON.
 func (in *incoming) canonicalBody(json []byte, jsonErr error, mediaType, boundary string, fields []string) ([]byte, error) {
 	required := needsJSON(in.body, mediaType, fields)
 	// Clients such as curl send JSON under another type unless told otherwise.
-	if jsonErr == nil && (required || isStructured(json)) {
+	if jsonErr == nil && (required || isObjectOrArray(json)) {
 		return json, nil
 	}
 	var form []byte
@@ -85,10 +85,10 @@ func needsJSON(body []byte, mediaType string, fields []string) bool {
 	return len(fields) > 0 || len(body) > 0 && isJSON(mediaType)
 }
 
-func isStructured(canonical []byte) bool { return canonical[0] == '{' || canonical[0] == '[' }
+func isObjectOrArray(canonical []byte) bool { return canonical[0] == '{' || canonical[0] == '[' }
 
 // looksLikeJSON keeps broken JSON under curl's default type from being read as a form.
 func looksLikeJSON(body []byte) bool {
 	body = bytes.TrimLeft(body, "\ufeff \t\r\n")
-	return len(body) > 0 && isStructured(body)
+	return len(body) > 0 && isObjectOrArray(body)
 }

@@ -48,7 +48,7 @@ func (m *Middleware) Handle(handler Handler, fields ...string) http.Handler {
 		}
 		fingerprint, v1, err := fingerprints(in, fields)
 		if err != nil {
-			return nil, in.blameDrain(err)
+			return nil, in.explainIfDrained(err)
 		}
 		var credentials http.Header // of the last run, which is the only one that can have committed
 		run := func(ctx context.Context, tx pgx.Tx) (inbox.Result, error) {
@@ -56,14 +56,14 @@ func (m *Middleware) Handle(handler Handler, fields ...string) http.Handler {
 			defer in.removeUploads(attempt)
 			recorded := &recorder{pending: http.Header{}}
 			if err := handler(recorded, attempt, tx); err != nil {
-				return inbox.Result{}, in.blameDrain(err)
+				return inbox.Result{}, in.explainIfDrained(err)
 			}
 			result, err := recorded.result()
 			credentials = recorded.credentials
 			return result, err
 		}
 		report := m.do(in, Operation{Key: key, Fingerprint: fingerprint, Run: run}, v1)
-		answer := m.conclude(in.request, report, "")
+		answer := m.recordAndAnswer(in.request, report, "")
 		if (report.Outcome == inbox.Applied || report.Outcome == inbox.Refused) && !report.Result.Repeat {
 			maps.Copy(answer.header, credentials)
 		}
@@ -71,8 +71,8 @@ func (m *Middleware) Handle(handler Handler, fields ...string) http.Handler {
 	})
 }
 
-// target is the URL as the client sent it, before any router stripped a prefix.
-func target(r *http.Request) *url.URL {
+// originalURL is the URL as the client sent it, before any router stripped a prefix.
+func originalURL(r *http.Request) *url.URL {
 	sent, _ := url.ParseRequestURI(r.RequestURI)
 	return cmp.Or(sent, r.URL)
 }
@@ -117,7 +117,7 @@ func (r *recorder) result() (inbox.Result, error) {
 	}
 	r.credentials = takeCredentials(r.written.header)
 	stored := r.written.encode()
-	if _, readable := decode(stored); !readable {
+	if _, readable := decodeResponse(stored); !readable {
 		return inbox.Result{}, errBadHeader
 	}
 	return inbox.Result{Value: stored, Refused: status >= http.StatusBadRequest}, nil
@@ -125,7 +125,7 @@ func (r *recorder) result() (inbox.Result, error) {
 
 var errBadHeader = errors.New("a header of the response has a control character")
 
-// unstoredError rolls back, and carries the handler's own answer out.
+// unstoredError makes the inbox roll back, and carries the handler's response, which is sent and not stored.
 type unstoredError struct{ response *response }
 
 func (e *unstoredError) Error() string {

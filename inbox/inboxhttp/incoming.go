@@ -18,7 +18,7 @@ type incoming struct {
 	tenant, caller string
 	keyPerCaller   bool
 
-	// raw is what could be read from the request. Body is the content: raw
+	// raw is what could be read from the request, and body is the content: raw
 	// decompressed, or the form that middleware in front has parsed.
 	raw, body []byte
 	// encodings are those of the Content-Encoding that body still has.

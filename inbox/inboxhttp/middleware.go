@@ -3,20 +3,16 @@ package inboxhttp
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/inbox"
-	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
@@ -50,9 +46,9 @@ type Config struct {
 
 // Middleware serves requests through an inbox. It is safe for concurrent use.
 type Middleware struct {
-	inbox    *inbox.Inbox
-	config   Config
-	requests metric.Int64Counter
+	inbox       *inbox.Inbox
+	config      Config
+	instruments instruments
 }
 
 // New checks the settings.
@@ -66,13 +62,11 @@ func New(box *inbox.Inbox, config Config) (*Middleware, error) {
 		return nil, fmt.Errorf("inboxhttp: MaxBodyBytes %d is negative", config.MaxBodyBytes)
 	}
 	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, 1<<20)
-	config.Logger = telemetry.Logger(config.Logger)
-	requests, err := telemetry.Meter(config.MeterProvider).Int64Counter("oncepost.inboxhttp.requests", metric.WithUnit("{request}"),
-		metric.WithDescription("Requests to run an operation once, by outcome."))
+	instruments, err := newInstruments(config)
 	if err != nil {
 		return nil, fmt.Errorf("inboxhttp: %w", err)
 	}
-	return &Middleware{inbox: box, config: config, requests: requests}, nil
+	return &Middleware{inbox: box, config: config, instruments: instruments}, nil
 }
 
 // Operation is what a request asks for.
@@ -114,7 +108,7 @@ func (m *Middleware) HandleOperation(prepare func(r *http.Request, body []byte) 
 				report = m.do(in, operation, append([]byte{}, v1.Fingerprint...))
 			}
 		}
-		return m.conclude(in.request, report, operation.Location), nil
+		return m.recordAndAnswer(in.request, report, operation.Location), nil
 	})
 }
 
@@ -144,7 +138,8 @@ func (m *Middleware) route(keyPerCaller bool, serve func(*incoming) (*response, 
 
 func (m *Middleware) do(in *incoming, operation Operation, fingerprintV1 []byte) inbox.Report {
 	fingerprint := operation.Fingerprint
-	if in.maybeDrained { // it may run, but no other request can be known to be the same
+	if in.maybeDrained {
+		// The real content is not known, so a random fingerprint makes any repeat a conflict.
 		fingerprint = []byte(rand.Text())
 		if fingerprintV1 == nil {
 			fingerprintV1 = append([]byte{}, operation.Fingerprint...)
@@ -157,10 +152,10 @@ func (m *Middleware) do(in *incoming, operation Operation, fingerprintV1 []byte)
 	return report
 }
 
-// conclude logs and counts a request that reached the inbox, and returns its answer.
-func (m *Middleware) conclude(r *http.Request, report inbox.Report, location string) *response {
+// recordAndAnswer logs and counts a request that reached the inbox, and returns its answer.
+func (m *Middleware) recordAndAnswer(r *http.Request, report inbox.Report, location string) *response {
 	answer := m.answer(r, report, location)
-	m.record(r.Context(), report, report.Outcome.String(), answer.status)
+	m.instruments.recordRequest(r.Context(), report, report.Outcome.String(), answer.status)
 	return answer
 }
 
@@ -181,7 +176,7 @@ func (m *Middleware) Lookup(w http.ResponseWriter, r *http.Request, key string) 
 		return
 	}
 	if report.Cause != nil {
-		m.config.Logger.WarnContext(r.Context(), "look-up failed", "tenant", in.tenant, "key", key, "error", safetext.Error(report.Cause))
+		m.instruments.logFailedLookup(r.Context(), in.tenant, key, report.Cause)
 	}
 	m.answer(r, report, "").send(w)
 }
@@ -191,62 +186,6 @@ func (m *Middleware) reject(w http.ResponseWriter, r *http.Request, tenant strin
 	problem := problemOf(cause)
 	key, _ := Key(r) // only for the log
 	report := inbox.Report{Identity: inbox.Identity{Tenant: tenant, ID: cmp.Or(problem.Key, key)}, Cause: cause}
-	m.record(r.Context(), report, cmp.Or(problem.Outcome, "rejected"), problem.Status)
+	m.instruments.recordRequest(r.Context(), report, cmp.Or(problem.Outcome, "rejected"), problem.Status)
 	problem.ServeHTTP(w, r)
-}
-
-// answer keeps causes out of the response: they can quote other people's data.
-func (m *Middleware) answer(r *http.Request, report inbox.Report, location string) *response {
-	problem := &Problem{Outcome: report.Outcome.String(), Key: report.Identity.ID}
-	switch report.Outcome {
-	case inbox.Applied, inbox.Replayed, inbox.Refused:
-		return render(report.Result)
-	case inbox.Conflict:
-		problem.Status, problem.Detail = http.StatusConflict, conflictDetail(report.Cause)
-	case inbox.RolledBack:
-		if unstored, ok := errors.AsType[*unstoredError](report.Cause); ok {
-			return unstored.response
-		}
-		if own, ok := errors.AsType[*Problem](report.Cause); ok {
-			return own.response()
-		}
-		problem.Status, problem.Detail = http.StatusInternalServerError, "The operation failed and was rolled back. It may be retried with the same key."
-		if pg.FaultOf(report.Cause) != pg.Message {
-			problem.Status, problem.Detail = http.StatusServiceUnavailable, "The database was busy or unreachable, and the operation was rolled back. Retry with the same key."
-		}
-	case inbox.Unknown:
-		if location == "" && m.config.Location != nil {
-			location = m.config.Location(report.Identity.ID)
-		}
-		problem.Status, problem.Location = http.StatusServiceUnavailable, cmp.Or(location, target(r).RequestURI())
-		problem.Detail = "The operation may or may not have happened: an attempt is still running, or the database did not answer in time. " +
-			"Retry with the same key, never with a new one."
-	}
-	return problem.response()
-}
-
-func conflictDetail(cause error) string {
-	const advice = " Nothing was changed. If the first request was yours, it has been carried out or refused: do not send it again with a new key."
-	switch {
-	case cause == nil:
-		return "This key was already used for other content, and nothing was changed. Send the first content, or use a new key for a new operation."
-	case errors.Is(cause, errMaybeDrained):
-		return "This key was already used, and the requests cannot be compared: " + cause.Error() + "." + advice
-	}
-	return "This key was already used with other credentials, so its answer is withheld." + advice
-}
-
-func (m *Middleware) record(ctx context.Context, report inbox.Report, outcome string, status int) {
-	m.requests.Add(ctx, 1, metric.WithAttributes(attribute.String("outcome", outcome), attribute.Int("http.response.status_code", status)))
-	attributes := append(make([]slog.Attr, 0, 6),
-		slog.String("tenant", report.Identity.Tenant), slog.String("key", report.Identity.ID),
-		slog.String("outcome", outcome), slog.Bool("repeat", report.Result.Repeat), slog.Int("status", status))
-	if report.Cause != nil {
-		attributes = append(attributes, slog.String("error", safetext.Error(report.Cause)))
-	}
-	level := slog.LevelInfo
-	if status >= http.StatusInternalServerError {
-		level = slog.LevelWarn
-	}
-	m.config.Logger.LogAttrs(ctx, level, "request", attributes...)
 }

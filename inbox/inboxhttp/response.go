@@ -18,7 +18,7 @@ import (
 // read it: this prefix, the status, the headers, an empty line and the body.
 const storedPrefix = "oncepost-http/1 "
 
-// These describe one exchange, and the server writes its own.
+// These headers describe one exchange, so the server writes them afresh for a replay.
 var unstoredHeaders = map[string]bool{
 	"Connection": true, "Content-Length": true, "Date": true, "Trailer": true, "Transfer-Encoding": true,
 }
@@ -49,7 +49,7 @@ func (r *response) encode() []byte {
 	return out.Bytes()
 }
 
-func decode(stored []byte) (*response, bool) {
+func decodeResponse(stored []byte) (*response, bool) {
 	rest, ok := bytes.CutPrefix(stored, []byte(storedPrefix))
 	if !ok {
 		return nil, false
@@ -66,14 +66,14 @@ func decode(stored []byte) (*response, bool) {
 	return &response{status: status, header: http.Header(header), body: body}, err == nil
 }
 
-// render depends on the stored result alone, so that every answer is the same,
+// responseFor depends on the stored result alone, so that every answer is the same,
 // whether a handler, an operation or a Kafka consumer stored it.
-func render(result inbox.Result) *response {
-	r, recorded := decode(result.Value)
+func responseFor(result inbox.Result) *response {
+	r, recorded := decodeResponse(result.Value)
 	switch {
 	case recorded:
 	case result.Refused:
-		r = refusal(result.Value)
+		r = refusalResponse(result.Value)
 	case jsontext.Value(result.Value).IsValid():
 		r = &response{status: http.StatusCreated, header: http.Header{"Content-Type": {"application/json"}}, body: result.Value}
 	default:
@@ -88,9 +88,9 @@ func render(result inbox.Result) *response {
 	return r
 }
 
-// refusal is a 422 problem with the members of value, or with value as its
+// refusalResponse is a 422 problem with the members of value, or with value as its
 // detail if that is not a JSON object.
-func refusal(value []byte) *response {
+func refusalResponse(value []byte) *response {
 	problem := &Problem{Status: http.StatusUnprocessableEntity, Outcome: inbox.Refused.String(),
 		Detail: "The operation was refused. That is final for this key; a new attempt needs a new key."}
 	var members map[string]jsontext.Value
@@ -101,7 +101,7 @@ func refusal(value []byte) *response {
 		return problem.response()
 	}
 	r := problem.response()
-	// Both are valid JSON by now. Reading into the map merges them, and ours win.
+	// Both are valid JSON by now. Reading into the map merges them, and the problem's members win.
 	_ = json.Unmarshal(r.body, &members)
 	r.body, _ = json.Marshal(members, json.Deterministic(true))
 	return r

@@ -15,8 +15,8 @@ import (
 // field chooses each member for which [Chooses] holds, and a name that differs
 // from it only in case is written as the field. If no member is chosen, all count.
 func Decoded(value []byte, fields ...string) (decoded, exact []byte, err error) {
-	exact, inexact, err := canonical(value, false, fields)
-	if err != nil || !inexact && (len(fields) == 0 || string(exact) != "{}") {
+	exact, caseMatters, err := canonical(value, false, fields)
+	if err != nil || !caseMatters && (len(fields) == 0 || string(exact) != "{}") {
 		return exact, exact, err
 	}
 	decoded, _, err = canonical(value, true, fields)
@@ -53,8 +53,8 @@ func outermost(path string) string {
 	}, path)
 }
 
-// spelling returns the one field that Go's decoder would fill from name, or else name.
-func spelling(fields []string, name string) string {
+// fieldSpelling returns the one field that Go's decoder would fill from name, or else name.
+func fieldSpelling(fields []string, name string) string {
 	spelled := name
 	for _, field := range fields {
 		if !strings.EqualFold(field, name) {
@@ -79,9 +79,9 @@ func fold(name []byte) string {
 }
 
 // Canonical JSON has no line break, so the mark is never a part of it.
-const revisionMark = "\n#decoded "
+const decodedMark = "\n#decoded "
 
-var revision = regexp.MustCompile(revisionMark + "[^\n]*\n")
+var decodedPart = regexp.MustCompile(decodedMark + "[^\n]*\n")
 
 // Join makes one fingerprint of the results of [Decoded], from which [V1] can
 // recover what schema version 1 stored, even after the user has added to it.
@@ -89,13 +89,13 @@ func Join(decoded, exact []byte) []byte {
 	if bytes.Equal(decoded, exact) {
 		return exact
 	}
-	return bytes.Join([][]byte{exact, []byte(revisionMark), decoded, []byte("\n")}, nil)
+	return bytes.Join([][]byte{exact, []byte(decodedMark), decoded, []byte("\n")}, nil)
 }
 
 // V1 removes what [Join] added.
 func V1(fingerprint []byte) []byte {
-	if !bytes.Contains(fingerprint, []byte(revisionMark)) { // the usual case, which needs no copy
+	if !bytes.Contains(fingerprint, []byte(decodedMark)) { // the usual case, which needs no copy
 		return fingerprint
 	}
-	return revision.ReplaceAll(fingerprint, nil)
+	return decodedPart.ReplaceAll(fingerprint, nil)
 }

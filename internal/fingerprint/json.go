@@ -41,15 +41,15 @@ func JSON(value []byte, fields ...string) ([]byte, error) {
 }
 
 // canonical matches names exactly, or with anyCase as [Decoded] describes. After
-// an exact pass, inexact is false if anyCase is certain to give the same bytes.
-func canonical(value []byte, anyCase bool, fields []string) (out []byte, inexact bool, err error) {
+// an exact pass, caseMatters is false if anyCase is certain to give the same bytes.
+func canonical(value []byte, anyCase bool, fields []string) (out []byte, caseMatters bool, err error) {
 	value = bytes.TrimPrefix(value, []byte("\ufeff"))
 	w := writers.Get().(*writer)
 	defer w.release()
 	w.input = *bytes.NewBuffer(value) // the decoder reads a bytes.Buffer in place
 	w.decoder.Reset(&w.input)
 	w.out = make([]byte, 0, len(value)+8)
-	w.anyCase, w.inexact = anyCase, false
+	w.anyCase, w.caseMatters = anyCase, false
 
 	if err := w.value(fields); err == io.EOF { //nolint:errorlint // the decoder returns it bare
 		return nil, false, errEmpty
@@ -62,7 +62,7 @@ func canonical(value []byte, anyCase bool, fields []string) (out []byte, inexact
 	if len(bytes.TrimLeft(value[w.decoder.InputOffset():], " \t\r\n")) > 0 {
 		return nil, false, errTrailing
 	}
-	return w.out, w.inexact, nil
+	return w.out, w.caseMatters, nil
 }
 
 type writer struct {
@@ -72,7 +72,7 @@ type writer struct {
 	scratch []byte
 	members []member // of every object that is open
 
-	anyCase, inexact bool
+	anyCase, caseMatters bool
 }
 
 // member locates `"name":value,` in the output.
@@ -166,23 +166,24 @@ func (w *writer) choose(fields []string, name string, start int) bool {
 	if !Chooses(fields, name) {
 		return false
 	}
-	if w.inexact = true; w.anyCase {
-		w.out, _ = jsontext.AppendQuote(w.out[:start], spelling(fields, name)) // it matches valid UTF-8
+	if w.caseMatters = true; w.anyCase {
+		w.out, _ = jsontext.AppendQuote(w.out[:start], fieldSpelling(fields, name)) // it matches valid UTF-8
 	}
 	return w.anyCase
 }
 
-// sort moves each byte once for each object around it, which MaxDepth bounds.
+// sort puts an object's members in name order, in the output. It copies each byte
+// once for each object around it, which MaxDepth bounds.
 func (w *writer) sort(start int, members []member) {
 	byName := func(a, b member) int { return bytes.Compare(w.name(a), w.name(b)) }
 	if slices.IsSortedFunc(members, byName) {
 		return
 	}
 	if w.anyCase {
-		w.sortKeepingCases(members)
+		w.sortKeepingCaseVariants(members)
 	} else {
 		// Of two names that differ only in case, one has a capital or is not ASCII.
-		w.inexact = w.inexact || slices.ContainsFunc(members, func(m member) bool {
+		w.caseMatters = w.caseMatters || slices.ContainsFunc(members, func(m member) bool {
 			return slices.ContainsFunc(w.name(m), func(b byte) bool { return 'A' <= b && b <= 'Z' || b >= utf8.RuneSelf })
 		})
 		slices.SortFunc(members, byName)
@@ -194,9 +195,9 @@ func (w *writer) sort(start int, members []member) {
 	copy(w.out[start:], w.scratch)
 }
 
-// sortKeepingCases sorts by name, and then gives the places of the names that
-// differ only in case back to their members in the order in which they came.
-func (w *writer) sortKeepingCases(members []member) {
+// sortKeepingCaseVariants sorts by name, except that names which differ only in case
+// stay in their original order, since a decoder keeps the last of them.
+func (w *writer) sortKeepingCaseVariants(members []member) {
 	arrived := make(map[string][]member, len(members))
 	for _, m := range members {
 		folded := fold(w.name(m))

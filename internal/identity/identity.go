@@ -26,7 +26,7 @@ const MaxGroup = 2048
 // DefaultTenant is the tenant of a service that has only one.
 const DefaultTenant = "default"
 
-// Identity is what takes effect once.
+// Identity names an operation. Each takes effect once.
 type Identity struct {
 	Consumer string
 	Tenant   string
@@ -47,7 +47,7 @@ func (id Identity) Check() error {
 	return err
 }
 
-// Kind keeps the IDs of different things apart.
+// Kind is hashed into a derived ID, so that an operation's first event and first effect get different ones.
 type Kind string
 
 // What an operation can make.
@@ -57,7 +57,7 @@ const (
 )
 
 // Derive returns the ID of the operation's nth thing of a kind, from 0, as a
-// version 8 UUID. Lengths are hashed too, so that no two identities run together.
+// version 8 UUID. Lengths are hashed too, so that ("ab", "c") and ("a", "bc") differ.
 func (id Identity) Derive(kind Kind, ordinal uint32) string {
 	input := make([]byte, 0, 256)
 	for _, part := range [...]string{string(kind), id.Consumer, id.Tenant, id.Source, id.MessageID} {

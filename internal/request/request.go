@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// The causes of a conflict whose content may be the same.
+// These make a request a conflict because of who sent it, whatever its content.
 var (
 	ErrOtherCaller      = errors.New("the key belongs to another caller")
 	ErrOtherCredentials = errors.New("the key was first used with other credentials; " +
@@ -23,8 +23,8 @@ type Sender struct {
 	Credentials []int64
 }
 
-// Stored is what a receipt keeps of the sender. A name makes the credentials needless.
-func (s Sender) Stored() Sender {
+// ForReceipt returns what a receipt keeps of the sender: its name, or else its credentials.
+func (s Sender) ForReceipt() Sender {
 	if s.Caller != "" {
 		return Sender{Caller: s.Caller}
 	}
@@ -37,7 +37,8 @@ func (s Sender) MayRead(owner Sender) error {
 	if owner.Caller != "" && owner.Caller != s.Caller {
 		return ErrOtherCaller
 	}
-	// A retry may bring more, such as a cookie that the first answer set.
+	// A retry needs every credential of the first request, and may have more, such as
+	// a cookie that the first answer set.
 	for _, digest := range owner.Credentials {
 		if _, presented := slices.BinarySearch(s.Credentials, digest); !presented {
 			return ErrOtherCredentials
@@ -52,7 +53,7 @@ type Details struct {
 	// KeyPerCaller makes a key that another named caller has used a new
 	// operation for this one. Without it, that is a conflict.
 	KeyPerCaller bool
-	// FingerprintV1 is what schema version 1 took for the fingerprint, if that is another.
+	// FingerprintV1 is what schema version 1 took for the fingerprint, or nil if that is the same.
 	FingerprintV1 []byte
 }
 

@@ -33,7 +33,7 @@ type Kit struct {
 	schema pg.Schema
 	config consumer.Config
 	client *kgo.Client
-	link   *link
+	faulty *faultyPool
 	// running ends, with the cause, when the consumer does.
 	running context.Context
 }
@@ -62,7 +62,7 @@ func (k *Kit) start() (err error) {
 	if err := migrations.Apply(k.t.Context(), k.pool, k.config.Schema); err != nil {
 		return err
 	}
-	if k.link, err = newLink(k.t, k.pool.Config()); err != nil {
+	if k.faulty, err = newFaultyPool(k.t, k.pool.Config()); err != nil {
 		return err
 	}
 	if err := k.startKafka(); err != nil {
@@ -71,7 +71,7 @@ func (k *Kit) start() (err error) {
 	k.config.Name, k.config.Start = "kit-"+unique(), consumer.Start{}
 	k.config.Group = k.config.Name
 	k.config.Logger = cmp.Or(k.config.Logger, slog.New(slog.NewTextHandler(k.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
-	c, err := consumer.New(k.link.pool, k.config)
+	c, err := consumer.New(k.faulty.pool, k.config)
 	if err != nil {
 		return err
 	}

@@ -29,54 +29,54 @@ type Trial struct {
 // The error names each fault that broke the invariant.
 func (k *Kit) Withstand(newTrial func(unique string) Trial) error {
 	once := func(records []*kgo.Record) (Result, error) { return k.deliver(records) }
-	broken, err := k.try(newTrial, once)
-	if err = errors.Join(broken, err); err != nil {
+	violation, err := k.try(newTrial, once)
+	if err = errors.Join(violation, err); err != nil {
 		return fmt.Errorf("with no fault: %w", err)
 	}
 
 	var findings []error
-	// note reports whether the consumer is fit for another trial.
-	note := func(fault string, broken, err error) bool {
-		if both := errors.Join(broken, err); both != nil {
+	// note records a trial's failure, and reports whether the consumer can take another trial.
+	note := func(fault string, violation, err error) bool {
+		if both := errors.Join(violation, err); both != nil {
 			findings = append(findings, fmt.Errorf("with %s: %w", fault, both))
 		}
 		return err == nil
 	}
 
-	broken, err = k.try(newTrial, func(records []*kgo.Record) (Result, error) { return k.deliver(slices.Concat(records, records)) })
-	fit := note("each record twice in a batch", broken, err)
-	if fit {
-		broken, err = k.try(newTrial, func(records []*kgo.Record) (Result, error) { return k.deliver(records, records) })
-		fit = note("the records sent again after their commit", broken, err)
+	violation, err = k.try(newTrial, func(records []*kgo.Record) (Result, error) { return k.deliver(slices.Concat(records, records)) })
+	running := note("each record twice in a batch", violation, err)
+	if running {
+		violation, err = k.try(newTrial, func(records []*kgo.Record) (Result, error) { return k.deliver(records, records) })
+		running = note("the records sent again after their commit", violation, err)
 	}
-	for nth := 1; fit; nth++ {
-		k.link.cutter.arm(nth)
-		broken, err = k.try(newTrial, once)
-		struck := k.link.cutter.disarm()
-		if struck == "" { // every statement has had its turn
+	for nth := 1; running; nth++ {
+		k.faulty.cutter.arm(nth)
+		violation, err = k.try(newTrial, once)
+		cutStatement := k.faulty.cutter.disarm()
+		if cutStatement == "" { // every statement has had its turn
 			if nth == 1 {
 				err = errors.Join(err, errNotFired)
 			}
-			fit = note("no fault", broken, err)
+			running = note("no fault", violation, err)
 			break
 		}
-		fit = note(fmt.Sprintf("the connection lost before statement %d, %s", nth, struck), broken, err)
+		running = note(fmt.Sprintf("the connection lost before statement %d, %s", nth, cutStatement), violation, err)
 	}
-	if fit {
-		fault := k.link.proxy.LoseCommitReply(handlerMark)
+	if running {
+		fault := k.faulty.proxy.LoseCommitReply(handlerMark)
 		defer fault.Disarm()
-		if broken, err = k.try(newTrial, once); !fault.Fired() {
+		if violation, err = k.try(newTrial, once); !fault.Fired() {
 			err = errors.Join(err, errNotFired)
 		}
-		note("the reply to COMMIT lost", broken, err)
+		note("the reply to COMMIT lost", violation, err)
 	}
 	return errors.Join(findings...)
 }
 
 var errNotFired = errors.New("the fault did not fire")
 
-// try returns the invariant's verdict, and why there could be none.
-func (k *Kit) try(newTrial func(string) Trial, deliver func([]*kgo.Record) (Result, error)) (broken, err error) {
+// try runs one trial. It returns the invariant's error, or why the trial could not be judged.
+func (k *Kit) try(newTrial func(string) Trial, deliver func([]*kgo.Record) (Result, error)) (violation, err error) {
 	trial := newTrial(unique())
 	if len(trial.Records) == 0 || trial.Invariant == nil {
 		return nil, errors.New("a trial needs Records and an Invariant")

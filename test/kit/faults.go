@@ -22,14 +22,14 @@ import (
 // handler, and of no other.
 const handlerMark = "oncepost_guard"
 
-// link is the consumer's way to the database, which the kit can break.
-type link struct {
+// faultyPool is the consumer's way to the database, which the kit can break.
+type faultyPool struct {
 	pool   *pgxpool.Pool
 	proxy  *pgproxy.Proxy
 	cutter *cutter
 }
 
-func newLink(t testing.TB, config *pgxpool.Config) (*link, error) {
+func newFaultyPool(t testing.TB, config *pgxpool.Config) (*faultyPool, error) {
 	conn := config.ConnConfig
 	if strings.HasPrefix(conn.Host, "/") {
 		return nil, fmt.Errorf("the pool uses the Unix socket in %s; connect by TCP, as to 127.0.0.1", conn.Host)
@@ -44,21 +44,21 @@ func newLink(t testing.TB, config *pgxpool.Config) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{proxy: proxy, cutter: &cutter{}}
+	f := &faultyPool{proxy: proxy, cutter: &cutter{}}
 	conn.Host, conn.Port, conn.TLSConfig, conn.Fallbacks = through.Host, through.Port, nil, nil
 	if conn.Tracer == nil {
-		conn.Tracer = l.cutter
+		conn.Tracer = f.cutter
 	} else {
-		conn.Tracer = multitracer.New(conn.Tracer, l.cutter)
+		conn.Tracer = multitracer.New(conn.Tracer, f.cutter)
 	}
-	if l.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
+	if f.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		return nil, err
 	}
-	t.Cleanup(l.pool.Close)
-	if err := l.pool.Ping(t.Context()); err != nil {
+	t.Cleanup(f.pool.Close)
+	if err := f.pool.Ping(t.Context()); err != nil {
 		return nil, fmt.Errorf("connect to %s without TLS: %w", server.Host, err)
 	}
-	return l, nil
+	return f, nil
 }
 
 // cutter closes the connection in place of a chosen round trip of the
@@ -68,14 +68,14 @@ type cutter struct {
 	mu sync.Mutex
 	// left counts down to the round trip to cut. At 0 nothing is cut.
 	left int
-	// struck is the statement that was not sent.
-	struck string
+	// cutStatement is the statement that was not sent.
+	cutStatement string
 }
 
 func (c *cutter) arm(nth int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.left, c.struck = nth, ""
+	c.left, c.cutStatement = nth, ""
 }
 
 // disarm returns the statement that was cut, or "" if there were too few.
@@ -83,7 +83,7 @@ func (c *cutter) disarm() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.left = 0
-	return c.struck
+	return c.cutStatement
 }
 
 func (c *cutter) before(conn *pgx.Conn, statements ...string) {
@@ -99,7 +99,7 @@ func (c *cutter) before(conn *pgx.Conn, statements ...string) {
 		return
 	}
 	if c.left--; c.left == 0 {
-		c.struck = fmt.Sprintf("%.60q", strings.Join(strings.Fields(statements[0]), " "))
+		c.cutStatement = fmt.Sprintf("%.60q", strings.Join(strings.Fields(statements[0]), " "))
 		_ = server.Conn().Close()
 	}
 }

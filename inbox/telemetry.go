@@ -16,8 +16,8 @@ import (
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
-// signals are the inbox's metrics, spans and log lines.
-type signals struct {
+// instruments are the inbox's metrics, spans and log lines.
+type instruments struct {
 	logger *slog.Logger
 	tracer trace.Tracer
 
@@ -28,37 +28,38 @@ type signals struct {
 	byOutcome [outcomes]metric.MeasurementOption
 }
 
-func newSignals(config Config) (*signals, error) {
+func newInstruments(config Config) (*instruments, error) {
 	name := attribute.String("consumer", config.Consumer)
-	s := &signals{logger: config.Logger, tracer: telemetry.Tracer(config.TracerProvider), consumer: metric.WithAttributes(name)}
+	i := &instruments{logger: config.Logger, tracer: telemetry.Tracer(config.TracerProvider), consumer: metric.WithAttributes(name)}
 	meter := telemetry.Meter(config.MeterProvider)
 	var errs [4]error
-	s.operations, errs[0] = meter.Int64Counter("oncepost.inbox.operations", metric.WithUnit("{operation}"),
+	i.operations, errs[0] = meter.Int64Counter("oncepost.inbox.operations", metric.WithUnit("{operation}"),
 		metric.WithDescription("Calls that run an operation once, by outcome."))
-	s.unknownCommits, errs[1] = meter.Int64Counter("oncepost.inbox.unknown_commits", metric.WithUnit("{commit}"),
+	i.unknownCommits, errs[1] = meter.Int64Counter("oncepost.inbox.unknown_commits", metric.WithUnit("{commit}"),
 		metric.WithDescription("Commits whose reply was lost, whether or not they were then settled."))
-	s.pruned, errs[2] = meter.Int64Counter("oncepost.inbox.pruned", metric.WithUnit("{receipt}"),
+	i.pruned, errs[2] = meter.Int64Counter("oncepost.inbox.pruned", metric.WithUnit("{receipt}"),
 		metric.WithDescription("Expired receipts removed."))
-	s.duration, errs[3] = meter.Float64Histogram("oncepost.inbox.duration", metric.WithUnit("s"), telemetry.Seconds,
+	i.duration, errs[3] = meter.Float64Histogram("oncepost.inbox.duration", metric.WithUnit("s"), telemetry.Seconds,
 		metric.WithDescription("Time to run an operation once, waits and retries included."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
 	// Series start at zero, so that an alert sees the first unknown outcome as a rise.
-	s.unknownCommits.Add(context.Background(), 0, s.consumer)
+	i.unknownCommits.Add(context.Background(), 0, i.consumer)
 	for outcome := range Outcome(outcomes) {
-		s.byOutcome[outcome] = metric.WithAttributes(name, attribute.Stringer("outcome", outcome))
-		s.operations.Add(context.Background(), 0, s.byOutcome[outcome])
+		i.byOutcome[outcome] = metric.WithAttributes(name, attribute.Stringer("outcome", outcome))
+		i.operations.Add(context.Background(), 0, i.byOutcome[outcome])
 	}
-	return s, nil
+	return i, nil
 }
 
-func (s *signals) start(ctx context.Context, id identity.Identity) (context.Context, func(Report)) {
+// startOperation starts the span of one Do. The function that it returns records the outcome and ends the span.
+func (i *instruments) startOperation(ctx context.Context, id identity.Identity) (context.Context, func(Report)) {
 	started := time.Now()
-	ctx, span := s.tracer.Start(ctx, "inbox "+id.Consumer)
+	ctx, span := i.tracer.Start(ctx, "inbox "+id.Consumer)
 	return ctx, func(report Report) {
-		s.operations.Add(ctx, 1, s.byOutcome[report.Outcome])
-		s.duration.Record(ctx, time.Since(started).Seconds(), s.byOutcome[report.Outcome])
+		i.operations.Add(ctx, 1, i.byOutcome[report.Outcome])
+		i.duration.Record(ctx, time.Since(started).Seconds(), i.byOutcome[report.Outcome])
 		if span.IsRecording() {
 			span.SetAttributes(attribute.Stringer("oncepost.outcome", report.Outcome))
 			if !errors.Is(report.Cause, ErrInvalid) {
@@ -72,9 +73,9 @@ func (s *signals) start(ctx context.Context, id identity.Identity) (context.Cont
 	}
 }
 
-func (s *signals) lostCommit(ctx context.Context, id identity.Identity, cause error) {
-	s.unknownCommits.Add(ctx, 1, s.consumer)
+func (i *instruments) recordUnknownCommit(ctx context.Context, id identity.Identity, cause error) {
+	i.unknownCommits.Add(ctx, 1, i.consumer)
 	trace.SpanFromContext(ctx).AddEvent("unknown commit")
-	s.logger.WarnContext(ctx, "a commit's outcome is unknown; claiming its identity again to settle it",
+	i.logger.WarnContext(ctx, "a commit's outcome is unknown; claiming its identity again to settle it",
 		"consumer", id.Consumer, "tenant", id.Tenant, "message_id", id.MessageID, "error", safetext.Error(cause))
 }
