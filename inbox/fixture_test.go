@@ -52,14 +52,12 @@ func (b *bank) proxied(config inbox.Config) (*inbox.Inbox, *pgproxy.Proxy) {
 
 func (b *bank) exec(statement string) {
 	b.t.Helper()
-	_, err := b.pool.Exec(b.t.Context(), statement)
-	require.NoError(b.t, err)
+	testenv.Exec(b.t, b.pool, statement)
 }
 
-func (b *bank) number(query string) (n int) {
+func (b *bank) number(query string) int {
 	b.t.Helper()
-	require.NoError(b.t, b.pool.QueryRow(b.t.Context(), query).Scan(&n))
-	return n
+	return testenv.Value[int](b.t, b.pool, query)
 }
 
 func (b *bank) requireState(balance, receipts int) {

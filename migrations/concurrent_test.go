@@ -62,14 +62,12 @@ func newUpgrade(t *testing.T, installed int) *upgrade {
 
 func (u *upgrade) exec(sql string) {
 	u.t.Helper()
-	_, err := u.pool.Exec(u.t.Context(), sql)
-	require.NoError(u.t, err)
+	testenv.Exec(u.t, u.pool, sql)
 }
 
-func (u *upgrade) text(query string) (text string) {
+func (u *upgrade) text(query string) string {
 	u.t.Helper()
-	require.NoError(u.t, u.pool.QueryRow(u.t.Context(), query).Scan(&text))
-	return text
+	return testenv.Value[string](u.t, u.pool, query)
 }
 
 const finished = "version 4: job_due, job_id, job_name"

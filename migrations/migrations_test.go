@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -14,18 +13,10 @@ import (
 	"github.com/oncepost/oncepost/migrations"
 )
 
-func strs(t *testing.T, pool *pgxpool.Pool, query string, args ...any) []string {
-	t.Helper()
-	rows, _ := pool.Query(t.Context(), query, args...)
-	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	require.NoError(t, err)
-	return values
-}
-
 // shape lists the schema's columns and indexes.
 func shape(t *testing.T, pool *pgxpool.Pool, schema string) []string {
 	t.Helper()
-	return strs(t, pool, `
+	return testenv.Column[string](t, pool, `
 		select concat_ws(' ', table_name, column_name, data_type, is_nullable) from information_schema.columns
 		where table_schema = $1
 		union all select indexname::text from pg_indexes where schemaname = $1 order by 1`, schema)
@@ -33,7 +24,7 @@ func shape(t *testing.T, pool *pgxpool.Pool, schema string) []string {
 
 func installationID(t *testing.T, pool *pgxpool.Pool) []string {
 	t.Helper()
-	return strs(t, pool, `select id::text from oncepost.installation`)
+	return testenv.Column[string](t, pool, `select id::text from oncepost.installation`)
 }
 
 func TestManyProcessesMigrateAtOnce(t *testing.T) {
@@ -88,21 +79,21 @@ func TestOddSchemaNamesWorkOrAreRefusedWithTheCause(t *testing.T) {
 		require.NoError(t, migrations.Apply(t.Context(), pool, written), written)
 		require.NotEmpty(t, shape(t, pool, created), written)
 	}
-	before := strs(t, pool, `select nspname::text from pg_namespace order by 1`)
+	before := testenv.Column[string](t, pool, `select nspname::text from pg_namespace order by 1`)
 	for written, cause := range map[string]string{
 		"my-app": "letters, digits and underscores", `a"; drop schema billing; --`: "letters, digits and underscores",
 		longest + "n": "1 to 63", "9lives": "not start with a digit", "user": "reserved word", "pg_mine": "pg_mine",
 	} {
 		require.ErrorContains(t, migrations.Apply(t.Context(), pool, written), cause)
 	}
-	require.Equal(t, before, strs(t, pool, `select nspname::text from pg_namespace order by 1`))
+	require.Equal(t, before, testenv.Column[string](t, pool, `select nspname::text from pg_namespace order by 1`))
 }
 
 func TestCheckWritesNothingAndSaysWhatToRun(t *testing.T) {
 	t.Parallel()
 	pool := testenv.Pool(t, testenv.DatabaseURL(t))
 	require.ErrorContains(t, migrations.Check(t.Context(), pool, "billing"), "oncepost migrate --schema billing")
-	require.Empty(t, strs(t, pool, `select nspname::text from pg_namespace where nspname = 'billing'`))
+	require.Empty(t, testenv.Column[string](t, pool, `select nspname::text from pg_namespace where nspname = 'billing'`))
 }
 
 func TestANewerSchemaIsAcceptedOnlyIfMarkedCompatible(t *testing.T) {
@@ -112,7 +103,7 @@ func TestANewerSchemaIsAcceptedOnlyIfMarkedCompatible(t *testing.T) {
 	_, err := pool.Exec(t.Context(), `update oncepost.installation set version = version + 1`)
 	require.NoError(t, err)
 	require.NoError(t, migrations.Apply(t.Context(), pool, ""))
-	require.Len(t, strs(t, pool, `select id::text from oncepost.installation where version = $1`, pg.SchemaVersion+1), 1)
+	require.Len(t, testenv.Column[string](t, pool, `select id::text from oncepost.installation where version = $1`, pg.SchemaVersion+1), 1)
 
 	_, err = pool.Exec(t.Context(), `update oncepost.installation set compatible_with = version`)
 	require.NoError(t, err)

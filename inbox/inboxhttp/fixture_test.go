@@ -57,10 +57,9 @@ func (s *shop) middlewareOn(pool *pgxpool.Pool, boxConfig inbox.Config, config i
 	return m
 }
 
-func (s *shop) count(from string) (n int) {
+func (s *shop) count(from string) int {
 	s.t.Helper()
-	require.NoError(s.t, s.pool.QueryRow(s.t.Context(), `select count(*) from `+from).Scan(&n))
-	return n
+	return testenv.Value[int](s.t, s.pool, `select count(*) from `+from)
 }
 
 func (s *shop) requireState(orders, receipts int) {

@@ -33,7 +33,7 @@ func TestLedgerSurvivesChaos(t *testing.T) {
 			t.Parallel()
 			transactional := relay == "transactional"
 			r := onOwnServers(t, scenario{
-				seed: *seed, messages: *messages, faults: deal(*seed, everyFault(transactional), *faults), transactional: transactional,
+				seed: *seed, messages: *messages, faults: drawFaults(*seed, everyFault(transactional), *faults), transactional: transactional,
 				mix: history.Mix{Duplicates: 0.1, Conflicts: 0.001, Broken: 0.001, MissingAccounts: 0.001, Payouts: 0.003},
 			})
 			report := r.play()

@@ -16,12 +16,12 @@ import (
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
-// fault is one injury, and its repair. It returns only when it has seen that it fired.
+// fault breaks one thing and restores it. Its function returns only when it has seen that it fired.
 type fault struct {
 	name string
-	// Faults in one lane take turns; those in different lanes overlap.
+	// Faults in one lane run one at a time; those in different lanes overlap.
 	lane   string
-	strike func(*turn)
+	inject func(*injection)
 }
 
 // share is how many of 200 faults are of one kind.
@@ -58,12 +58,12 @@ func everyFault(transactional bool) []share {
 		{12, atCommit("terminate before the commit", (*pgproxy.Proxy).TerminateBeforeCommit, "consumer_inbox")},
 		{10, atCommit("cut before the commit", (*pgproxy.Proxy).CutBeforeCommit, "outbox_delivery")},
 		{12, fault{"cut all connections to PostgreSQL", "postgres", cutPostgres}},
-		{2, fault{"restart PostgreSQL", "postgres", func(t *turn) { t.restart(t.postgres.Stop, t.postgres.Start) }}},
-		{3, fault{"crash PostgreSQL", "postgres", func(t *turn) { t.restart(t.postgres.Kill, t.postgres.Start) }}},
+		{2, fault{"restart PostgreSQL", "postgres", func(t *injection) { t.restart(t.postgres.Stop, t.postgres.Start) }}},
+		{3, fault{"crash PostgreSQL", "postgres", func(t *injection) { t.restart(t.postgres.Kill, t.postgres.Start) }}},
 
 		{12, fault{"cut all connections to Kafka", "kafka", cutKafka}},
 		{10, fault{"lose Kafka's replies", "kafka", loseKafkaReplies}},
-		{2, fault{"kill Kafka", "kafka", func(t *turn) { t.restart(t.kafka.Kill, t.kafka.Start) }}},
+		{2, fault{"kill Kafka", "kafka", func(t *injection) { t.restart(t.kafka.Kill, t.kafka.Start) }}},
 	}
 	if transactional {
 		return append(shares, share{4, crashRelay(failpoint.RelayAfterKafkaCommit)})
@@ -71,9 +71,9 @@ func everyFault(transactional bool) []share {
 	return append(shares, share{4, fault{"replace the relays", "relays", replaceRelays}})
 }
 
-// deal draws count faults in proportion to their shares, each kind at least
+// drawFaults draws count faults in proportion to their shares, each kind at least
 // once, in an order that the seed decides.
-func deal(seed uint64, shares []share, count int) []fault {
+func drawFaults(seed uint64, shares []share, count int) []fault {
 	var hand []fault
 	dealt := make([]int, len(shares))
 	for len(hand) < max(count, len(shares)) {
@@ -91,7 +91,7 @@ func deal(seed uint64, shares []share, count int) []fault {
 }
 
 // takeWorker lends a worker to a fault, which must see to its return or its successor.
-func (t *turn) takeWorker() *rig.Process {
+func (t *injection) takeWorker() *rig.Process {
 	i := t.random.IntN(len(t.workers))
 	worker := t.workers[i]
 	t.workers = slices.Delete(t.workers, i, i+1)
@@ -100,19 +100,19 @@ func (t *turn) takeWorker() *rig.Process {
 	return worker
 }
 
-func killWorker(t *turn) {
+func killWorker(t *injection) {
 	t.takeWorker().Kill()
 	t.workers = append(t.workers, t.startWorker())
 	t.hold(sessionTimeout)
 }
 
-func replaceWorker(t *turn) {
+func replaceWorker(t *injection) {
 	t.terminate(t.takeWorker())
 	t.workers = append(t.workers, t.startWorker())
 }
 
 // freezeWorker outlasts the worker's session two times in three.
-func freezeWorker(t *turn) {
+func freezeWorker(t *injection) {
 	worker := t.takeWorker()
 	worker.Freeze()
 	t.hold(time.Duration((0.5 + 1.5*t.random.Float64()) * float64(sessionTimeout)))
@@ -127,12 +127,12 @@ func crashWorker(point failpoint.Point) fault {
 	if strings.HasSuffix(string(point), "-commit") {
 		family = "commit"
 	}
-	return fault{"kill a worker at " + string(point), "doomed worker " + family, func(t *turn) {
+	return fault{"kill a worker at " + string(point), "doomed worker " + family, func(t *injection) {
 		t.untilFailpoint(t.startWorker(rig.CrashAt(point, 1+t.random.IntN(3))))
 	}}
 }
 
-func killRelay(t *turn) {
+func killRelay(t *injection) {
 	active := -1
 	t.until("an active relay", func() bool {
 		holder := t.progress.Load().leaseHolder
@@ -143,20 +143,20 @@ func killRelay(t *turn) {
 	t.relays[active] = t.startRelay()
 }
 
-func (t *turn) stopRelays() {
+func (t *injection) stopRelays() {
 	relays := t.relays
 	t.relays = nil
 	t.terminate(relays...)
 }
 
-func replaceRelays(t *turn) {
+func replaceRelays(t *injection) {
 	t.stopRelays()
 	t.relays = []*rig.Process{t.startRelay(), t.startRelay()}
 }
 
 // crashRelay runs the doomed relay alone, so that it is sure to be the active one.
 func crashRelay(point failpoint.Point) fault {
-	return fault{"kill the relay at " + string(point), "relays", func(t *turn) {
+	return fault{"kill the relay at " + string(point), "relays", func(t *injection) {
 		t.stopRelays()
 		t.untilFailpoint(t.startRelay(rig.CrashAt(point, 1+t.random.IntN(3))))
 		t.relays = []*rig.Process{t.startRelay(), t.startRelay()}
@@ -164,7 +164,7 @@ func crashRelay(point failpoint.Point) fault {
 }
 
 func freezeRelay(point failpoint.Point) fault {
-	return fault{"freeze the relay at " + string(point), "relays", func(t *turn) {
+	return fault{"freeze the relay at " + string(point), "relays", func(t *injection) {
 		t.stopRelays()
 		sleeper := t.startRelay(rig.FreezeAt(point, 1+t.random.IntN(3)))
 		t.untilFailpoint(sleeper)
@@ -179,28 +179,28 @@ func freezeRelay(point failpoint.Point) fault {
 }
 
 func atCommit(what string, arm func(*pgproxy.Proxy, string) *pgproxy.Fault, statement string) fault {
-	return fault{what + " of " + statement[strings.LastIndex(statement, ".")+1:], "commit of " + statement, func(t *turn) {
-		t.until("a commit to strike", arm(t.proxy, statement).Fired)
+	return fault{what + " of " + statement[strings.LastIndex(statement, ".")+1:], "commit of " + statement, func(t *injection) {
+		t.until("a commit to inject", arm(t.proxy, statement).Fired)
 	}}
 }
 
-func cutPostgres(t *turn) {
+func cutPostgres(t *injection) {
 	t.until("a connection to cut", func() bool { return t.proxy.CutAll() > 0 })
 }
 
-func cutKafka(t *turn) {
+func cutKafka(t *injection) {
 	t.until("a connection to cut", func() bool { return t.kafka.CutAll() > 0 })
 }
 
-func loseKafkaReplies(t *turn) {
+func loseKafkaReplies(t *injection) {
 	before := t.kafka.Swallowed()
 	t.kafka.SwallowReplies()
 	t.hold(200 * time.Millisecond)
 	t.until("a reply to lose", func() bool { return t.kafka.Swallowed() > before })
-	t.kafka.Mend()
+	t.kafka.RestoreReplies()
 }
 
-func (t *turn) restart(stop func() error, start func(context.Context) error) {
+func (t *injection) restart(stop func() error, start func(context.Context) error) {
 	done := make(chan error, 1)
 	t.background.Go(func() {
 		err := stop()
@@ -214,11 +214,11 @@ func (t *turn) restart(stop func() error, start func(context.Context) error) {
 }
 
 // untilStarted waits for a first log line, by which time a process handles signals.
-func (t *turn) untilStarted(p *rig.Process) {
+func (t *injection) untilStarted(p *rig.Process) {
 	t.until(p.String()+" to start", func() bool { return p.Log() != "" })
 }
 
-func (t *turn) terminate(processes ...*rig.Process) {
+func (t *injection) terminate(processes ...*rig.Process) {
 	for _, p := range processes {
 		t.untilStarted(p)
 		p.Signal(syscall.SIGTERM)
@@ -229,7 +229,7 @@ func (t *turn) terminate(processes ...*rig.Process) {
 	}
 }
 
-func (t *turn) untilFailpoint(p *rig.Process) {
+func (t *injection) untilFailpoint(p *rig.Process) {
 	t.until(p.String()+" to reach its point", func() bool { return !p.Running() || p.ReachedFailpoint() })
 	p.AwaitFailpoint()
 }

@@ -156,9 +156,9 @@ func (r *run) requireProcessesAlive() {
 	}
 }
 
-// feed sends one tick's messages, and returns how many of those owed that was.
-func (r *run) feed(owed int) int {
-	records := r.workload.Take(min(max(owed, trickle), flood))
+// feed sends one tick's messages, and returns by how much that lowers unsent.
+func (r *run) feed(unsent int) int {
+	records := r.workload.Take(min(max(unsent, trickle), flood))
 	for i := range records {
 		sent := &records[i]
 		r.sent = append(r.sent, sent)
@@ -169,7 +169,7 @@ func (r *run) feed(owed int) int {
 			}
 		})
 	}
-	return min(owed, len(records))
+	return min(unsent, len(records))
 }
 
 func (r *run) watchProgress() {
@@ -196,7 +196,7 @@ func (r *run) backlog() int {
 
 // awaitRecovery restarts nothing: the processes that lived through the faults must finish the work.
 func (r *run) awaitRecovery() {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), waitLimit)
 	defer cancel()
 	require.NoError(r.t, r.producer.Flush(ctx))
 	if err := r.unsent.Load(); err != nil {

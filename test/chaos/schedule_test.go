@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	tick     = 20 * time.Millisecond
-	patience = 2 * time.Minute
+	tick      = 20 * time.Millisecond
+	waitLimit = 2 * time.Minute
 	// A fault may start before so many earlier ones whose lanes are busy.
 	lookAhead = 16
 	// No fault starts while the ledger is this many faults' worth of messages
@@ -20,9 +20,9 @@ const (
 	maxBacklog = 8
 )
 
-// turn is a fault in progress. It is a coroutine: all turns run on the test's
+// injection is a fault in progress. It is a coroutine: all of them run on the test's
 // goroutine, and give way to each other only in until.
-type turn struct {
+type injection struct {
 	*run
 	fault
 	random  *rand.Rand
@@ -31,59 +31,59 @@ type turn struct {
 	started time.Time
 }
 
-func (t *turn) until(what string, cond func() bool) {
-	for deadline := time.Now().Add(patience); !cond(); t.yield(struct{}{}) {
+func (t *injection) until(what string, cond func() bool) {
+	for deadline := time.Now().Add(waitLimit); !cond(); t.yield(struct{}{}) {
 		if time.Now().After(deadline) {
-			t.t.Fatalf("%s: waited %s for %s", t.name, patience, what)
+			t.t.Fatalf("%s: waited %s for %s", t.name, waitLimit, what)
 		}
 	}
 }
 
-// hold lets an injury last.
-func (t *turn) hold(d time.Duration) {
+// hold keeps the fault in place for d.
+func (t *injection) hold(d time.Duration) {
 	end := time.Now().Add(d)
 	t.until("time to pass", func() bool { return time.Now().After(end) })
 }
 
-// injectFaults gives each fault an equal part of the messages, which flow while it strikes.
+// injectFaults gives each fault an equal part of the messages, which are sent while it lasts.
 func (r *run) injectFaults() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	quota := (r.messages + len(r.faults) - 1) / len(r.faults)
 	waiting, lastStart := slices.Clone(r.faults), time.Now()
-	var turns []*turn
-	for owed := 0; len(waiting) > 0 || len(turns) > 0 || owed > 0; <-ticker.C {
+	var active []*injection
+	for unsent := 0; len(waiting) > 0 || len(active) > 0 || unsent > 0; <-ticker.C {
 		behind := r.backlog() > max(maxBacklog*quota, 10_000)
-		if owed > 0 || !behind {
-			owed -= r.feed(owed)
+		if unsent > 0 || !behind {
+			unsent -= r.feed(unsent)
 		}
 		r.requireProcessesAlive()
-		turns = slices.DeleteFunc(turns, r.finishes)
+		active = slices.DeleteFunc(active, r.finishes)
 		next := slices.IndexFunc(waiting[:min(lookAhead, len(waiting))], func(f fault) bool {
-			return !slices.ContainsFunc(turns, func(t *turn) bool { return t.lane == f.lane })
+			return !slices.ContainsFunc(active, func(t *injection) bool { return t.lane == f.lane })
 		})
-		if next < 0 || owed > 0 || behind {
-			require.Less(r.t, time.Since(lastStart), 2*patience, "the ledger has stopped catching up: %+v", r.progress.Load())
+		if next < 0 || unsent > 0 || behind {
+			require.Less(r.t, time.Since(lastStart), 2*waitLimit, "the ledger has stopped catching up: %+v", r.progress.Load())
 			continue
 		}
-		turns = append(turns, r.begin(waiting[next], len(waiting)))
-		waiting, owed, lastStart = slices.Delete(waiting, next, next+1), quota, time.Now()
-		r.mostAtOnce = max(r.mostAtOnce, len(turns))
+		active = append(active, r.begin(waiting[next], len(waiting)))
+		waiting, unsent, lastStart = slices.Delete(waiting, next, next+1), quota, time.Now()
+		r.mostAtOnce = max(r.mostAtOnce, len(active))
 	}
 }
 
-func (r *run) begin(f fault, ordinal int) *turn {
-	t := &turn{run: r, fault: f, random: rand.New(rand.NewPCG(r.seed, uint64(1+ordinal))), started: time.Now()}
-	// A turn runs to its end unless the test fails, and then must not be resumed.
+func (r *run) begin(f fault, ordinal int) *injection {
+	t := &injection{run: r, fault: f, random: rand.New(rand.NewPCG(r.seed, uint64(1+ordinal))), started: time.Now()}
+	// An injection runs to its end unless the test fails, and then must not be resumed.
 	t.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 		t.yield = yield
-		f.strike(t)
+		f.inject(t)
 	})
 	r.note("begin: %s", f.name)
 	return t
 }
 
-func (r *run) finishes(t *turn) bool {
+func (r *run) finishes(t *injection) bool {
 	if _, busy := t.resume(); busy {
 		return false
 	}

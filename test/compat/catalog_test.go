@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
+
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
 // describeSchema gives a line for each object, column and setting of oncepost's schema.
@@ -39,13 +41,13 @@ const findStates = `
 
 // requireEveryTableAndState keeps a dump from passing because it holds too little.
 func requireEveryTableAndState(t *testing.T, pool *pgxpool.Pool) {
-	tables := column[string](t, pool, `select format('select from oncepost.%I', tablename) from pg_tables where schemaname = 'oncepost'`)
-	states := column[string](t, pool, findStates)
+	tables := testenv.Column[string](t, pool, `select format('select from oncepost.%I', tablename) from pg_tables where schemaname = 'oncepost'`)
+	states := testenv.Column[string](t, pool, findStates)
 	require.NotEmpty(t, tables)
 	require.NotEmpty(t, states)
 	var empty []string
 	for _, query := range append(tables, states...) {
-		if !column[bool](t, pool, fmt.Sprintf("select exists (%s)", query))[0] {
+		if !testenv.Column[bool](t, pool, fmt.Sprintf("select exists (%s)", query))[0] {
 			empty = append(empty, query)
 		}
 	}

@@ -30,7 +30,7 @@ func TestEveryReleasedDatabaseMigratesAndCarriesOn(t *testing.T) {
 			requireEveryTableAndState(t, s.pool)
 
 			require.NoError(t, migrations.Apply(t.Context(), s.pool, ""))
-			require.Equal(t, column[string](t, fresh, describeSchema), column[string](t, s.pool, describeSchema),
+			require.Equal(t, testenv.Column[string](t, fresh, describeSchema), testenv.Column[string](t, s.pool, describeSchema),
 				"a released migration must not change; for one that is not released, run make database-snapshot")
 
 			carryOn(t, s)
@@ -59,9 +59,9 @@ func load(t *testing.T, version int) *service {
 }
 
 func carryOn(t *testing.T, s *service) {
-	doneBefore := column[string](t, s.pool, `select what from done order by seq`)
-	unsent := column[string](t, s.pool, `select id || ' ' || convert_from(value, 'UTF8') from oncepost.outbox`)
-	uncalled := column[string](t, s.pool, `select key from oncepost.effect where state in ('pending', 'running')`)
+	doneBefore := testenv.Column[string](t, s.pool, `select what from done order by seq`)
+	unsent := testenv.Column[string](t, s.pool, `select id || ' ' || convert_from(value, 'UTF8') from oncepost.outbox`)
+	uncalled := testenv.Column[string](t, s.pool, `select key from oncepost.effect where state in ('pending', 'running')`)
 
 	report := s.request()
 	require.Equal(t, inbox.Replayed, report.Outcome, report.Cause)
@@ -72,15 +72,15 @@ func carryOn(t *testing.T, s *service) {
 		s.record("refused", "a", `{"refuse": true}`),
 		s.record("new", "a", `{}`))...)
 	s.commit(func(ctx context.Context, tx pgx.Tx) error {
-		failed := column[int64](t, s.pool, `select id from oncepost.quarantine where reason = 'failed'`)
+		failed := testenv.Column[int64](t, s.pool, `select id from oncepost.quarantine where reason = 'failed'`)
 		_, err := positionstore.NewStore(s.schema).Retry(ctx, tx, failed)
 		return err
 	})
 	s.await(`not exists (select from oncepost.quarantine where reason in ('failed', 'held'))`)
-	require.ElementsMatch(t, []string{"conflict", "no_identity", "undecodable"}, column[string](t, s.pool, `select reason from oncepost.quarantine`))
+	require.ElementsMatch(t, []string{"conflict", "no_identity", "undecodable"}, testenv.Column[string](t, s.pool, `select reason from oncepost.quarantine`))
 
 	s.commit(func(ctx context.Context, tx pgx.Tx) error {
-		key := column[string](t, s.pool, `select key from oncepost.effect where state = 'unknown'`)[0]
+		key := testenv.Column[string](t, s.pool, `select key from oncepost.effect where state = 'unknown'`)[0]
 		return effectstore.New(s.schema).Resolve(ctx, tx, operator, key, effectstore.Answer{Body: []byte("resolved")})
 	})
 	var mu sync.Mutex
@@ -102,7 +102,7 @@ func carryOn(t *testing.T, s *service) {
 	require.ElementsMatch(t, []string{
 		"message new", "message failed", "message held",
 		"effect pending: new answer", "effect running: new answer", "effect answered: old answer", "effect unknown: resolved",
-	}, column[string](t, s.pool, `select what from done order by seq offset $1`, len(doneBefore)))
+	}, testenv.Column[string](t, s.pool, `select what from done order by seq offset $1`, len(doneBefore)))
 
 	s.runRelay()
 	s.await(`not exists (select from oncepost.outbox)`)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
@@ -130,7 +129,7 @@ func (s *service) consume(records ...*kgo.Record) (stop func()) {
 		}),
 	})
 	require.NoError(s.t, err)
-	stop = s.run(c.Run)
+	stop = testenv.Start(s.t, c.Run)
 	s.await(`exists (select from oncepost.consumer_position where consumer = $1 and next_offset > $2)`, consumerName, records[len(records)-1].Offset)
 	return stop
 }
@@ -167,29 +166,13 @@ func (s *service) runEffects(kinds ...effect.Kind) (stop func()) {
 		Kinds: kinds, Retention: century, ShutdownGrace: time.Second, Logger: testenv.Logger(s.t),
 	})
 	require.NoError(s.t, err)
-	return s.run(runner.Run)
+	return testenv.Start(s.t, runner.Run)
 }
 
 func (s *service) runRelay() (stop func()) {
 	r, err := relay.New(s.pool, relay.Config{Brokers: testenv.Brokers(s.t), Name: "relay", Logger: testenv.Logger(s.t)})
 	require.NoError(s.t, err)
-	return s.run(r.Run)
-}
-
-func (s *service) run(part func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := part(ctx); err != nil {
-			s.t.Error(err)
-		}
-	})
-	stop = func() {
-		cancel()
-		running.Wait()
-	}
-	s.t.Cleanup(stop)
-	return stop
+	return testenv.Start(s.t, r.Run)
 }
 
 func (s *service) commit(work func(context.Context, pgx.Tx) error) {
@@ -197,14 +180,7 @@ func (s *service) commit(work func(context.Context, pgx.Tx) error) {
 }
 
 func (s *service) await(condition string, args ...any) {
-	testenv.Eventually(s.t, condition, func() bool { return column[bool](s.t, s.pool, "select "+condition, args...)[0] })
-}
-
-func column[T any](t *testing.T, pool *pgxpool.Pool, sql string, args ...any) []T {
-	rows, _ := pool.Query(t.Context(), sql, args...)
-	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
-	require.NoError(t, err)
-	return values
+	testenv.Eventually(s.t, condition, func() bool { return testenv.Column[bool](s.t, s.pool, "select "+condition, args...)[0] })
 }
 
 func dumpPath(version int) string { return fmt.Sprintf("testdata/v%d.sql", version) }

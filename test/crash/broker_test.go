@@ -23,7 +23,7 @@ func TestEventsOutliveAKafkaOutageAndTheRelaysDeath(t *testing.T) {
 	var want []string
 	enqueueLot := func() {
 		require.NoError(t, pgx.BeginFunc(t.Context(), l.Pool, func(tx pgx.Tx) error {
-			for range lot {
+			for range oneBatch {
 				value := fmt.Sprint(len(want))
 				want = append(want, value)
 				require.NoError(t, events.Enqueue(t.Context(), tx, outbox.Event{Type: "Counted", Topic: l.EventsTopic, Key: []byte("k"), Value: []byte(value)}))
@@ -42,7 +42,7 @@ func TestEventsOutliveAKafkaOutageAndTheRelaysDeath(t *testing.T) {
 	})
 	enqueueLot()
 	relay.Kill()
-	require.Equal(t, 2*lot, l.Pending())
+	require.Equal(t, 2*oneBatch, l.Pending())
 
 	l.Relay()
 	require.NoError(t, kafka.Start(t.Context()))
@@ -70,12 +70,12 @@ func TestSigtermWithAProduceUnansweredExitsAndLosesNothing(t *testing.T) {
 	relay := l.Relay(kafka.Proxied())
 	l.AwaitDrained()
 	kafka.SwallowReplies()
-	l.SendAll(workload.Take(lot))
-	relay.Await("a produce to reach the broker", func() bool { return l.End(l.EventsTopic) > lot && kafka.Swallowed() > 0 })
+	l.SendAll(workload.Take(oneBatch))
+	relay.Await("a produce to reach the broker", func() bool { return l.End(l.EventsTopic) > oneBatch && kafka.Swallowed() > 0 })
 
 	terminateInTime(t, relay)
 	l.AwaitConsumed()
-	require.Equal(t, lot, l.Pending(), "no event may go without an acknowledgement")
+	require.Equal(t, oneBatch, l.Pending(), "no event may go without an acknowledgement")
 	l.Relay()
 	require.Positive(t, l.Verify().Repeats)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
-// lot is few enough commands to make one batch.
-const lot = 40
+// oneBatch is few enough commands to make one batch.
+const oneBatch = 40
 
 func TestWorkerKilledAtEachPointAppliesOnce(t *testing.T) {
 	t.Parallel()
@@ -38,15 +38,15 @@ func killWorkerAtEachPoint(t *testing.T, positions bool) {
 		{failpoint.AfterClaim, 0, 0},
 		{failpoint.AfterBusinessWrite, 0, 0},
 		{failpoint.AfterOutboxWrite, 0, 0},
-		{failpoint.AfterCommit, lot, 0},
-		{failpoint.BeforeOffsetCommit, lot, 0},
-		{failpoint.AfterOffsetCommit, lot, lot},
+		{failpoint.AfterCommit, oneBatch, 0},
+		{failpoint.BeforeOffsetCommit, oneBatch, 0},
+		{failpoint.AfterOffsetCommit, oneBatch, oneBatch},
 	} {
 		t.Run(string(row.point), func(t *testing.T) {
 			t.Parallel()
 			l := rig.NewLedger(t)
 			workload := l.Load(4, history.Mix{})
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.Worker(mode, rig.CrashAt(row.point, 1)).AwaitFailpoint()
 
 			require.Len(t, l.Receipts(), row.inDatabase)
@@ -55,13 +55,13 @@ func killWorkerAtEachPoint(t *testing.T, positions bool) {
 			require.EqualValues(t, row.inDatabase, l.Position())
 			require.EqualValues(t, row.inKafka, l.Committed())
 
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			worker := l.Worker(mode, rig.Admin())
 			l.Relay()
 			report := l.Verify()
-			require.Equal(t, 2*lot, report.Events)
+			require.Equal(t, 2*oneBatch, report.Events)
 			require.Zero(t, report.Repeats)
-			require.Equal(t, 2*lot-row.inDatabase, worker.Messages("applied")+worker.Messages("refused"))
+			require.Equal(t, 2*oneBatch-row.inDatabase, worker.Messages("applied")+worker.Messages("refused"))
 			redelivered := row.inDatabase - row.inKafka
 			if positions {
 				redelivered = 0
@@ -71,10 +71,10 @@ func killWorkerAtEachPoint(t *testing.T, positions bool) {
 	}
 }
 
-// enqueue leaves one lot of events in the outbox, and a worker running.
+// enqueue leaves one oneBatch of events in the outbox, and a worker running.
 func enqueue(l *rig.Ledger) *history.Workload {
 	workload := l.Load(4, history.Mix{})
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	l.Worker()
 	l.AwaitConsumed()
 	return workload
@@ -87,8 +87,8 @@ func TestRelayKilledAtEachPointLosesNothing(t *testing.T) {
 		pending int
 		sent    bool
 	}{
-		{failpoint.RelayBeforeSend, lot, false},
-		{failpoint.RelayAfterAck, lot, true},
+		{failpoint.RelayBeforeSend, oneBatch, false},
+		{failpoint.RelayAfterAck, oneBatch, true},
 		{failpoint.RelayAfterRecord, 0, true},
 	} {
 		t.Run(string(row.point), func(t *testing.T) {
@@ -100,10 +100,10 @@ func TestRelayKilledAtEachPointLosesNothing(t *testing.T) {
 			inKafka := len(l.Events())
 			require.Equal(t, row.sent, inKafka > 0)
 
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.Relay()
 			report := l.Verify()
-			require.Equal(t, 2*lot, report.Events)
+			require.Equal(t, 2*oneBatch, report.Events)
 			require.Equal(t, min(row.pending, inKafka), report.Repeats, "only what was sent and not recorded goes again")
 		})
 	}

@@ -12,22 +12,22 @@ import (
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
-// replayAfterPruning has Kafka offer a lot again once its receipts are gone,
-// and returns the verdict after one more lot.
+// replayAfterPruning has Kafka offer a oneBatch again once its receipts are gone,
+// and returns the verdict after one more oneBatch.
 func replayAfterPruning(t *testing.T, prepare func(*rig.Ledger), successor ...rig.Option) history.Report {
 	l := rig.NewLedger(t)
 	workload := l.Load(4, history.Mix{})
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	prepare(l)
 	require.Zero(t, l.Committed())
 
 	pruned := l.History().Receipts
-	require.Len(t, pruned, lot)
+	require.Len(t, pruned, oneBatch)
 	l.Exec(`update oncepost.inbox_batch set received_at = now() - interval '31 days'`)
 	l.MustRun(rig.OncepostProgram, "prune", "--yes", "--reason", "the receipts have expired")
 	require.Empty(t, l.Receipts())
 
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	l.Worker(successor...)
 	l.Relay()
 	l.AwaitDrained()

@@ -27,7 +27,7 @@ func TestSigtermInASlowHandlerExitsAndQuarantinesNothing(t *testing.T) {
 	l := rig.NewLedger(t)
 	workload := l.Load(1, history.Mix{})
 	calls, release := obstruct(t, l, "acc-0", `while exists (select from obstacle) loop perform pg_sleep(0.05); end loop`)
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	worker := l.Worker(rig.Args("--handler-timeout", "10m"))
 	worker.Await("the handler to start", func() bool { return calls() > 0 })
 
@@ -47,13 +47,13 @@ func TestSigtermInARebalanceExitsAndQuarantinesNothing(t *testing.T) {
 	// A frozen member keeps a rebalance open until its session, longer than the grace period, ends.
 	laggard, member := l.Worker(rig.Args("--session-timeout", "45s")), l.Worker()
 	l.AwaitMembers(2)
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	l.AwaitConsumed()
 	laggard.Freeze()
 	joiner := l.Worker()
 	rebalancing := func() bool { return l.DescribeGroup().State == "PreparingRebalance" }
 	testenv.Eventually(t, "a rebalance", rebalancing)
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 
 	terminateInTime(t, joiner)
 	terminateInTime(t, member)

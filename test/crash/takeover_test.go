@@ -21,14 +21,14 @@ func TestAnotherWorkerCarriesOnWithDefaultSettings(t *testing.T) {
 	l.Worker(rig.DefaultTimings())
 	l.Relay()
 	l.AwaitMembers(2)
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	l.AwaitConsumed()
 	require.Positive(t, victim.Messages("applied"))
 
 	victim.Kill()
 	killed := time.Now()
-	l.SendAll(workload.Take(lot))
-	testenv.Eventually(t, "the survivor to take both partitions", func() bool { return l.Position() == 2*lot })
+	l.SendAll(workload.Take(oneBatch))
+	testenv.Eventually(t, "the survivor to take both partitions", func() bool { return l.Position() == 2*oneBatch })
 	t.Logf("the other worker had caught up %.1f s after the kill", time.Since(killed).Seconds())
 	l.Verify()
 }
@@ -43,7 +43,7 @@ func TestAnotherRelayCarriesOnWithDefaultSettings(t *testing.T) {
 
 	active.Kill()
 	killed := time.Now()
-	l.SendAll(workload.Take(lot))
+	l.SendAll(workload.Take(oneBatch))
 	l.AwaitDrained()
 	t.Logf("the standby had caught up %.1f s after the kill", time.Since(killed).Seconds())
 	require.Zero(t, l.Verify().Repeats)
@@ -59,16 +59,16 @@ func TestFrozenRelayThatWakesSendsAtWorstIdenticalRepeats(t *testing.T) {
 			sleeper := l.Relay(rig.FreezeAt(point, 1))
 			sleeper.AwaitFailpoint()
 			standby := l.Relay()
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.AwaitDrained()
 
 			sleeper.Thaw()
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.AwaitDrained()
 			// Once the sleeper has published again, it has finished whatever it was doing.
 			standby.Terminate()
-			l.SendAll(workload.Take(lot))
-			require.Equal(t, 4*lot, l.Verify().Events)
+			l.SendAll(workload.Take(oneBatch))
+			require.Equal(t, 4*oneBatch, l.Verify().Events)
 		})
 	}
 }
@@ -80,21 +80,21 @@ func TestWorkerFrozenPastItsSessionChangesNothingWhenItWakes(t *testing.T) {
 			t.Parallel()
 			l := rig.NewLedger(t)
 			workload := l.Load(4, history.Mix{})
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.Relay()
 			// The database frees a frozen transaction's locks soon after the handler's timeout.
 			sleeper := l.Worker(rig.FreezeAt(point, 1), rig.Args("--handler-timeout", "1s"))
 			sleeper.AwaitFailpoint()
 			successor := l.Worker()
-			l.SendAll(workload.Take(lot))
+			l.SendAll(workload.Take(oneBatch))
 			l.AwaitConsumed()
 
 			sleeper.Thaw()
 			testenv.Eventually(t, "the sleeper to join again", func() bool { return len(l.DescribeGroup().Members) == 2 })
-			require.EqualValues(t, 2*lot, l.Committed(), "the committed offset must not go back")
+			require.EqualValues(t, 2*oneBatch, l.Committed(), "the committed offset must not go back")
 			successor.Terminate()
-			l.SendAll(workload.Take(lot))
-			require.Equal(t, 3*lot, l.Verify().Events)
+			l.SendAll(workload.Take(oneBatch))
+			require.Equal(t, 3*oneBatch, l.Verify().Events)
 		})
 	}
 }
@@ -132,7 +132,7 @@ func TestRollingRestartsWhileAPartitionBacksOffLoseNothing(t *testing.T) {
 	for turn := range 4 {
 		l.AwaitMembers(2)
 		before, applied := failures(), len(l.Receipts())
-		l.SendAll(workload.Take(lot))
+		l.SendAll(workload.Take(oneBatch))
 		testenv.Eventually(t, "one partition to fail again while others go on", func() bool {
 			return failures() > before && len(l.Receipts()) > applied
 		})

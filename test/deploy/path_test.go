@@ -122,7 +122,7 @@ func (s *stack) serveRequests() {
 	require.Contains(s.t, string(s.request(http.StatusOK, http.MethodGet, "accounts/http", "", "")), `"balance":20`)
 	s.await("select state = 'succeeded' from once.effect")
 	require.Equal(s.t, 1, s.published("first"))
-	require.Contains(s.t, s.look("inspect", "first"), eventsTopic)
+	require.Contains(s.t, s.runReadOnly("inspect", "first"), eventsTopic)
 }
 
 func (s *stack) enqueueAlone() {
@@ -140,9 +140,9 @@ func (s *stack) repairQuarantine() {
 	s.send("poison", 1, "")
 	s.sendValue("other", "not JSON")
 	s.await("select count(*) = 3 from once.quarantine")
-	require.Contains(s.t, s.look("quarantine", "list"), poison)
+	require.Contains(s.t, s.runReadOnly("quarantine", "list"), poison)
 	undecodable := value[string](s, "select id::text from once.quarantine where reason = 'undecodable'")
-	require.Contains(s.t, s.look("quarantine", "show", undecodable), "not JSON")
+	require.Contains(s.t, s.runReadOnly("quarantine", "show", undecodable), "not JSON")
 	// Two failures have paused the partition. The worker ends that pause a
 	// moment after the discard, and it must not be taken for the next one.
 	s.await("select pause_reason = 'failures' from once.consumer_position")
@@ -152,7 +152,7 @@ func (s *stack) repairQuarantine() {
 	s.send("other", 666, "")
 	s.send("third", 666, "")
 	s.await("select pause_reason = 'failures' from once.consumer_position")
-	require.Contains(s.t, s.look("status"), "failures")
+	require.Contains(s.t, s.runReadOnly("status"), "failures")
 	s.repair("consumer", "resume", "--allow", "10", "--yes", "--reason", "a test")
 	s.await("select count(*) = 3 from once.quarantine where reason = 'failed'")
 
@@ -171,8 +171,8 @@ func (s *stack) settlePayouts() {
 	s.send("payouts", -10, "reply-lost")
 	s.await("exists (" + unknown + ")")
 	key := value[string](s, unknown)
-	require.Contains(s.t, s.look("effect", "list"), key)
-	require.Contains(s.t, s.look("effect", "show", key), "reply-lost")
+	require.Contains(s.t, s.runReadOnly("effect", "list"), key)
+	require.Contains(s.t, s.runReadOnly("effect", "show", key), "reply-lost")
 	s.repair("effect", "resolve", key, "--as", "succeeded", "--yes", "--reason", "a test")
 
 	s.send("payouts", -10, "never-made")
@@ -201,7 +201,7 @@ func (s *stack) releaseHeldEvents() {
 	s.limitEvents("100")
 	discarded, released := s.send("held", 1, ""), s.send("held", 1, "")
 	s.await("select count(*) = 2 from once.outbox where held")
-	require.Contains(s.t, s.look("outbox", "list"), eventsTopic)
+	require.Contains(s.t, s.runReadOnly("outbox", "list"), eventsTopic)
 	s.repair("outbox", "discard", value[string](s, "select id::text from once.outbox_hold"), "--yes", "--reason", "a test")
 	s.limitEvents("1000000")
 	// The relay's own retry may have come first, and then there is nothing to retry.
@@ -252,11 +252,11 @@ func (s *stack) movePositions() {
 	require.NoError(s.t, err)
 	s.start(worker)
 	s.await("select pause_reason = 'gap' from once.consumer_position")
-	require.Contains(s.t, s.look("consumer", "show"), "gap")
+	require.Contains(s.t, s.runReadOnly("consumer", "show"), "gap")
 	s.repair("consumer", "accept-gap", "--yes", "--reason", "a test")
 	s.send("moved", 1, "")
 	s.awaitBalance("moved", 3)
-	require.Contains(s.t, s.look("audit"), "restore detected")
+	require.Contains(s.t, s.runReadOnly("audit"), "restore detected")
 }
 
 func (s *stack) changeNames() {

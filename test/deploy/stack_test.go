@@ -162,8 +162,8 @@ func (s *stack) run(r role, program rig.Program, args ...string) string {
 	return result.Stdout
 }
 
-// look runs a command that only reads, as both of the roles that may.
-func (s *stack) look(args ...string) string {
+// runReadOnly runs a command that only reads, as both of the roles that may.
+func (s *stack) runReadOnly(args ...string) string {
 	s.t.Helper()
 	s.run(operator, rig.OncepostProgram, args...)
 	return s.run(reader, rig.OncepostProgram, args...)
@@ -202,14 +202,12 @@ func (s *stack) stop(r role) {
 
 func (s *stack) exec(statement string) {
 	s.t.Helper()
-	_, err := s.pool.Exec(s.t.Context(), statement)
-	require.NoError(s.t, err, statement)
+	testenv.Exec(s.t, s.pool, statement)
 }
 
-func value[T any](s *stack, query string) (result T) {
+func value[T any](s *stack, query string) T {
 	s.t.Helper()
-	require.NoError(s.t, s.pool.QueryRow(s.t.Context(), query).Scan(&result), query)
-	return result
+	return testenv.Value[T](s.t, s.pool, query)
 }
 
 // await waits for an SQL condition, and fails at once if a role is refused meanwhile.

@@ -60,7 +60,7 @@ func (o operator) awaitAttention(kind string) (found attention) {
 	return found
 }
 
-func (o operator) awaitCalm() {
+func (o operator) awaitNothingNeedsAttention() {
 	o.t.Helper()
 	testenv.Eventually(o.t, "nothing to need attention", func() bool { return len(o.attention()) == 0 })
 }

@@ -33,7 +33,7 @@ func TestAnUnknownPayoutIsResolved(t *testing.T) {
 	completed, err := rig.ParseEvent(l.Cluster.Consume(t, l.EventsTopic, 3)[2])
 	require.NoError(t, err)
 	require.Equal(t, "PayoutCompleted", completed.Type)
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 	require.Equal(t, "succeeded", ops.inspect("pay").Effects[0].State)
 	require.Equal(t, rig.Account{Balance: 70, Version: 2}, l.Accounts()["a"])
 	require.Len(t, provider.Charges(), 1)

@@ -43,7 +43,7 @@ func TestAPoisonMessageIsFoundAndReplayedAfterAFix(t *testing.T) {
 	_, err = l.Pool.Exec(t.Context(), `alter table ledger.account drop constraint the_bug`)
 	require.NoError(t, err)
 	ops.run(ops.suggested(shown, "quarantine retry")...)
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 
 	l.Verify()
 	require.Equal(t, rig.Account{Balance: 10, Version: 2}, l.Accounts()["sick"])
@@ -70,7 +70,7 @@ func TestABadDeployPausesAndTheFixedOneRecoversEverything(t *testing.T) {
 	bad.Terminate()
 	l.Worker(rig.Args("--max-failures", "5"))
 	ops.run(ops.suggested(paused.Next, "quarantine retry")...)
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 	l.Verify()
 	require.Equal(t, rig.Account{Balance: 30, Version: 30}, l.Accounts()["a"])
 }
@@ -92,7 +92,7 @@ func TestARunOfBrokenRecordsHasAWayPast(t *testing.T) {
 
 	ops.awaitAttention("record-unusable")
 	require.Contains(t, ops.run("quarantine", "discard", "--all", "--yes", "--reason", "a test producer"), "Discarded 20 records")
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 }
 
 func TestAnOversizedEventIsFoundAndReleased(t *testing.T) {
@@ -121,7 +121,7 @@ func TestAnOversizedEventIsFoundAndReleased(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, altered[0].Err)
 	ops.run(ops.suggested(diagnosis.Stdout, "outbox retry")...)
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 	l.Verify()
 	require.Equal(t, []string{"other", long, "behind"}, messageIDs(l.Events()))
 }
@@ -150,7 +150,7 @@ func TestAGapLeftByRetentionIsAccepted(t *testing.T) {
 
 	ops.run(append(accept, "--yes", "--actor", "on-call", "--reason", "sent again by hand")...)
 	l.AwaitDrained()
-	ops.awaitCalm()
+	ops.awaitNothingNeedsAttention()
 	require.Equal(t, rig.Account{Balance: 1001, Version: 2}, l.Accounts()["a"])
 	type entry struct{ Actor, Action, Reason string }
 	require.Equal(t, []entry{{"on-call", "consumer accept-gap", "sent again by hand"}}, lines[entry](ops, "audit"))
@@ -198,5 +198,5 @@ func TestARollingRestartUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 	}
 	l.Verify()
 	require.EqualValues(t, sent, l.End(l.EventsTopic), "each event is in the topic once")
-	operator{t, l.Rig}.awaitCalm()
+	operator{t, l.Rig}.awaitNothingNeedsAttention()
 }

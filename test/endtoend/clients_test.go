@@ -25,8 +25,8 @@ func openAccounts(l *rig.Ledger) []string {
 	return accounts
 }
 
-// typed is a credit of 30 for each account, as both tools read them: key|value.
-func typed(accounts []string) string {
+// creditLines is a credit of 30 for each account, as both tools read them: key|value.
+func creditLines(accounts []string) string {
 	var lines strings.Builder
 	for _, account := range accounts {
 		fmt.Fprintf(&lines, `%s|{"message_id": "m-%[1]s", "account_id": "%[1]s", "delta": 30}`+"\n", account)
@@ -62,7 +62,7 @@ func TestKcatWritesCommandsAndReadsEvents(t *testing.T) {
 	kcat := func(args ...string) *exec.Cmd {
 		return exec.CommandContext(t.Context(), "kcat", append([]string{"-b", strings.Join(l.Cluster, ",")}, args...)...)
 	}
-	run(t, kcat("-P", "-t", l.CommandTopic, "-K", "|"), typed(accounts))
+	run(t, kcat("-P", "-t", l.CommandTopic, "-K", "|"), creditLines(accounts))
 	requireCredited(t, l, accounts)
 
 	var keys []string
@@ -90,7 +90,7 @@ func TestJavaProducersCommandsApplyAndEventsShareItsPartitioning(t *testing.T) {
 	producer, err := servers.KafkaTool(t.Context(), servers.ConsoleProducer, "--bootstrap-server", strings.Join(l.Cluster, ","),
 		"--topic", l.CommandTopic, "--reader-property", "parse.key=true", "--reader-property", "key.separator=|")
 	require.NoError(t, err)
-	run(t, producer, typed(accounts))
+	run(t, producer, creditLines(accounts))
 	requireCredited(t, l, accounts)
 
 	javas, ours := map[string]int32{}, map[string]int32{}

@@ -85,8 +85,8 @@ func TestSettlingAnUnknownCommitWaitsForTheSynchronousStandby(t *testing.T) {
 	l.Open("a")
 	standby := closedAtEnd(t)(primary.Standby(t.Context()))
 	require.NoError(t, standby.Start(t.Context()))
-	execute(t, l, `alter system set synchronous_standby_names = '*'`)
-	execute(t, l, `select pg_reload_conf()`)
+	l.Exec(`alter system set synchronous_standby_names = '*'`)
+	l.Exec(`select pg_reload_conf()`)
 	testenv.Eventually(t, "a synchronous standby", func() bool { return l.Count("pg_stat_replication where sync_state = 'sync'") == 1 })
 	worker := l.Worker()
 	l.Send(credits("a", 1, 1)...)
@@ -97,7 +97,7 @@ func TestSettlingAnUnknownCommitWaitsForTheSynchronousStandby(t *testing.T) {
 	const waiting = "pg_stat_activity where wait_event = 'SyncRep'"
 	for range 2 { // the commit itself, then the first attempt to settle it
 		worker.Await("a commit to wait for the standby", func() bool { return l.Count(waiting) == 1 })
-		execute(t, l, "select pg_terminate_backend(pid, 20000) from "+waiting)
+		l.Exec("select pg_terminate_backend(pid, 20000) from " + waiting)
 	}
 	worker.AwaitLog("the commit's outcome is unknown")
 	worker.Await("the settling to wait for the standby", func() bool { return l.Count(waiting) == 1 })
@@ -108,6 +108,6 @@ func TestSettlingAnUnknownCommitWaitsForTheSynchronousStandby(t *testing.T) {
 	l.AwaitConsumed()
 	require.NoError(t, primary.Kill())
 	l.Pool = testenv.Pool(t, standby.URL())
-	execute(t, l, `select pg_promote()`)
+	l.Exec(`select pg_promote()`)
 	requireCredited(t, l, "a", 2)
 }

@@ -124,7 +124,7 @@ func TestLogFromAnOlderEpochWaitsForAnOperator(t *testing.T) {
 	worker := l.Worker()
 	l.AwaitConsumed()
 	worker.Terminate()
-	execute(t, l, `update oncepost.consumer_position set leader_epoch = leader_epoch + 3`)
+	l.Exec(`update oncepost.consumer_position set leader_epoch = leader_epoch + 3`)
 	l.Send(credits("a", 6, 10)...)
 
 	worker = l.Worker()

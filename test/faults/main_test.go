@@ -36,15 +36,7 @@ func requireCredited(t *testing.T, l *rig.Ledger, account string, times int64) {
 }
 
 func openWorkload(l *rig.Ledger) *history.Workload {
-	workload := history.NewWorkload(1, 100, history.Mix{Duplicates: 0.1, Conflicts: 0.02, Broken: 0.02, MissingAccounts: 0.02})
-	l.Open(workload.Accounts...)
-	return workload
-}
-
-func execute(t *testing.T, l *rig.Ledger, statement string) {
-	t.Helper()
-	_, err := l.Pool.Exec(t.Context(), statement)
-	require.NoError(t, err)
+	return l.Load(100, history.Mix{Duplicates: 0.1, Conflicts: 0.02, Broken: 0.02, MissingAccounts: 0.02})
 }
 
 // ledgerOnOwnServer is for tests that stop or copy the database.

@@ -57,7 +57,7 @@ func TestRelayMemoryDoesNotFollowTheBacklog(t *testing.T) {
 	const events, eventSize = 1000, 900_000
 	l := rig.NewPartitionedLedger(t, 8)
 	// Copies of one stored value, so that it is compressed only once.
-	execute(t, l, fmt.Sprintf(`
+	l.Exec(fmt.Sprintf(`
 		create table large as select convert_to(repeat('x', %d), 'UTF8') as value;
 		insert into oncepost.outbox (id, type, topic, key, value)
 		select n, 'Large', '%s', int4send(n), value from large, generate_series(1, %d) n`, eventSize, l.EventsTopic, events))

@@ -46,8 +46,8 @@ func TestConnectionsThatTurnReadOnlyAreDropped(t *testing.T) {
 
 	successor := closedAtEnd(t)(old.Backup(t.Context()))
 	require.NoError(t, successor.Start(t.Context()))
-	execute(t, l, `alter system set default_transaction_read_only = on`)
-	execute(t, l, `select pg_reload_conf()`)
+	l.Exec(`alter system set default_transaction_read_only = on`)
+	l.Exec(`select pg_reload_conf()`)
 	testenv.Eventually(t, "a read-only server", func() bool {
 		return l.Count("pg_settings where name = 'transaction_read_only' and setting = 'on'") == 1
 	})

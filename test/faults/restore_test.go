@@ -15,23 +15,23 @@ import (
 
 func TestRestoredBackupIsNoticedAndMadeGood(t *testing.T) {
 	t.Parallel()
-	goBack(t, func(t *testing.T, primary *servers.Postgres) *servers.Postgres {
+	restoreOlderCopy(t, func(t *testing.T, primary *servers.Postgres) *servers.Postgres {
 		return closedAtEnd(t)(primary.Backup(t.Context()))
 	})
 }
 
 func TestPromotedLaggingStandbyIsNoticedAndMadeGood(t *testing.T) {
 	t.Parallel()
-	goBack(t, func(t *testing.T, primary *servers.Postgres) *servers.Postgres {
+	restoreOlderCopy(t, func(t *testing.T, primary *servers.Postgres) *servers.Postgres {
 		standby := closedAtEnd(t)(primary.Standby(t.Context()))
 		standby.Settings = append(standby.Settings, "primary_conninfo=") // it receives nothing more
 		return standby
 	})
 }
 
-// goBack replaces the database with an older copy. One partition has new
+// restoreOlderCopy replaces the database with an older copy. One partition has new
 // commands waiting, and the other never gets another.
-func goBack(t *testing.T, copyOf func(*testing.T, *servers.Postgres) *servers.Postgres) {
+func restoreOlderCopy(t *testing.T, copyOf func(*testing.T, *servers.Postgres) *servers.Postgres) {
 	for name, restart := range map[string]bool{"worker running": false, "worker restarted": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -56,7 +56,7 @@ func goBack(t *testing.T, copyOf func(*testing.T, *servers.Postgres) *servers.Po
 			older.Port = primary.Port
 			require.NoError(t, older.Start(t.Context()))
 			l.Pool.Reset()
-			execute(t, l, `select pg_promote() where pg_is_in_recovery()`)
+			l.Exec(`select pg_promote() where pg_is_in_recovery()`)
 			if restart {
 				worker = l.Worker()
 			}
@@ -148,7 +148,7 @@ func TestRewindOverACompactedTopicWaitsForAnOperator(t *testing.T) {
 	}
 
 	// And a third time, under the running worker.
-	execute(t, restored, `delete from oncepost.consumer_position; update oncepost.installation set effects_paused_at = null`)
+	restored.Exec(`delete from oncepost.consumer_position; update oncepost.installation set effects_paused_at = null`)
 	awaitPause(t, restored, worker, "compacted", "offsets 0 to 9 must be read again")
 	require.Equal(t, 1, restored.Count(effectsPaused))
 

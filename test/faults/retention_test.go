@@ -38,14 +38,14 @@ func TestReplayingTwiceAtOnceAndRewindingAppliesOnce(t *testing.T) {
 	t.Parallel()
 	l := rig.NewLedger(t)
 	l.Open("a")
-	execute(t, l, `alter table ledger.account add constraint bug check (balance < 2)`)
+	l.Exec(`alter table ledger.account add constraint bug check (balance < 2)`)
 	l.Send(credits("a", 1, 4)...)
 	worker := l.Worker(rig.Args("--max-attempts", "1"))
 	l.AwaitConsumed()
 	quarantine := l.Quarantine()
 	require.Len(t, quarantine, 3)
 	require.Equal(t, "failed", quarantine[0].Reason)
-	execute(t, l, `alter table ledger.account drop constraint bug`)
+	l.Exec(`alter table ledger.account drop constraint bug`)
 
 	// Both commands have found the row by the time that the position is free.
 	lock, err := l.Pool.Begin(t.Context())
@@ -79,7 +79,7 @@ func TestThreePrunersWorkInShortBatchesBesideLiveTraffic(t *testing.T) {
 	l.Relay()
 	l.SendAll(workload.Take(100))
 	l.AwaitConsumed()
-	execute(t, l, `
+	l.Exec(`
 		insert into oncepost.inbox_batch (id, received_at, consumer, refused, results)
 		select -b, now() - interval '31 days', 'ledger', array_fill(false, '{1000}'), '{}' from generate_series(1, 1000) b;
 		insert into oncepost.consumer_inbox (batch, slot, consumer, tenant, message_id, payload_hash)

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"context"
-	"sync"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -58,43 +57,22 @@ func migrated(t *testing.T) *pgxpool.Pool {
 func (s *service) consumeAll() {
 	c, err := consumer.New(s.pool, s.config)
 	require.NoError(s.t, err)
-	defer run(s.t, c.Run)()
+	defer testenv.Start(s.t, c.Run)()
 	last := map[int32]int64{}
 	for _, r := range testenv.ConsumeAll(s.t, s.topic) {
 		last[r.Partition] = r.Offset
 	}
 	for partition, offset := range last {
 		testenv.Eventually(s.t, "the partition's last record", func() bool {
-			return len(column(s.t, s.pool, `select topic from oncepost.consumer_position where partition = $1 and next_offset > $2`, partition, offset)) > 0
+			return len(testenv.Column[string](s.t, s.pool, `select topic from oncepost.consumer_position where partition = $1 and next_offset > $2`, partition, offset)) > 0
 		})
 	}
 }
 
 // requirePayments takes each as "ID amount", and allows nothing in quarantine.
 func (s *service) requirePayments(want ...string) {
-	require.Empty(s.t, column(s.t, s.pool, `select reason || ': ' || cause from oncepost.quarantine`))
-	require.ElementsMatch(s.t, want, column(s.t, s.pool, `select message_id || ' ' || amount from payment`))
-}
-
-func column(t *testing.T, pool *pgxpool.Pool, sql string, args ...any) []string {
-	rows, _ := pool.Query(t.Context(), sql, args...)
-	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	require.NoError(t, err)
-	return values
-}
-
-func run(t *testing.T, part func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := part(ctx); err != nil {
-			t.Error(err)
-		}
-	})
-	return func() {
-		cancel()
-		running.Wait()
-	}
+	require.Empty(s.t, testenv.Column[string](s.t, s.pool, `select reason || ': ' || cause from oncepost.quarantine`))
+	require.ElementsMatch(s.t, want, testenv.Column[string](s.t, s.pool, `select message_id || ' ' || amount from payment`))
 }
 
 func sendWithSarama(t *testing.T, messages ...*sarama.ProducerMessage) {

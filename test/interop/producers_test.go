@@ -127,12 +127,12 @@ func TestARelaysRepeatVanishesInAnotherServiceWithNoSettings(t *testing.T) {
 	require.NoError(t, err)
 	taken := outbox.Event{Topic: s.topic, Type: "PaymentTaken", Key: []byte("acc-1"), Value: []byte(`{"amount": 30}`)}
 	require.NoError(t, pgx.BeginFunc(t.Context(), upstream, func(tx pgx.Tx) error { return events.Enqueue(t.Context(), tx, taken, taken) }))
-	ids := column(t, upstream, `select id from oncepost.outbox`)
+	ids := testenv.Column[string](t, upstream, `select id from oncepost.outbox`)
 	publishAll := func() {
 		r, err := relay.New(upstream, relay.Config{Brokers: s.config.Brokers, Logger: s.config.Logger})
 		require.NoError(t, err)
-		defer run(t, r.Run)()
-		testenv.Eventually(t, "an empty outbox", func() bool { return len(column(t, upstream, `select id from oncepost.outbox`)) == 0 })
+		defer testenv.Start(t, r.Run)()
+		testenv.Eventually(t, "an empty outbox", func() bool { return len(testenv.Column[string](t, upstream, `select id from oncepost.outbox`)) == 0 })
 	}
 
 	// Putting the rows back leaves what a relay does that dies before it removes them.

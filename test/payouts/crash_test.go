@@ -37,7 +37,7 @@ var crashes = []crash{
 	{"after the outcome", at(failpoint.EffectAfterOutcome), "succeeded", 1},
 }
 
-func (c crash) strike(f *fixture) {
+func (c crash) inject(f *fixture) {
 	f.Send(deposit)
 	depositor := f.Worker()
 	f.AwaitConsumed()
@@ -54,7 +54,7 @@ func TestKilledWorkerPaysOnce(t *testing.T) {
 		for _, c := range crashes {
 			t.Run(provider+"/"+c.name, func(t *testing.T) {
 				f := newFixture(t, able)
-				c.strike(f)
+				c.inject(f)
 				f.payer()
 				f.requirePaidOnce()
 			})
@@ -67,7 +67,7 @@ func TestKilledWorkerNeverCallsAWeakProviderTwice(t *testing.T) {
 	for _, c := range crashes {
 		t.Run(c.name, func(t *testing.T) {
 			f := newFixture(t, neither)
-			c.strike(f)
+			c.inject(f)
 			f.payer()
 			if c.state == "running" {
 				key := f.unknownKey()
@@ -94,7 +94,7 @@ func TestKilledWorkerRefundsOnce(t *testing.T) {
 			at(point)(f)
 			f.payer()
 
-			report := f.judge()
+			report := f.checkHistory()
 			require.Empty(t, report.Violations, "%s", report)
 			require.Equal(t, []string{"AccountCredited", "AccountDebited", "PayoutFailed"}, f.eventTypes())
 			require.Equal(t, rig.Account{Balance: 100, Version: 3}, f.Accounts()["acc-1"])
@@ -129,7 +129,7 @@ func TestControlFreshKeysChargeTwice(t *testing.T) {
 	f.Send(deposit, payout)
 	f.payer(rig.Sabotage(failpoint.FreshEffectKey))
 
-	report := f.judge()
+	report := f.checkHistory()
 	require.Positive(t, report.Violations[history.Doubled], "%s", report)
 	require.ErrorContains(t, f.provider.CheckOnce(), "paid twice")
 }

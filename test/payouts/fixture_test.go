@@ -80,8 +80,8 @@ func (f *fixture) unknownKey() string {
 	return listed.Key
 }
 
-// judge waits for every payout and event, and gives the run to the checker.
-func (f *fixture) judge() history.Report {
+// checkHistory waits for every payout and event, and gives the run to the checker.
+func (f *fixture) checkHistory() history.Report {
 	f.t.Helper()
 	f.AwaitConsumed()
 	testenv.Eventually(f.t, "every payout has finished", func() bool { return f.Count("oncepost.effect where finished_at is null") == 0 })
@@ -97,7 +97,7 @@ func (f *fixture) judge() history.Report {
 // requirePaidOnce is for a run of deposit and payout.
 func (f *fixture) requirePaidOnce() {
 	f.t.Helper()
-	report := f.judge()
+	report := f.checkHistory()
 	require.Empty(f.t, report.Violations, "%s", report)
 	require.Len(f.t, f.provider.Charges(), 1)
 	require.Equal(f.t, []string{"AccountCredited", "AccountDebited", "PayoutCompleted"}, f.eventTypes())

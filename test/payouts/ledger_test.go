@@ -16,7 +16,7 @@ func TestOnlyAnAppliedDebitIsPaidOut(t *testing.T) {
 	f.Send(deposit, payout, payout, declined, rig.Command{MessageID: "too-much", AccountID: "acc-1", Delta: -500, PayoutTo: "bank-2"})
 	f.payer()
 
-	report := f.judge()
+	report := f.checkHistory()
 	require.Empty(t, report.Violations, "%s", report)
 	require.Equal(t, 2, f.provider.Counts().Calls)
 	require.Equal(t, rig.Account{Balance: 70, Version: 4}, f.Accounts()["acc-1"])

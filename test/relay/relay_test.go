@@ -42,14 +42,12 @@ func (s *service) enqueue(topic string, first, last int) {
 
 func (s *service) exec(statement string, arguments ...any) {
 	s.t.Helper()
-	_, err := s.pool.Exec(s.t.Context(), statement, arguments...)
-	require.NoError(s.t, err)
+	testenv.Exec(s.t, s.pool, statement, arguments...)
 }
 
-func (s *service) count(from string) (n int) {
+func (s *service) count(from string) int {
 	s.t.Helper()
-	require.NoError(s.t, s.pool.QueryRow(s.t.Context(), `select count(*) from oncepost.`+from).Scan(&n))
-	return n
+	return testenv.Value[int](s.t, s.pool, `select count(*) from oncepost.`+from)
 }
 
 func (s *service) await(n int, from string) {

@@ -132,7 +132,7 @@ func (p *Provider) pay(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "a payout needs an Idempotency-Key, a destination and a positive amount", http.StatusBadRequest)
 		return
 	}
-	fault := p.arrive(payout)
+	fault := p.recordCall(payout)
 	defer p.locked(func() { p.active-- })
 	if fault.Before != nil {
 		fault.Before()
@@ -154,7 +154,7 @@ func (p *Provider) pay(w http.ResponseWriter, r *http.Request) {
 	answer.write(w)
 }
 
-func (p *Provider) arrive(payout Payout) (fault Fault) {
+func (p *Provider) recordCall(payout Payout) (fault Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.active++

@@ -14,7 +14,7 @@ const (
 	afterCommit
 )
 
-// Fault strikes once, at the next transaction that runs a statement containing
+// Fault fires once, at the next transaction that runs a statement containing
 // its text, in any case. The empty text matches every statement. Statements
 // outside BEGIN are a transaction too, which commits as their round trip ends.
 type Fault struct {
@@ -22,7 +22,7 @@ type Fault struct {
 	moment    moment
 	terminate bool
 
-	taken    atomic.Bool // by a session that is about to strike
+	taken    atomic.Bool // by a session that is about to fire it
 	disarmed atomic.Bool
 	fired    chan struct{}
 }
@@ -58,7 +58,7 @@ func (p *Proxy) TerminateAfter(text string) *Fault {
 // Done is closed when the fault fires, which is before the client can notice.
 func (f *Fault) Done() <-chan struct{} { return f.fired }
 
-// Fired reports whether the fault has struck.
+// Fired reports whether the fault has fired.
 func (f *Fault) Fired() bool {
 	select {
 	case <-f.fired:
@@ -68,7 +68,7 @@ func (f *Fault) Fired() bool {
 	}
 }
 
-// Disarm withdraws the fault. One that is already striking still fires.
+// Disarm withdraws the fault. One that is already under way still fires.
 func (f *Fault) Disarm() { f.disarmed.Store(true) }
 
 func (f *Fault) take() bool { return !f.disarmed.Load() && f.taken.CompareAndSwap(false, true) }
@@ -83,7 +83,7 @@ func (p *Proxy) arm(f *Fault) *Fault {
 	return f
 }
 
-// matching returns the armed faults that a statement, in lower case, attracts.
+// matching returns the armed faults whose text is in a statement, which must be in lower case.
 func (p *Proxy) matching(statement string) []*Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()

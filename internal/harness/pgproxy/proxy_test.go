@@ -15,19 +15,19 @@ import (
 
 const insertNote = "insert into note values ($1)"
 
-type bench struct {
+type fixture struct {
 	*pgproxy.Proxy
 	t      *testing.T
 	direct *pgx.Conn
 }
 
-func newBench(t *testing.T) bench {
+func newFixture(t *testing.T) fixture {
 	t.Helper()
 	databaseURL := testenv.DatabaseURL(t)
 	proxy, err := pgproxy.Start(databaseURL)
 	require.NoError(t, err)
 	t.Cleanup(proxy.Close)
-	b := bench{Proxy: proxy, t: t, direct: connect(t, databaseURL)}
+	b := fixture{Proxy: proxy, t: t, direct: connect(t, databaseURL)}
 	_, err = b.direct.Exec(t.Context(), "create table note (n integer unique deferrable initially deferred)")
 	require.NoError(t, err)
 	return b
@@ -41,7 +41,7 @@ func connect(t *testing.T, databaseURL string) *pgx.Conn {
 	return conn
 }
 
-func (b bench) has(n int) (found bool) {
+func (b fixture) has(n int) (found bool) {
 	require.NoError(b.t, b.direct.QueryRow(b.t.Context(), "select exists (select from note where n = $1)", n).Scan(&found))
 	return found
 }
@@ -81,7 +81,7 @@ var writers = map[string]writer{
 }
 
 func TestFaultsAtTheCommitLeaveWhatTheyPromise(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	faults := map[string]struct {
 		arm     func(string) *pgproxy.Fault
 		commits bool
@@ -112,7 +112,7 @@ func TestFaultsAtTheCommitLeaveWhatTheyPromise(t *testing.T) {
 }
 
 func TestLostReplyWaitsForATransactionThatCommits(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	require.NoError(t, inTransaction(t.Context(), b.direct, 1))
 	fault, conn := b.LoseCommitReply("note"), connect(t, b.URL())
 	for name, write := range writers {
@@ -127,7 +127,7 @@ func TestLostReplyWaitsForATransactionThatCommits(t *testing.T) {
 }
 
 func TestFaultsAfterAStatementRollItsTransactionBack(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	for _, arm := range []func(string) *pgproxy.Fault{b.CutAfter, b.TerminateAfter} {
 		fault := arm("note")
 		tx, err := connect(t, b.URL()).Begin(t.Context())
@@ -141,13 +141,13 @@ func TestFaultsAfterAStatementRollItsTransactionBack(t *testing.T) {
 }
 
 func TestDisarmedFaultNeverStrikes(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.CutBeforeCommit("note").Disarm()
 	require.NoError(t, inTransaction(t.Context(), connect(t, b.URL()), 1))
 }
 
 func TestOutageCutsAndRefusesUntilItEnds(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	conn := connect(t, b.URL())
 	b.Refuse(true)
 	require.Equal(t, 1, b.CutAll())
@@ -160,7 +160,7 @@ func TestOutageCutsAndRefusesUntilItEnds(t *testing.T) {
 }
 
 func TestSilentConnectionNeverAnswersButANewOneDoes(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	conn := connect(t, b.URL())
 	require.Equal(t, 1, b.Silence())
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
@@ -171,7 +171,7 @@ func TestSilentConnectionNeverAnswersButANewOneDoes(t *testing.T) {
 }
 
 func TestSwitchMovesOnlyNewConnections(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	second, err := pgproxy.Start(b.direct.Config().ConnString())
 	require.NoError(t, err)
 	defer second.Close()
@@ -184,7 +184,7 @@ func TestSwitchMovesOnlyNewConnections(t *testing.T) {
 }
 
 func TestRoundTripsAreCountedAndDelayed(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	conn := connect(t, b.URL())
 	require.NoError(t, inTransaction(t.Context(), conn, 1))
 	before, started := b.Counts(), time.Now()

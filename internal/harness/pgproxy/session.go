@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-var errStruck = errors.New("a fault cut the connection")
+var errCut = errors.New("a fault cut the connection")
 
 // session is one client's connection and the server's that goes with it.
 type session struct {
@@ -32,12 +32,12 @@ type session struct {
 	withheld []byte
 	failed   bool // the round trip being answered had an error
 
-	// ambush passes a fault from the first goroutine to the second.
-	ambush atomic.Pointer[ambush]
+	// pending passes a fault from the first goroutine to the second.
+	pending atomic.Pointer[pendingFault]
 }
 
-// ambush is a fault that waits for the replies of one round trip.
-type ambush struct {
+// pendingFault is a fault that waits for the replies of one round trip.
+type pendingFault struct {
 	*Fault
 	round    int64
 	implicit bool
@@ -64,7 +64,7 @@ func (s *session) run() {
 	_ = s.forwardRequests()
 	s.cut()
 	replies.Wait()
-	if waiting := s.ambush.Load(); waiting != nil {
+	if waiting := s.pending.Load(); waiting != nil {
 		waiting.putBack()
 	}
 }
@@ -106,7 +106,7 @@ func (s *session) inspectRequest(request frame) error {
 	if step.runs {
 		for _, fault := range s.proxy.matching(step.ran.text) {
 			if fault.moment != afterStatement {
-				s.transaction.attract(fault)
+				s.transaction.noteMatch(fault)
 			} else if fault.take() {
 				s.await(fault, step)
 			}
@@ -138,13 +138,13 @@ func (s *session) inspectCommit(commit step) error {
 		return s.terminate(fault)
 	default:
 		close(fault.fired)
-		return errStruck
+		return errCut
 	}
 	return nil
 }
 
 func (s *session) await(fault *Fault, at step) {
-	if !s.ambush.CompareAndSwap(nil, &ambush{Fault: fault, round: s.sent, implicit: at.implicit}) {
+	if !s.pending.CompareAndSwap(nil, &pendingFault{Fault: fault, round: s.sent, implicit: at.implicit}) {
 		fault.putBack()
 	}
 }
@@ -175,7 +175,7 @@ func (s *session) terminate(fault *Fault) error {
 	if err := conn.Exec(ctx, fmt.Sprintf("select pg_terminate_backend(%d, 20000)", s.backendPID.Load())).Close(); err != nil {
 		return err
 	}
-	s.ambush.Store(nil)
+	s.pending.Store(nil)
 	close(fault.fired)
 	return nil
 }
@@ -196,8 +196,8 @@ func (s *session) forwardReplies() error {
 			}
 			s.backendPID.Store(key.ProcessID)
 		}
-		if waiting := s.ambush.Load(); waiting != nil && waiting.round == s.answered {
-			err = s.spring(waiting, reply)
+		if waiting := s.pending.Load(); waiting != nil && waiting.round == s.answered {
+			err = s.interceptReply(waiting, reply)
 		} else {
 			err = s.client.forward(reply, s.server)
 		}
@@ -210,8 +210,8 @@ func (s *session) forwardReplies() error {
 	}
 }
 
-// spring handles a reply of the round trip that a fault waits for.
-func (s *session) spring(waiting *ambush, reply frame) error {
+// interceptReply handles a reply of the round trip that a fault waits for.
+func (s *session) interceptReply(waiting *pendingFault, reply frame) error {
 	switch {
 	case waiting.moment == afterCommit:
 		return s.loseCommitReply(waiting, reply)
@@ -227,15 +227,15 @@ func (s *session) spring(waiting *ambush, reply frame) error {
 			return err
 		}
 	default:
-		s.ambush.Store(nil)
+		s.pending.Store(nil)
 		close(waiting.fired)
 		_ = s.server.conn.Close()
-		return errors.Join(errStruck, s.client.forward(reply, s.server))
+		return errors.Join(errCut, s.client.forward(reply, s.server))
 	}
 	return s.client.forward(reply, s.server)
 }
 
-func (s *session) loseCommitReply(waiting *ambush, reply frame) error {
+func (s *session) loseCommitReply(waiting *pendingFault, reply frame) error {
 	s.failed = s.failed || reply.kind() == serverError
 	committed := waiting.implicit && reply.kind() == serverReady && !s.failed
 	if reply.kind() == serverComplete {
@@ -246,9 +246,9 @@ func (s *session) loseCommitReply(waiting *ambush, reply frame) error {
 		committed = string(complete.CommandTag) == "COMMIT"
 	}
 	if committed {
-		s.ambush.Store(nil)
+		s.pending.Store(nil)
 		close(waiting.fired)
-		return errStruck
+		return errCut
 	}
 	// Without a COMMIT, only the round trip's end tells whether it committed.
 	s.withheld = append(s.withheld, reply...)
@@ -257,7 +257,7 @@ func (s *session) loseCommitReply(waiting *ambush, reply frame) error {
 	}
 	if reply.kind() == serverReady {
 		s.failed = false
-		s.ambush.Store(nil)
+		s.pending.Store(nil)
 		waiting.putBack()
 	}
 	replies := s.withheld

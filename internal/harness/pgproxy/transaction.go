@@ -44,7 +44,7 @@ type transaction struct {
 	prepared, portals map[string]statement
 	inBlock           bool // between BEGIN and its end
 	working           bool // has run a statement
-	attracted         []*Fault
+	matched           []*Fault
 }
 
 func (t *transaction) observe(f frame) (step, error) {
@@ -94,16 +94,16 @@ func (t *transaction) run(ran statement) step {
 	return step{ran: ran, runs: true, commits: ran.commits}
 }
 
-func (t *transaction) attract(f *Fault) {
-	if !slices.Contains(t.attracted, f) {
-		t.attracted = append(t.attracted, f)
+func (t *transaction) noteMatch(f *Fault) {
+	if !slices.Contains(t.matched, f) {
+		t.matched = append(t.matched, f)
 	}
 }
 
-// takeAtCommit returns the fault that strikes this commit, or nil.
+// takeAtCommit returns the fault that fires at this commit, or nil.
 func (t *transaction) takeAtCommit() *Fault {
 	defer t.reset()
-	for _, f := range t.attracted {
+	for _, f := range t.matched {
 		if f.take() {
 			return f
 		}
@@ -111,4 +111,4 @@ func (t *transaction) takeAtCommit() *Fault {
 	return nil
 }
 
-func (t *transaction) reset() { t.inBlock, t.working, t.attracted = false, false, nil }
+func (t *transaction) reset() { t.inBlock, t.working, t.matched = false, false, nil }

@@ -78,7 +78,7 @@ func newPostgres(ctx context.Context, binDir, password string, settings []string
 	if err != nil {
 		return nil, err
 	}
-	if err := user.own(dir); err != nil {
+	if err := user.chown(dir); err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	return &Postgres{Port: port, Settings: slices.Clone(settings), binDir: binDir, dir: dir, password: password, user: user}, nil
@@ -170,7 +170,7 @@ func (p *Postgres) WriteFile(name string, content []byte) (string, error) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		return "", err
 	}
-	return path, p.user.own(path)
+	return path, p.user.chown(path)
 }
 
 // Backup takes a base backup and returns it as a stopped server with a port of

@@ -40,7 +40,7 @@ func (a account) command(ctx context.Context, path string, args ...string) *exec
 	return cmd
 }
 
-func (a account) own(path string) error {
+func (a account) chown(path string) error {
 	if a.credential == nil {
 		return nil
 	}

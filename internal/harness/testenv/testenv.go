@@ -20,8 +20,8 @@ const (
 	BrokersVariable     = "ONCEPOST_TEST_BROKERS"
 )
 
-// patience bounds every wait. Only a failing test takes this long.
-const patience = 90 * time.Second
+// waitLimit bounds every wait. Only a failing test takes this long.
+const waitLimit = 90 * time.Second
 
 func variable(t testing.TB, name string) string {
 	t.Helper()
@@ -34,7 +34,7 @@ func variable(t testing.TB, name string) string {
 
 // bounded does not derive from t.Context, which has ended by cleanup time.
 func bounded() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), patience)
+	return context.WithTimeout(context.Background(), waitLimit)
 }
 
 // Name returns prefix with a unique suffix, fit for a topic, a group or an
@@ -48,13 +48,30 @@ func Name(t testing.TB, prefix string) string {
 // calls cond on the test's goroutine, so cond may use require.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for pause := 2 * time.Millisecond; !cond(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for: %s", patience, what)
+			t.Fatalf("waited %s for: %s", waitLimit, what)
 		}
 		<-time.After(pause)
 	}
+}
+
+// Start calls run in a goroutine until stop is called or the test ends. An error from it fails the test.
+func Start(t testing.TB, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := run(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
 }
 
 // Logger writes to the test's output, and drops what arrives after its end.

@@ -17,7 +17,7 @@ type operation struct {
 func (o *operation) paysOut() bool  { return o.PayoutTo != "" && o.published && !o.refused }
 func (o *operation) declined() bool { return strings.HasPrefix(o.PayoutTo, DeclinedPrefix) }
 
-type place struct {
+type recordPosition struct {
 	partition int32
 	offset    int64
 }
@@ -32,7 +32,7 @@ type setAside struct {
 type checker struct {
 	Report
 	operations map[string]*operation
-	setAside   map[place]*setAside
+	setAside   map[recordPosition]*setAside
 	books      map[string]*book
 }
 
@@ -40,7 +40,7 @@ type checker struct {
 func Check(h History) Report {
 	c := &checker{
 		Report:     Report{Violations: map[Kind]int{}},
-		operations: make(map[string]*operation, len(h.Sent)), setAside: map[place]*setAside{}, books: map[string]*book{},
+		operations: make(map[string]*operation, len(h.Sent)), setAside: map[recordPosition]*setAside{}, books: map[string]*book{},
 	}
 	for _, account := range h.Opened {
 		c.book(account).open = true
@@ -57,7 +57,7 @@ func Check(h History) Report {
 
 func (c *checker) sortSent(records []Sent) {
 	for order, sent := range records {
-		at := place{sent.Partition, sent.Offset}
+		at := recordPosition{sent.Partition, sent.Offset}
 		switch first := c.operations[sent.MessageID]; {
 		case sent.Broken != "":
 			c.Undecodable++
@@ -111,7 +111,7 @@ func (c *checker) checkReceipts(receipts []Receipt) {
 
 func (c *checker) checkQuarantine(rows []Quarantined) {
 	for _, row := range rows {
-		want := c.setAside[place{row.Partition, row.Offset}]
+		want := c.setAside[recordPosition{row.Partition, row.Offset}]
 		switch {
 		case want == nil:
 			c.add(Invented, "the sound record %d@%d is quarantined as %s: %s", row.Partition, row.Offset, row.Reason, row.Cause)

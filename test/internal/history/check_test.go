@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// sound is a short history, written out by the ledger's rules, with one of everything.
-func sound() History {
+// validHistory is a short history, written out by the ledger's rules, with one of everything.
+func validHistory() History {
 	command := func(offset int64, id, account string, delta int64, payoutTo string) Sent {
 		return Sent{Command: Command{MessageID: id, AccountID: account, Delta: delta, PayoutTo: payoutTo}, Offset: offset}
 	}
@@ -53,7 +53,7 @@ func sound() History {
 }
 
 func TestSoundHistoryPasses(t *testing.T) {
-	h := sound()
+	h := validHistory()
 	h.Events = append(h.Events, h.Events[:2]...)
 	require.Equal(t, Report{
 		Violations: map[Kind]int{}, Applied: 3, Refused: 3, Duplicates: 1, Conflicts: 1, Undecodable: 1, Payouts: 2, Events: 8, Repeats: 2,
@@ -111,7 +111,7 @@ func TestBadHistoriesAreCaught(t *testing.T) {
 		"a decline called complete":     {Altered, func(h *History) { h.Events[5].Type, h.Accounts["a"] = "PayoutCompleted", Account{50, 3} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := sound()
+			h := validHistory()
 			bad.spoil(&h)
 			report := Check(h)
 			require.Contains(t, report.Violations, bad.kind, "%s", report)

@@ -64,14 +64,14 @@ func (k *Kafka) CutAll() int {
 	return len(k.clients)
 }
 
-// SwallowReplies lets proxied requests reach the broker, and drops its answers until Mend.
+// SwallowReplies lets proxied requests reach the broker, and drops its answers until RestoreReplies.
 func (k *Kafka) SwallowReplies() { k.silent.Store(true) }
 
 // Swallowed counts the bytes dropped so far.
 func (k *Kafka) Swallowed() int64 { return k.swallowed.Load() }
 
-// Mend ends SwallowReplies, and cuts the connections, which have missed bytes.
-func (k *Kafka) Mend() {
+// RestoreReplies ends SwallowReplies, and cuts the connections, which have missed bytes.
+func (k *Kafka) RestoreReplies() {
 	k.CutAll()
 	k.silent.Store(false)
 	k.CutAll()

@@ -156,6 +156,5 @@ func (l *Ledger) Load(accounts int, mix history.Mix) *history.Workload {
 // Exec runs SQL in the ledger's database.
 func (l *Ledger) Exec(sql string) {
 	l.t.Helper()
-	_, err := l.Pool.Exec(l.t.Context(), sql)
-	require.NoError(l.t, err)
+	testenv.Exec(l.t, l.Pool, sql)
 }

@@ -35,10 +35,9 @@ func (l *Ledger) Accounts() map[string]Account {
 }
 
 // Count returns the number of rows in a table, which may be followed by a WHERE clause.
-func (l *Ledger) Count(from string) (count int) {
+func (l *Ledger) Count(from string) int {
 	l.t.Helper()
-	require.NoError(l.t, l.Pool.QueryRow(l.t.Context(), "select count(*) from "+from).Scan(&count))
-	return count
+	return testenv.Value[int](l.t, l.Pool, "select count(*) from "+from)
 }
 
 // Pending is the number of events in the outbox.
@@ -50,10 +49,7 @@ func (l *Ledger) Pending() int {
 // Receipts returns the message ID of each receipt.
 func (l *Ledger) Receipts() []string {
 	l.t.Helper()
-	rows, _ := l.Pool.Query(l.t.Context(), `select message_id from oncepost.consumer_inbox`)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	require.NoError(l.t, err)
-	return ids
+	return testenv.Column[string](l.t, l.Pool, `select message_id from oncepost.consumer_inbox`)
 }
 
 // Quarantined is a row of the quarantine.
@@ -132,10 +128,9 @@ func (l *Ledger) Committed() (sum int64) {
 }
 
 // Position sums the positions stored in the database over the partitions.
-func (l *Ledger) Position() (sum int64) {
+func (l *Ledger) Position() int64 {
 	l.t.Helper()
-	require.NoError(l.t, l.Pool.QueryRow(l.t.Context(), `select coalesce(sum(next_offset), 0) from oncepost.consumer_position`).Scan(&sum))
-	return sum
+	return testenv.Value[int64](l.t, l.Pool, `select coalesce(sum(next_offset), 0) from oncepost.consumer_position`)
 }
 
 // End sums a topic's end offsets over the partitions.
