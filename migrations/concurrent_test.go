@@ -130,6 +130,8 @@ func TestManyProcessesBuildIndexesAtOnceWhileWritesGoOn(t *testing.T) {
 			u.awaitSessions("1", stalledBuild)
 			u.exec(`insert into oncepost.job values (3, 'c')`)
 			require.Equal(t, "version 1: job_id (invalid), job_old", u.state())
+			// A program of the installed version may start meanwhile, and ask for the migration lock.
+			testenv.Exec(t, u.pool, takeMigrationLock, "oncepost")
 
 			require.NoError(t, writer.Commit(t.Context()))
 			require.NoError(t, all.Wait())

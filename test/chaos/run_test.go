@@ -156,9 +156,9 @@ func (r *run) requireProcessesAlive() {
 	}
 }
 
-// feed sends one tick's messages, and returns by how much that lowers unsent.
-func (r *run) feed(unsent int) int {
-	records := r.workload.Take(min(max(unsent, trickle), flood))
+// feed sends one tick's messages, and returns how many of them were due.
+func (r *run) feed(due int) int {
+	records := r.workload.Take(min(max(due, trickle), flood))
 	for i := range records {
 		sent := &records[i]
 		r.sent = append(r.sent, sent)
@@ -169,7 +169,7 @@ func (r *run) feed(unsent int) int {
 			}
 		})
 	}
-	return min(unsent, len(records))
+	return min(due, len(records))
 }
 
 func (r *run) watchProgress() {

@@ -52,22 +52,22 @@ func (r *run) injectFaults() {
 	quota := (r.messages + len(r.faults) - 1) / len(r.faults)
 	waiting, lastStart := slices.Clone(r.faults), time.Now()
 	var active []*injection
-	for unsent := 0; len(waiting) > 0 || len(active) > 0 || unsent > 0; <-ticker.C {
+	for due := 0; len(waiting) > 0 || len(active) > 0 || due > 0; <-ticker.C {
 		behind := r.backlog() > max(maxBacklog*quota, 10_000)
-		if unsent > 0 || !behind {
-			unsent -= r.feed(unsent)
+		if due > 0 || !behind {
+			due -= r.feed(due)
 		}
 		r.requireProcessesAlive()
 		active = slices.DeleteFunc(active, r.finishes)
 		next := slices.IndexFunc(waiting[:min(lookAhead, len(waiting))], func(f fault) bool {
 			return !slices.ContainsFunc(active, func(t *injection) bool { return t.lane == f.lane })
 		})
-		if next < 0 || unsent > 0 || behind {
+		if next < 0 || due > 0 || behind {
 			require.Less(r.t, time.Since(lastStart), 2*waitLimit, "the ledger has stopped catching up: %+v", r.progress.Load())
 			continue
 		}
 		active = append(active, r.begin(waiting[next], len(waiting)))
-		waiting, unsent, lastStart = slices.Delete(waiting, next, next+1), quota, time.Now()
+		waiting, due, lastStart = slices.Delete(waiting, next, next+1), quota, time.Now()
 		r.mostAtOnce = max(r.mostAtOnce, len(active))
 	}
 }

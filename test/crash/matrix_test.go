@@ -71,7 +71,7 @@ func killWorkerAtEachPoint(t *testing.T, positions bool) {
 	}
 }
 
-// enqueue leaves one oneBatch of events in the outbox, and a worker running.
+// enqueue leaves one batch of events in the outbox, and a worker running.
 func enqueue(l *rig.Ledger) *history.Workload {
 	workload := l.Load(4, history.Mix{})
 	l.SendAll(workload.Take(oneBatch))

@@ -12,8 +12,8 @@ import (
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
-// replayAfterPruning has Kafka offer a oneBatch again once its receipts are gone,
-// and returns the verdict after one more oneBatch.
+// replayAfterPruning has Kafka offer a batch again once its receipts are gone,
+// and returns the verdict after one more batch.
 func replayAfterPruning(t *testing.T, prepare func(*rig.Ledger), successor ...rig.Option) history.Report {
 	l := rig.NewLedger(t)
 	workload := l.Load(4, history.Mix{})
