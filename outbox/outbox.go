@@ -1,5 +1,5 @@
 // Package outbox enqueues events in the caller's PostgreSQL transaction. They
-// exist exactly if that transaction commits, and a relay then publishes them.
+// exist if and only if that transaction commits, and a relay then publishes them.
 //
 // It works with any [pgx.Tx] or [sql.Tx], and links no Kafka client. In the
 // transaction of a consumer, a request or an effect, events are written together
@@ -17,13 +17,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
-	"github.com/oncepost/oncepost/internal/telemetry"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -61,7 +60,7 @@ func New(config Config) (*Outbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
-	o := &Outbox{table: txn.NewTable(schema, "outbox", columns...), source: config.Source, maxBytes: config.MaxEventBytes}
+	o := &Outbox{table: outboxstore.Table(schema), source: config.Source, maxBytes: config.MaxEventBytes}
 	if o.maxBytes == 0 {
 		o.maxBytes = defaultMaxBytes
 	}
@@ -77,10 +76,11 @@ func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, events ...Event) error 
 	if err := o.Check(events...); err != nil {
 		return err
 	}
-	operation, unnamed := txn.OperationOf(ctx, tx)
+	// Not knowing the message is an error only for an event whose ID must be derived from it.
+	operation, noMessage := txn.OperationOf(ctx, tx)
 	for _, event := range events {
-		if unnamed != nil && event.ID == "" {
-			return fmt.Errorf("outbox: %w", unnamed)
+		if noMessage != nil && event.ID == "" {
+			return fmt.Errorf("outbox: %w", noMessage)
 		}
 		if err := txn.Insert(ctx, tx, o.table, o.row(ctx, event, operation)); err != nil {
 			return fmt.Errorf("outbox: enqueue: %w", err)
@@ -95,7 +95,7 @@ func (o *Outbox) EnqueueSQL(ctx context.Context, tx *sql.Tx, events ...Event) er
 		return err
 	}
 	for _, event := range events {
-		if _, err := tx.ExecContext(ctx, o.table.InsertSQL(), o.row(ctx, event, nil).scalars()...); err != nil {
+		if _, err := tx.ExecContext(ctx, o.table.InsertSQL(), o.row(ctx, event, nil).SQLValues()...); err != nil {
 			return fmt.Errorf("outbox: enqueue: %w", err)
 		}
 	}
@@ -103,26 +103,11 @@ func (o *Outbox) EnqueueSQL(ctx context.Context, tx *sql.Tx, events ...Event) er
 }
 
 // Flush writes the events that tx has buffered now, so that the server's refusal
-// of one is returned here. No result depends on it: events are written before any
-// savepoint, and before any statement that reads or writes the outbox.
+// of one is returned here. It is never needed for correctness: events are
+// written before any savepoint, and before any statement that reads or writes the outbox.
 func (o *Outbox) Flush(ctx context.Context, tx pgx.Tx) error {
 	if err := txn.Flush(ctx, tx); err != nil {
 		return fmt.Errorf("outbox: flush: %w", err)
 	}
 	return nil
-}
-
-func (o *Outbox) row(ctx context.Context, event Event, operation *txn.Operation) *row {
-	r := newRow(event, o.source, telemetry.TraceOf(ctx))
-	if operation != nil {
-		r.batch, r.slot = operation.Batch, operation.Slot
-	}
-	switch {
-	case r.id != "":
-	case operation != nil:
-		r.id = operation.NextID(identity.Event)
-	default:
-		r.id = uuid.NewString()
-	}
-	return r
 }

@@ -71,7 +71,7 @@ func holdAMillion(f *fixture) {
 // It then counts the round trips of the idle relay.
 func BenchmarkTrickle(b *testing.B) {
 	f, topic := newFixture(b), testenv.Topic(b, 8)
-	proxy, pool := f.proxied()
+	proxy, pool := testenv.ProxiedPool(b, f.url)
 	reader := testenv.Client(b, kgo.ConsumeTopics(topic))
 	stop := f.start(relay.Config{})
 	var took []time.Duration

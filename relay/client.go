@@ -1,33 +1,29 @@
 package relay
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/kafka"
 )
 
-// The client never splits what the relay gives it, and leaves the judging of sizes to the broker.
+// maxRecordBatch is so large that the client never splits a round into several
+// batches, and never refuses an event that the broker might accept.
 const maxRecordBatch = 96 << 20
-
-// javaPartitioner has a type of its own so that a replacement can be noticed.
-type javaPartitioner struct{ kgo.Partitioner }
 
 func (c Config) baseOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID("oncepost-relay"),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(&javaPartitioner{kgo.StickyKeyPartitioner(nil)}),
+		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), // hashes keys as Kafka's Java client does
 		kgo.ManualFlushing(),
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(maxRecordBatch),
-		// Other topics wait while the client makes sure that one is gone.
+		// Give up on a deleted topic quickly, since the rest of its round waits meanwhile.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.UnknownTopicRetries(1),
 		kgo.DisableClientMetrics(), // their last push would delay each stop
@@ -58,31 +54,23 @@ var reserved = []struct{ name, why string }{
 	{"ConsumePartitions", onlyPublishes},
 }
 
-// checkKafkaOptions compares two clients that cannot connect, since an option shows itself only in a client.
+// checkKafkaOptions compares a client that has the user's options with one that does not.
 func (c Config) checkKafkaOptions() error {
-	offline := kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported })
-	ours, err := kgo.NewClient(append(c.baseOptions(), offline)...)
+	base := c.baseOptions() // one partitioner for both, since no two compare equal
+	ours, err := kafka.OfflineClient(base)
 	if err != nil {
 		return err
 	}
 	defer ours.Close()
-	theirs, err := c.newClient(kgo.DialTLSConfig(nil), offline)
+	theirs, err := kafka.OfflineClient(base, c.KafkaOptions)
 	if err != nil {
 		return fmt.Errorf("KafkaOptions: %w (the relay keeps RequiredAcks at all, with idempotent writes)", err)
 	}
 	defer theirs.Close()
 	for _, option := range reserved {
-		if !sameSetting(ours.OptValue(option.name), theirs.OptValue(option.name)) {
+		if !kafka.SameOption(ours, theirs, option.name) {
 			return fmt.Errorf("KafkaOptions must not set kgo.%s: %s", option.name, option.why)
 		}
 	}
 	return nil
-}
-
-func sameSetting(ours, theirs any) bool {
-	if _, isPartitioner := ours.(*javaPartitioner); isPartitioner {
-		_, kept := theirs.(*javaPartitioner)
-		return kept
-	}
-	return reflect.DeepEqual(ours, theirs)
 }

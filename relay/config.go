@@ -100,7 +100,8 @@ func (c Config) withDefaults() (Config, error) {
 	return c, c.checkKafkaOptions()
 }
 
-func (c Config) stated() outboxstore.Settings {
+// sharedSettings are those that this relay stores with the outbox when it becomes active.
+func (c Config) sharedSettings() outboxstore.Settings {
 	settings := outboxstore.Settings{DeliveryRetention: c.DeliveryRetention}
 	if c.Transactional || c.NonTransactional {
 		settings.Transactional = &c.Transactional

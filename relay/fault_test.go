@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -12,14 +11,6 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/relay"
 )
-
-func (f *fixture) proxied() (*pgproxy.Proxy, *pgxpool.Pool) {
-	f.t.Helper()
-	proxy, err := pgproxy.Start(f.url)
-	require.NoError(f.t, err)
-	f.t.Cleanup(proxy.Close)
-	return proxy, testenv.Pool(f.t, proxy.URL())
-}
 
 // requireInOrder allows a plain relay its repeats, and a transactional one none.
 func (f *fixture) requireInOrder(want []string, topic string) {
@@ -131,7 +122,7 @@ func TestCleanStopHandsOverAtOnceAndRepeatsNothing(t *testing.T) {
 func TestRelayCutOffFromPostgreSQLIsReplacedAndStandsBy(t *testing.T) {
 	inBothModes(t, func(t *testing.T, f *fixture) {
 		topic := testenv.Topic(t, 1)
-		proxy, pool := f.proxied()
+		proxy, pool := testenv.ProxiedPool(t, f.url)
 		f.startOn(pool, relay.Config{Name: "first", Lease: time.Second})
 		f.awaitActive("first")
 		stop := f.start(relay.Config{Name: "second"})
@@ -152,7 +143,7 @@ func TestRelayCutOffFromPostgreSQLIsReplacedAndStandsBy(t *testing.T) {
 func TestDeliveryIsRecordedOnceWhateverHappensToItsCommit(t *testing.T) {
 	inBothModes(t, func(t *testing.T, f *fixture) {
 		topic := testenv.Topic(t, 1)
-		proxy, pool := f.proxied()
+		proxy, pool := testenv.ProxiedPool(t, f.url)
 		f.startOn(pool, relay.Config{Lease: 2 * time.Second})
 		for i, arm := range []func(string) *pgproxy.Fault{proxy.LoseCommitReply, proxy.TerminateBeforeCommit, proxy.CutBeforeCommit} {
 			fault := arm(`insert into "oncepost".outbox_delivery`)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -78,15 +77,7 @@ func (f *fixture) startOn(pool *pgxpool.Pool, config relay.Config) (stop func())
 	config.Transactional = f.transactional
 	r, err := relay.New(pool, config)
 	require.NoError(f.t, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	result := make(chan error, 1)
-	go func() { result <- r.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		require.NoError(f.t, <-result)
-	})
-	f.t.Cleanup(stop)
-	return stop
+	return testenv.Background(f.t, r.Run)
 }
 
 func (f *fixture) enqueue(events ...outbox.Event) {

@@ -26,12 +26,13 @@ type encoder struct {
 	format        Format
 	defaultSource []byte
 
-	// The events of one transaction share their time.
+	// The last time formatted, kept because the events of one transaction share it.
 	lastTime time.Time
 	lastText []byte
 }
 
-// record leaves the timestamp to the client: an old one would shorten the event's life in Kafka.
+// record leaves the timestamp to the client. Kafka's retention counts from it, so
+// an event that had waited long in the outbox could otherwise be deleted unread.
 func (e *encoder) record(event *outboxstore.Event) *kgo.Record {
 	var headers []kgo.RecordHeader
 	if e.format == CloudEvents {
@@ -79,7 +80,7 @@ func traceOf(event *outboxstore.Event) telemetry.Trace {
 	enqueued := telemetry.Trace{Parent: string(event.TraceParent)}
 	for pair := range slices.Chunk(event.Headers, 2) {
 		switch name := string(pair[0]); {
-		case name == telemetry.TraceParentHeader: // any state among the headers is that of this other trace
+		case name == telemetry.TraceParentHeader: // the caller set a trace of its own, and any tracestate header belongs to that
 			return telemetry.Trace{Parent: enqueued.Parent}
 		case name == telemetry.TraceStateHeader && len(pair) == 2:
 			enqueued.State = string(pair[1])

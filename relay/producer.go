@@ -18,15 +18,16 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// errAborted is for a record that is not at fault, and must be sent again because of one that is.
+// errAborted is the result of a record that must be sent again because another in its round failed.
 var errAborted = kgo.ErrAborting
 
+// topicState is what a term's client has learned about a topic.
 type topicState int
 
 const (
-	unknown topicState = iota
-	exists
-	written
+	topicUnknown topicState = iota
+	topicExists
+	topicWritten
 )
 
 // producer is a term's Kafka client.
@@ -35,18 +36,19 @@ type producer struct {
 	transaction *transaction // nil unless the relay is transactional
 	timeout     time.Duration
 	encoder     encoder
-	budgets     budgets
+	roundLimits roundLimits
 	topics      map[string]topicState
-	observer    *observer
+	instruments *instruments
 }
 
-func (t *term) connect(ctx context.Context) (*producer, error) {
-	installation, err := t.queue.InstallationID(ctx)
+// newProducer also settles the batch that a transactional relay may have left in doubt.
+func (t *term) newProducer(ctx context.Context) (*producer, error) {
+	installation, err := t.lease.InstallationID(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p := &producer{
-		timeout: t.config.PublishTimeout, budgets: t.budgets, topics: map[string]topicState{}, observer: t.observer,
+		timeout: t.config.PublishTimeout, roundLimits: t.roundLimits, topics: map[string]topicState{}, instruments: t.instruments,
 		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)},
 	}
 	if t.lease.Transactional() {
@@ -56,7 +58,7 @@ func (t *term) connect(ctx context.Context) (*producer, error) {
 		p.client = p.transaction.client
 		return p, nil
 	}
-	// Whatever a transactional relay left unsettled is sent again.
+	// A plain relay may repeat events, so it sends such a batch again without asking Kafka.
 	if err := t.lease.SettleAborted(ctx); err != nil {
 		return nil, err
 	}
@@ -64,15 +66,15 @@ func (t *term) connect(ctx context.Context) (*producer, error) {
 	return p, err
 }
 
-// refuseUnknownTopics asks about new topics first: the client would keep the
-// others waiting while it retried a missing one.
-func (p *producer) refuseUnknownTopics(ctx context.Context, lanes []*lane) (refusals []outboxstore.Refusal, err error) {
+// refuseUnknownTopics looks up each topic before its first send. Left to the
+// client, a missing topic would be retried while the rest of the round waited.
+func (p *producer) refuseUnknownTopics(ctx context.Context, queues []*topicQueue) (refusals []outboxstore.Refusal, err error) {
 	request := kmsg.NewPtrMetadataRequest()
-	asked := map[string]*lane{}
-	for _, l := range lanes {
-		if p.topics[l.topic] == unknown {
-			asked[l.topic] = l
-			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &l.topic})
+	asked := map[string]*topicQueue{}
+	for _, q := range queues {
+		if p.topics[q.topic] == topicUnknown {
+			asked[q.topic] = q
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &q.topic})
 		}
 	}
 	if len(asked) == 0 {
@@ -92,50 +94,50 @@ func (p *producer) refuseUnknownTopics(ctx context.Context, lanes []*lane) (refu
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
 			refusals = append(refusals, asked[*topic.Topic].refuseTopic(err))
 		} else {
-			p.topics[*topic.Topic] = exists
+			p.topics[*topic.Topic] = topicExists
 		}
 	}
 	return refusals, nil
 }
 
-// round sends the lanes' flights and gives each its result. After an error the client is of no more use.
-func (p *producer) round(ctx context.Context, lanes []*lane, delivery *outboxstore.Delivery) (err error) {
+// sendRound sends the queues' rounds and gives each record its result. After an error the client must not be used again.
+func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no answer from Kafka within %s", p.timeout))
 	defer cancel()
-	// Nothing else ends the client's wait for a record that it has sent.
+	// The client ignores a context once it has sent a record. Only closing it ends the wait.
 	defer context.AfterFunc(ctx, p.client.Close)()
 
 	failpoint.Reach(failpoint.RelayBeforeSend)
 	started := time.Now()
 	if p.transaction != nil {
-		err = p.transaction.round(ctx, lanes, delivery.Held)
+		err = p.transaction.sendRound(ctx, queues, delivery.Held)
 	} else {
-		err = produce(ctx, p.client, lanes)
-		addAcknowledged(delivery, lanes)
+		err = produce(ctx, p.client, queues)
+		addAcknowledged(delivery, queues)
 	}
-	p.observer.sent(ctx, lanes, started)
+	p.instruments.observeRound(ctx, queues, started)
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-// produce buffers every record before it lets any go, so that a failure takes
-// all of a partition's with it. It returns once each has its result.
-func produce(ctx context.Context, client *kgo.Client, lanes []*lane) (err error) {
+// produce buffers every record before it sends any, so that a partition's records
+// succeed or fail together. It returns once each has its result.
+func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err error) {
 	var pending sync.WaitGroup
 	var failed atomic.Bool
-	for _, l := range lanes {
-		pending.Add(len(l.flight))
-		for i := range l.flight {
-			f := &l.flight[i]
-			client.Produce(context.WithoutCancel(ctx), f.record, func(_ *kgo.Record, err error) {
-				if f.err = err; err != nil {
+	for _, q := range queues {
+		pending.Add(len(q.round))
+		for i := range q.round {
+			out := &q.round[i]
+			client.Produce(context.WithoutCancel(ctx), out.record, func(_ *kgo.Record, err error) {
+				if out.err = err; err != nil {
 					failed.Store(true)
 				}
 				pending.Done()
 			})
 		}
 	}
-	if slices.ContainsFunc(lanes, func(l *lane) bool { return len(l.flight) > 1 }) {
-		awaitEarlyResults(ctx, client)
+	if slices.ContainsFunc(queues, func(q *topicQueue) bool { return len(q.round) > 1 }) {
+		awaitBufferingFailures(ctx, client)
 	}
 	if failed.Load() {
 		err = client.AbortBufferedRecords(ctx)
@@ -152,19 +154,25 @@ func produce(ctx context.Context, client *kgo.Client, lanes []*lane) (err error)
 	return err
 }
 
-// awaitEarlyResults returns once every record that failed while being buffered
-// has its result. Results come in order, and a record with no topic fails at once.
-func awaitEarlyResults(ctx context.Context, client *kgo.Client) {
+// awaitBufferingFailures returns once every record that failed while the round
+// was being buffered has its result. It produces a record with no topic, which
+// fails at once and never reaches Kafka; results are reported in order.
+//
+// A plain Flush cannot do this job, because it sends as it waits. The client can
+// fail buffered records at any moment, as when a metadata refresh brings an error.
+// It reports that on another goroutine and goes on accepting later records, so
+// Flush would publish those ahead of the failed ones of their key.
+func awaitBufferingFailures(ctx context.Context, client *kgo.Client) {
 	done := make(chan struct{})
 	client.Produce(ctx, &kgo.Record{}, func(*kgo.Record, error) { close(done) })
 	<-done
 }
 
-func addAcknowledged(delivery *outboxstore.Delivery, lanes []*lane) {
-	for _, l := range lanes {
-		for i, f := range l.flight {
-			if f.err == nil {
-				delivery.Add(l.events[i], f.record.Partition, f.record.Offset)
+func addAcknowledged(delivery *outboxstore.Delivery, queues []*topicQueue) {
+	for _, q := range queues {
+		for i, out := range q.round {
+			if out.err == nil {
+				delivery.Add(q.events[i], out.record.Partition, out.record.Offset)
 			}
 		}
 	}

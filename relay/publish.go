@@ -14,61 +14,65 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// A round sends a topic no more than this, which fits Kafka's default limit on a record batch.
-const fullBudget = 1_000_000
+// A round is one flush of the client. It sends each topic at most this many
+// bytes, which fits Kafka's default limit on a record batch.
+const maxRoundBytes = 1_000_000
 
-// budgets holds the bytes a round may send to each topic that has lately refused a batch.
-type budgets map[string]int
+// roundLimits has a lower limit for each topic that has lately refused a batch.
+// A refusal halves it, and each round that succeeds raises it by half.
+type roundLimits map[string]int
 
-func (b budgets) of(topic string) int { return cmp.Or(b[topic], fullBudget) }
+func (l roundLimits) of(topic string) int { return cmp.Or(l[topic], maxRoundBytes) }
 
-func (b budgets) grow(topic string) {
-	if b[topic] = b.of(topic)*3/2 + 1; b[topic] >= fullBudget {
-		delete(b, topic)
+func (l roundLimits) grow(topic string) {
+	if l[topic] = l.of(topic)*3/2 + 1; l[topic] >= maxRoundBytes {
+		delete(l, topic)
 	}
 }
 
-// lane is one topic's unsent events, oldest first.
-type lane struct {
+// topicQueue is one topic's unsent events, oldest first.
+type topicQueue struct {
 	topic  string
 	events []*outboxstore.Event
-	// The first events are in the current round, which is size bytes of this lane.
-	flight []flight
-	size   int
+	// round has the records of the first events: those now being sent.
+	round      []outgoing
+	roundBytes int
 }
 
-type flight struct {
+// outgoing is a record and, once its round is over, its result.
+type outgoing struct {
 	record *kgo.Record
 	err    error
 }
 
 // publish sends each topic's events in rounds, until all are acknowledged or
-// refused. It adds to delivery those that the caller must remove. What it
-// returns holds good even with an error.
+// refused. It adds to delivery those that the caller must remove. The delivery
+// and the refusals are valid even when it returns an error.
 //
-// A client can land a record after an earlier one failed. So a round is small
-// enough to be one record batch for each partition, which lands whole or not at
-// all, and the next round waits for it.
+// The client goes on sending a partition's records after an earlier one failed,
+// which would break a key's order. So a round is small enough to be one record
+// batch for each partition, which Kafka stores whole or not at all, and the next
+// round waits for it.
 func (p *producer) publish(ctx context.Context, topics [][]*outboxstore.Event, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
-	var lanes []*lane
+	var queues []*topicQueue
 	for _, events := range topics {
 		if len(events) > 0 {
-			lanes = append(lanes, &lane{topic: events[0].Topic, events: events})
+			queues = append(queues, &topicQueue{topic: events[0].Topic, events: events})
 		}
 	}
-	if refusals, err = p.refuseUnknownTopics(ctx, lanes); err != nil {
+	if refusals, err = p.refuseUnknownTopics(ctx, queues); err != nil {
 		return refusals, err
 	}
 	for {
-		if lanes = slices.DeleteFunc(lanes, func(l *lane) bool { return len(l.events) == 0 }); len(lanes) == 0 {
+		if queues = slices.DeleteFunc(queues, func(q *topicQueue) bool { return len(q.events) == 0 }); len(queues) == 0 {
 			return refusals, nil
 		}
-		for _, l := range lanes {
-			p.board(l)
+		for _, q := range queues {
+			p.fillRound(q)
 		}
-		failure := p.round(ctx, lanes, delivery)
-		for _, l := range lanes {
-			refusal, err := p.land(l)
+		failure := p.sendRound(ctx, queues, delivery)
+		for _, q := range queues {
+			refusal, err := p.applyResults(q)
 			if refusal.Cause != nil {
 				refusals = append(refusals, refusal)
 			}
@@ -80,58 +84,62 @@ func (p *producer) publish(ctx context.Context, topics [][]*outboxstore.Event, d
 	}
 }
 
-func (p *producer) board(l *lane) {
-	budget := p.budgets.of(l.topic)
-	if p.topics[l.topic] != written && p.transaction == nil {
-		// Until the client knows a topic's partitions, it does not keep a round's records together.
-		budget = 0
+// fillRound encodes as many of the queue's first events as fit in a round, and at least one.
+func (p *producer) fillRound(q *topicQueue) {
+	limit := p.roundLimits.of(q.topic)
+	if p.topics[q.topic] != topicWritten && p.transaction == nil {
+		// Until the client knows a topic's partitions, it may split a round into
+		// several batches. So the first round is a single event.
+		limit = 0
 	}
-	l.flight, l.size = l.flight[:0], 0
-	for _, event := range l.events {
+	q.round, q.roundBytes = q.round[:0], 0
+	for _, event := range q.events {
 		record := p.encoder.record(event)
 		size := sizeOf(record)
-		if len(l.flight) > 0 && l.size+size > budget {
+		if len(q.round) > 0 && q.roundBytes+size > limit {
 			return
 		}
-		l.flight, l.size = append(l.flight, flight{record: record}), l.size+size
+		q.round, q.roundBytes = append(q.round, outgoing{record: record}), q.roundBytes+size
 	}
 }
 
-// land drops the lane's acknowledged events, and decides what the others' failure means.
-func (p *producer) land(l *lane) (outboxstore.Refusal, error) {
+// applyResults drops the queue's acknowledged events. For failed ones it returns
+// a refusal, or an error that ends the term, or neither if they are to be sent again.
+func (p *producer) applyResults(q *topicQueue) (outboxstore.Refusal, error) {
 	var cause error
 	var failed []*outboxstore.Event
-	for i, f := range l.flight {
-		if f.err != nil {
-			failed = append(failed, l.events[i])
+	for i, out := range q.round {
+		if out.err != nil {
+			failed = append(failed, q.events[i])
 			if cause == nil || errors.Is(cause, errAborted) {
-				cause = f.err
+				cause = out.err
 			}
 		}
 	}
-	l.events = l.events[len(l.flight)-len(failed):]
-	copy(l.events, failed)
+	q.events = q.events[len(q.round)-len(failed):]
+	copy(q.events, failed)
 
 	switch {
 	case cause == nil:
-		p.topics[l.topic] = written
-		p.budgets.grow(l.topic)
+		p.topics[q.topic] = topicWritten
+		p.roundLimits.grow(q.topic)
 	case errors.Is(cause, errAborted):
 	case errors.Is(cause, kerr.TopicAuthorizationFailed), errors.Is(cause, kerr.InvalidTopicException):
-		delete(p.topics, l.topic)
-		return l.refuseTopic(cause), nil
+		delete(p.topics, q.topic)
+		return q.refuseTopic(cause), nil
 	case !blamesRecord(cause):
-		// A topic that was deleted or made again comes this way: the next term's client looks it up afresh.
-		return outboxstore.Refusal{}, fmt.Errorf("publish to %s: %w", l.topic, cause)
-	case len(l.flight) == 1:
-		return l.refuseFirst(cause), nil
+		// This includes a topic that was deleted or re-created: the next term's new client looks it up again.
+		return outboxstore.Refusal{}, fmt.Errorf("publish to %s: %w", q.topic, cause)
+	case len(q.round) == 1:
+		return q.refuseFirst(cause), nil
 	default:
-		// The broker refuses a batch whole, so narrow down to the event at fault.
-		p.budgets[l.topic] = l.size / 2
+		// The broker refuses a whole batch for one record, so halve the round until that record is alone.
+		p.roundLimits[q.topic] = q.roundBytes / 2
 	}
 	return outboxstore.Refusal{}, nil
 }
 
+// blamesRecord reports whether Kafka refused a record for its own size or content.
 func blamesRecord(err error) bool {
 	return tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) ||
 		errors.Is(err, kerr.UnsupportedForMessageFormat) || errors.Is(err, kerr.UnsupportedCompressionType) || errors.Is(err, kerr.PolicyViolation)
@@ -141,29 +149,30 @@ func tooLarge(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-func (l *lane) refuseTopic(cause error) outboxstore.Refusal {
+// refuseTopic takes every event out of the queue.
+func (q *topicQueue) refuseTopic(cause error) outboxstore.Refusal {
 	switch {
 	case errors.Is(cause, kerr.UnknownTopicOrPartition):
 		cause = fmt.Errorf("the topic does not exist; create it: %w", cause)
 	case errors.Is(cause, kerr.TopicAuthorizationFailed):
 		cause = fmt.Errorf("the relay may not use the topic; grant it access: %w", cause)
 	}
-	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeTopic, Events: l.events, Cause: cause}
-	l.events = nil
+	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeTopic, Events: q.events, Cause: cause}
+	q.events = nil
 	return refusal
 }
 
-// refuseFirst takes out of the lane its first event, and the later ones of that key.
-func (l *lane) refuseFirst(cause error) outboxstore.Refusal {
-	first := l.events[0]
+// refuseFirst takes out of the queue its first event, and the later ones of that key.
+func (q *topicQueue) refuseFirst(cause error) outboxstore.Refusal {
+	first := q.events[0]
 	if tooLarge(cause) {
-		cause = fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", l.size, cause)
+		cause = fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", q.roundBytes, cause)
 	}
 	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeKey, Cause: cause}
 	if first.Key == nil {
 		refusal.Scope = outboxstore.ScopeEvent
 	}
-	l.events = slices.DeleteFunc(l.events, func(event *outboxstore.Event) bool {
+	q.events = slices.DeleteFunc(q.events, func(event *outboxstore.Event) bool {
 		waits := event == first || first.Key != nil && event.Key != nil && bytes.Equal(event.Key, first.Key)
 		if waits {
 			refusal.Events = append(refusal.Events, event)

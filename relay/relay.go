@@ -31,12 +31,12 @@ const standbyPoll = 250 * time.Millisecond
 
 // Relay publishes one outbox.
 type Relay struct {
-	config   Config
-	pool     *pgxpool.Pool
-	schema   pg.Schema
-	queue    *outboxstore.Queue
-	observer *observer
-	database *outage.Log
+	config      Config
+	pool        *pgxpool.Pool
+	schema      pg.Schema
+	queue       *outboxstore.Queue
+	instruments *instruments
+	database    *outage.Log
 }
 
 // New checks the settings. It uses neither the database nor Kafka.
@@ -51,20 +51,20 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
-	observer, err := newObserver(config, schema)
+	instruments, err := newInstruments(config, schema)
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
 	return &Relay{
 		config: config, pool: pool, schema: schema, queue: outboxstore.New(pool, schema),
-		observer: observer, database: outage.NewLog(config.Logger, "PostgreSQL"),
+		instruments: instruments, database: outage.NewLog(config.Logger, "PostgreSQL"),
 	}, nil
 }
 
-// Run publishes, or stands by, until ctx ends. It then finishes the batch in
-// hand, hands over, and returns nil, within 8 seconds whatever the servers do.
+// Run publishes, or stands by, until ctx ends. It then finishes its current batch,
+// releases the lease, and returns nil, within 8 seconds whatever the servers do.
 //
-// It waits out outages. It fails only at the start, on what waiting cannot mend:
+// It waits out outages. It fails only at the start, on what no retry can fix:
 // the wrong schema version, or a refused login or certificate.
 func (r *Relay) Run(ctx context.Context) error {
 	if err := r.run(ctx); ctx.Err() == nil {
@@ -77,14 +77,14 @@ func (r *Relay) run(ctx context.Context) error {
 	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.config.Logger); err != nil {
 		return err
 	}
-	watching, err := r.observer.watch(r.queue)
+	gauges, err := r.instruments.registerGauges(r.queue)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = watching.Unregister() }()
+	defer func() { _ = gauges.Unregister() }()
 
 	waiting := outage.NewLog(r.config.Logger, "Kafka and PostgreSQL").Waiter()
-	budgets := budgets{}
+	limits := roundLimits{} // kept from term to term
 	for started, announce := false, true; ; {
 		// A relay that cannot reach Kafka leaves the lease to one that can.
 		err := r.ping(ctx)
@@ -93,7 +93,7 @@ func (r *Relay) run(ctx context.Context) error {
 		}
 		if err == nil {
 			started = true
-			err = r.serve(ctx, budgets, announce, waiting.Succeeded)
+			err = r.runTerm(ctx, limits, announce, waiting.Succeeded)
 			announce = errors.Is(err, outboxstore.ErrDeposed)
 		}
 		if errors.Is(err, outboxstore.ErrDeposed) {
@@ -118,25 +118,26 @@ func (r *Relay) ping(ctx context.Context) error {
 	return nil
 }
 
-// serve stands by until the lease is free, then publishes until something fails.
-func (r *Relay) serve(ctx context.Context, budgets budgets, announce bool, working func()) error {
-	t := newTerm(ctx, r, budgets, working)
+// runTerm stands by until the lease is free, then publishes until something fails.
+// It logs becoming active only if announce is set, so that an outage does not repeat the line.
+func (r *Relay) runTerm(ctx context.Context, limits roundLimits, announce bool, reportHealthy func()) error {
+	t := r.newTerm(ctx, limits, reportHealthy)
 	defer t.end()
-	if err := r.standBy(ctx, t.lease, working); err != nil {
+	if err := r.standBy(ctx, t.lease, reportHealthy); err != nil {
 		return err
 	}
 	if announce {
 		r.config.Logger.Info("relay is active", "name", r.config.Name, "transactional", t.lease.Transactional())
 	}
-	r.observer.active.Store(true)
-	defer r.observer.active.Store(false)
+	r.instruments.active.Store(true)
+	defer r.instruments.active.Store(false)
 	return t.run()
 }
 
-func (r *Relay) standBy(ctx context.Context, lease *outboxstore.Lease, working func()) error {
+func (r *Relay) standBy(ctx context.Context, lease *outboxstore.Lease, reportHealthy func()) error {
 	waiting := r.database.Waiter()
 	for announced := false; ; {
-		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.stated())
+		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.sharedSettings())
 		if err != nil {
 			if err := waiting.Wait(ctx, err); err != nil {
 				return err
@@ -149,7 +150,7 @@ func (r *Relay) standBy(ctx context.Context, lease *outboxstore.Lease, working f
 		}
 		if !announced {
 			announced = true
-			working()
+			reportHealthy()
 			r.config.Logger.Info("relay is standing by", "name", r.config.Name)
 		}
 		if err := outage.Sleep(ctx, standbyPoll); err != nil {

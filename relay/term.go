@@ -12,75 +12,70 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// How long after a stop is asked for each step may go on.
+// How long each step may go on after Run's context ends.
 const (
 	sendGrace    = 4 * time.Second
-	recordGrace  = 6 * time.Second
+	removeGrace  = 6 * time.Second
 	releaseGrace = time.Second
 )
 
 const (
-	// The wait between empty reads grows with the quiet, between these bounds.
+	// The wait after an empty read grows with the time since the last event, between these bounds.
 	busyPoll = 500 * time.Microsecond
 	idlePoll = 100 * time.Millisecond
-	// After this much quiet, a cheaper statement does the polling.
+	// After this long without an event, a cheaper statement does the polling.
 	idleAfter = 50 * time.Millisecond
-	// Small batches share a delivery record. No reader waits for it.
-	recordLinger  = 20 * time.Millisecond
+	// Removal waits this long, so that small batches share one transaction and one
+	// delivery record. The events are in Kafka already, so no consumer is delayed.
+	removeLinger  = 20 * time.Millisecond
 	pruneInterval = time.Minute
 )
 
-// term is one spell as the active relay. Three stages overlap: read, send and
-// record. Any failure ends the term, and the next starts from the oldest event
-// in the outbox, so nothing kept in memory has to survive one.
+// term lasts from acquiring the lease to giving it up. Three stages overlap: read
+// events, send them, and remove them. Any failure ends the term, and the next starts
+// from the oldest event in the outbox, so nothing kept in memory has to survive one.
 type term struct {
-	*Relay
-	lease   *outboxstore.Lease
-	budgets budgets
-	working func()
+	config      Config
+	lease       *outboxstore.Lease
+	instruments *instruments
+	database    *outage.Log
+	roundLimits roundLimits
+	// reportHealthy ends the outage, if any, that was logged when an earlier term failed.
+	reportHealthy func()
 
-	// Each stage outlasts the one before it, so that a clean stop repeats nothing.
-	reading, sending, recording context.Context
-	stopReading, stopSending    context.CancelCauseFunc
-	stopRecording               context.CancelCauseFunc
+	// On a stop, each stage ends after the one before it, so that all that was sent is removed and not sent again.
+	reading, sending, removing             context.Context
+	stopReading, stopSending, stopRemoving context.CancelCauseFunc
 }
 
-type batch struct {
-	events []*outboxstore.Event
-	claim  *outboxstore.Claim
+// readBatch passes from reading to sending.
+type readBatch struct {
+	events      []*outboxstore.Event
+	reservation *outboxstore.Reservation
 }
 
-type sent struct {
-	delivery *outboxstore.Delivery
-	claim    *outboxstore.Claim // nil if the term is ending
+// sentBatch passes from sending to removing.
+type sentBatch struct {
+	delivery    *outboxstore.Delivery
+	reservation *outboxstore.Reservation // nil if the term is ending
 }
 
-func newTerm(ctx context.Context, r *Relay, budgets budgets, working func()) *term {
-	t := &term{Relay: r, lease: r.queue.NewLease(r.config.Lease), budgets: budgets, working: working}
+func (r *Relay) newTerm(ctx context.Context, limits roundLimits, reportHealthy func()) *term {
+	t := &term{
+		config: r.config, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
+		roundLimits: limits, reportHealthy: reportHealthy,
+	}
 	t.reading, t.stopReading = context.WithCancelCause(ctx)
-	t.sending, t.stopSending = outlast(ctx, sendGrace)
-	t.recording, t.stopRecording = outlast(ctx, recordGrace)
+	t.sending, t.stopSending = outage.WithGrace(ctx, sendGrace, context.Canceled)
+	t.removing, t.stopRemoving = outage.WithGrace(ctx, removeGrace, context.Canceled)
 	return t
 }
 
-// outlast returns a context that ends grace after ctx does.
-func outlast(ctx context.Context, grace time.Duration) (context.Context, context.CancelCauseFunc) {
-	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		if outage.Sleep(longer, grace) == nil {
-			cancel(ctx.Err())
-		}
-	})
-	return longer, func(cause error) {
-		stop()
-		cancel(cause)
-	}
-}
-
+// abandon stops every stage at once.
 func (t *term) abandon(cause error) {
 	t.stopReading(cause)
 	t.stopSending(cause)
-	t.stopRecording(cause)
+	t.stopRemoving(cause)
 }
 
 func (t *term) end() {
@@ -93,49 +88,53 @@ func (t *term) end() {
 
 // run returns why the term ended.
 func (t *term) run() error {
-	var background, recorder sync.WaitGroup
-	batches, acknowledged := make(chan batch), make(chan sent, 4)
-	background.Go(t.renew)
-	background.Go(t.prune)
-	recorder.Go(func() { t.record(acknowledged) })
+	var background, remover sync.WaitGroup
+	batches, acknowledged := make(chan readBatch), make(chan sentBatch, 4)
+	background.Go(t.renewLease)
+	background.Go(t.pruneDeliveries)
+	remover.Go(func() { t.removeAcknowledged(acknowledged) })
 
-	producer, err := t.connect(t.reading)
+	producer, err := t.newProducer(t.reading)
 	if err == nil {
-		if err = t.recoverStranded(); err == nil {
-			// Reading starts only now, since both steps can move events left by another relay.
+		if err = t.requeueOrphans(); err == nil {
+			// Reading starts only now, since both steps above can remove or requeue events.
 			background.Go(func() { t.stopReading(t.read(batches)) })
-			err = (&sender{term: t, producer: producer, acknowledged: acknowledged}).run(batches)
+			s := &sender{
+				lease: t.lease, producer: producer, instruments: t.instruments,
+				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy,
+			}
+			err = s.run(t.sending, t.reading, batches)
 		}
 		producer.client.Close()
 	}
 	t.stopReading(err)
 	close(acknowledged)
-	recorder.Wait()
+	remover.Wait()
 	t.abandon(err)
 	background.Wait()
 	return context.Cause(t.reading)
 }
 
-func (t *term) recoverStranded() error {
-	events, err := t.lease.RecoverStranded(t.reading)
+func (t *term) requeueOrphans() error {
+	events, err := t.lease.RequeueOrphans(t.reading)
 	if events > 0 {
 		t.config.Logger.Warn("events whose hold was gone will now be sent; later events of their keys may have been published first", "events", events)
 	}
 	return err
 }
 
-func (t *term) renew() {
-	for outage.Sleep(t.recording, t.config.Lease/5) == nil {
-		// Through an outage the term goes on: every write checks the lease for itself.
-		if err := t.lease.Renew(t.recording); errors.Is(err, outboxstore.ErrDeposed) {
+func (t *term) renewLease() {
+	for outage.Sleep(t.removing, t.config.Lease/5) == nil {
+		// Other errors do not end the term, since every write checks the lease for itself.
+		if err := t.lease.Renew(t.removing); errors.Is(err, outboxstore.ErrDeposed) {
 			t.abandon(err)
 		}
 	}
 }
 
-func (t *term) prune() {
+func (t *term) pruneDeliveries() {
 	for {
-		if _, err := t.queue.PruneDeliveries(t.reading, nil); err != nil && t.reading.Err() == nil {
+		if _, err := t.lease.PruneDeliveries(t.reading, nil); err != nil && t.reading.Err() == nil {
 			t.database.Failed(err)
 		}
 		if outage.Sleep(t.reading, min(pruneInterval, max(cmp.Or(t.config.DeliveryRetention, pruneInterval), time.Second))) != nil {
@@ -144,7 +143,7 @@ func (t *term) prune() {
 	}
 }
 
-func (t *term) read(batches chan<- batch) error {
+func (t *term) read(batches chan<- readBatch) error {
 	ctx, reader, waiting := t.reading, t.lease.NewReader(), t.database.Waiter()
 	for lastEvent := time.Now(); ; {
 		quiet := time.Since(lastEvent)
@@ -172,64 +171,65 @@ func (t *term) read(batches chan<- batch) error {
 	}
 }
 
-func poll(ctx context.Context, reader *outboxstore.Reader, idle bool) (next batch, err error) {
+func poll(ctx context.Context, reader *outboxstore.Reader, idle bool) (next readBatch, err error) {
 	if idle {
 		if worthReading, err := reader.Probe(ctx); err != nil || !worthReading {
 			return next, err
 		}
 	}
-	next.events, next.claim, err = reader.Read(ctx)
+	next.events, next.reservation, err = reader.Read(ctx)
 	return next, err
 }
 
-// record removes events only after the broker's acknowledgement. Dying in
-// between sends them again; the other order could lose them.
-func (t *term) record(acknowledged <-chan sent) {
+// removeAcknowledged removes events only after the broker's acknowledgement. Dying
+// in between sends them again; the other order could lose them.
+func (t *term) removeAcknowledged(acknowledged <-chan sentBatch) {
 	for first := range acknowledged {
-		delivery, claims := gather(first, acknowledged)
+		delivery, reservations := mergeSent(first, acknowledged)
 		if err := t.remove(delivery); err != nil {
 			t.abandon(err)
 			continue
 		}
-		for _, claim := range claims {
-			if claim != nil {
-				claim.Done()
+		for _, reservation := range reservations {
+			if reservation != nil {
+				reservation.Release()
 			}
 		}
 	}
 }
 
-func gather(first sent, acknowledged <-chan sent) (*outboxstore.Delivery, []*outboxstore.Claim) {
-	delivery, claims := first.delivery, []*outboxstore.Claim{first.claim}
-	for linger := time.After(recordLinger); delivery.Len() < outboxstore.BatchEvents/2; {
+// mergeSent adds to first the batches that are acknowledged within removeLinger.
+func mergeSent(first sentBatch, acknowledged <-chan sentBatch) (*outboxstore.Delivery, []*outboxstore.Reservation) {
+	delivery, reservations := first.delivery, []*outboxstore.Reservation{first.reservation}
+	for linger := time.After(removeLinger); delivery.Len() < outboxstore.BatchEvents/2; {
 		select {
 		case next, open := <-acknowledged:
 			if !open {
-				return delivery, claims
+				return delivery, reservations
 			}
 			delivery.Merge(next.delivery)
-			claims = append(claims, next.claim)
+			reservations = append(reservations, next.reservation)
 		case <-linger:
-			return delivery, claims
+			return delivery, reservations
 		}
 	}
-	return delivery, claims
+	return delivery, reservations
 }
 
-// remove outwaits an outage, since giving up would send the events again.
+// remove retries through an outage, since giving up would send the events again.
 func (t *term) remove(delivery *outboxstore.Delivery) error {
 	if delivery.Len() == 0 {
 		return nil
 	}
 	for waiting := t.database.Waiter(); ; {
-		err := t.lease.Remove(t.recording, delivery)
-		t.observer.recorded(t.recording, err)
+		err := t.lease.Remove(t.removing, delivery)
+		t.instruments.countRemoval(t.removing, err)
 		if err == nil {
 			waiting.Succeeded()
 			failpoint.Reach(failpoint.RelayAfterRecord)
 			return nil
 		}
-		if errors.Is(err, outboxstore.ErrDeposed) || waiting.Wait(t.recording, err) != nil {
+		if errors.Is(err, outboxstore.ErrDeposed) || waiting.Wait(t.removing, err) != nil {
 			return err
 		}
 	}

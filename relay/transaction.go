@@ -23,13 +23,13 @@ import (
 // The marker is the metadata of an offset, committed for a consumer group that
 // has no members. That needs no topic of its own and adds no record to any.
 type transaction struct {
-	client   *kgo.Client
-	lease    *outboxstore.Lease
-	observer *observer
-	id       string // of the transactional producer, and of the group
+	client      *kgo.Client
+	lease       *outboxstore.Lease
+	instruments *instruments
+	id          string // of the transactional producer, and of the group
 }
 
-// takeOverTransactions fences the previous relay and settles its last batch.
+// takeOverTransactions fences the previous relay, and finds out whether its last batch committed.
 func (t *term) takeOverTransactions(ctx context.Context, id string) (*transaction, error) {
 	client, err := t.config.newClient(kgo.TransactionalID(id))
 	if err != nil {
@@ -37,24 +37,24 @@ func (t *term) takeOverTransactions(ctx context.Context, id string) (*transactio
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.config.PublishTimeout)
 	defer cancel()
-	x := &transaction{client: client, lease: t.lease, observer: t.observer, id: id}
-	if err := x.recover(ctx); err != nil {
+	x := &transaction{client: client, lease: t.lease, instruments: t.instruments, id: id}
+	if err := x.fenceAndSettle(ctx); err != nil {
 		client.Close()
 		return nil, fmt.Errorf("take over the transactional ID and group %s: %w", id, err)
 	}
 	return x, nil
 }
 
-func (x *transaction) recover(ctx context.Context) error {
-	// From here on, no earlier producer can commit.
+func (x *transaction) fenceAndSettle(ctx context.Context) error {
+	// Getting a producer ID aborts any open transaction, and no earlier producer can commit after it.
 	if _, _, err := x.client.ProducerID(ctx); err != nil {
 		return err
 	}
-	marker, err := x.lease.Unsettled(ctx)
+	marker, err := x.lease.UnsettledMarker(ctx)
 	if err != nil || marker == "" {
 		return err
 	}
-	committed, err := whileBusy(ctx, func() (bool, error) { return x.hasMarker(ctx, marker) })
+	committed, err := retryWhileBusy(ctx, func() (bool, error) { return x.hasMarker(ctx, marker) })
 	if err != nil {
 		return err
 	}
@@ -83,59 +83,61 @@ func (x *transaction) hasMarker(ctx context.Context, marker string) (found bool,
 	return found, err
 }
 
-// round commits all of the flights, and removes their events, or else marks all as failed.
-func (x *transaction) round(ctx context.Context, lanes []*lane, held bool) error {
+// sendRound commits every record of the round and removes their events, or else marks every record as failed.
+func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held bool) error {
 	err := x.client.BeginTransaction()
 	if err == nil {
-		err = produce(ctx, x.client, lanes)
+		err = produce(ctx, x.client, queues)
 	}
-	if err == nil && !anyFailed(lanes) {
-		err = x.mark(ctx, lanes, held)
+	if err == nil && !anyFailed(queues) {
+		err = x.commit(ctx, queues, held)
 	}
-	if err == nil && !anyFailed(lanes) {
+	if err == nil && !anyFailed(queues) {
 		return nil
 	}
-	for _, l := range lanes {
-		for i, f := range l.flight {
-			if f.err == nil {
-				l.flight[i].err = errAborted
+	for _, q := range queues {
+		for i, out := range q.round {
+			if out.err == nil {
+				q.round[i].err = errAborted
 			}
 		}
 	}
 	if err != nil {
 		return err
 	}
-	x.observer.transacted(ctx, outcomeAborted)
+	x.instruments.countTransaction(ctx, outcomeAborted)
 	return x.client.EndTransaction(ctx, kgo.TryAbort)
 }
 
-func (x *transaction) mark(ctx context.Context, lanes []*lane, held bool) error {
+// commit writes the marker to Kafka and to PostgreSQL, commits in Kafka, and then
+// removes the events. If a topic refuses the marker, it fails a record and commits nothing.
+func (x *transaction) commit(ctx context.Context, queues []*topicQueue, held bool) error {
 	marker := uuid.NewString()
-	if err := x.sendMarker(ctx, lanes, marker); err != nil || anyFailed(lanes) {
+	if err := x.sendMarker(ctx, queues, marker); err != nil || anyFailed(queues) {
 		return err
 	}
 	delivery := &outboxstore.Delivery{Held: held}
-	addAcknowledged(delivery, lanes)
+	addAcknowledged(delivery, queues)
 	// This checks the lease too, so a deposed relay never asks to commit.
-	if err := x.lease.Unsettle(ctx, delivery, marker); err != nil {
+	if err := x.lease.SaveUnsettled(ctx, delivery, marker); err != nil {
 		return err
 	}
 	if err := x.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		x.observer.transacted(ctx, outcomeUnknown)
+		x.instruments.countTransaction(ctx, outcomeUnknown)
 		return fmt.Errorf("commit a Kafka transaction: %w", err)
 	}
-	x.observer.transacted(ctx, outcomeCommitted)
+	x.instruments.countTransaction(ctx, outcomeCommitted)
 	failpoint.Reach(failpoint.RelayAfterKafkaCommit)
 	err := x.lease.SettleCommitted(ctx, marker)
-	x.observer.recorded(ctx, err)
+	x.instruments.countRemoval(ctx, err)
 	if err == nil {
 		failpoint.Reach(failpoint.RelayAfterRecord)
 	}
 	return err
 }
 
-// sendMarker marks every topic of the round, since deleting a topic deletes its offsets.
-func (x *transaction) sendMarker(ctx context.Context, lanes []*lane, marker string) error {
+// sendMarker writes the marker under every topic of the round, since deleting a topic deletes its offsets.
+func (x *transaction) sendMarker(ctx context.Context, queues []*topicQueue, marker string) error {
 	producerID, epoch, err := x.client.ProducerID(ctx)
 	if err != nil {
 		return err
@@ -144,24 +146,25 @@ func (x *transaction) sendMarker(ctx context.Context, lanes []*lane, marker stri
 	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = x.id, x.id, producerID, epoch
 	commit := kmsg.NewPtrTxnOffsetCommitRequest()
 	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = x.id, x.id, producerID, epoch
-	for _, l := range lanes {
-		last := l.flight[len(l.flight)-1].record
+	for _, q := range queues {
+		last := q.round[len(q.round)-1].record
 		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 		partition.Partition, partition.Offset, partition.Metadata = last.Partition, last.Offset+1, &marker
-		commit.Topics = append(commit.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: l.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition}})
+		commit.Topics = append(commit.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: q.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition}})
 	}
-	forbidden, err := whileBusy(ctx, func() ([]string, error) { return x.commitOffsets(ctx, add, commit) })
+	forbidden, err := retryWhileBusy(ctx, func() ([]string, error) { return x.commitOffsets(ctx, add, commit) })
 	if err != nil {
 		return fmt.Errorf("write the marker to the group %s: %w", x.id, err)
 	}
-	for _, l := range lanes {
-		if slices.Contains(forbidden, l.topic) {
-			l.flight[0].err = fmt.Errorf("a transactional relay needs Read on it too: %w", kerr.TopicAuthorizationFailed)
+	for _, q := range queues {
+		if slices.Contains(forbidden, q.topic) {
+			q.round[0].err = fmt.Errorf("a transactional relay needs Read on it too: %w", kerr.TopicAuthorizationFailed)
 		}
 	}
 	return nil
 }
 
+// commitOffsets returns the topics whose offsets the relay is not allowed to commit.
 func (x *transaction) commitOffsets(ctx context.Context, add *kmsg.AddOffsetsToTxnRequest, commit *kmsg.TxnOffsetCommitRequest) (forbidden []string, err error) {
 	added, err := add.RequestWith(ctx, x.client)
 	if err == nil {
@@ -186,8 +189,8 @@ func (x *transaction) commitOffsets(ctx context.Context, add *kmsg.AddOffsetsToT
 	return forbidden, err
 }
 
-// whileBusy repeats a request while Kafka is finishing an earlier transaction or moving a coordinator.
-func whileBusy[T any](ctx context.Context, request func() (T, error)) (T, error) {
+// retryWhileBusy repeats a request while Kafka is finishing an earlier transaction or moving a coordinator.
+func retryWhileBusy[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval = busyPoll
 	return backoff.Retry(ctx, func() (T, error) {
@@ -199,8 +202,8 @@ func whileBusy[T any](ctx context.Context, request func() (T, error)) (T, error)
 	}, backoff.WithBackOff(delays))
 }
 
-func anyFailed(lanes []*lane) bool {
-	return slices.ContainsFunc(lanes, func(l *lane) bool {
-		return slices.ContainsFunc(l.flight, func(f flight) bool { return f.err != nil })
+func anyFailed(queues []*topicQueue) bool {
+	return slices.ContainsFunc(queues, func(q *topicQueue) bool {
+		return slices.ContainsFunc(q.round, func(out outgoing) bool { return out.err != nil })
 	})
 }

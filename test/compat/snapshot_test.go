@@ -150,7 +150,7 @@ func (s *service) leaveABatchUnsettled() {
 	acquired, err := lease.Acquire(ctx, "relay", outboxstore.Settings{DeliveryRetention: century})
 	require.NoError(s.t, err)
 	require.True(s.t, acquired)
-	require.NoError(s.t, lease.Unsettle(ctx, &delivery, uuid.NewString()))
+	require.NoError(s.t, lease.SaveUnsettled(ctx, &delivery, uuid.NewString()))
 }
 
 func (s *service) leaveACallRunning() {

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
@@ -15,12 +17,14 @@ const (
 		insert into {schema}.outbox_delivery (` + deliveryColumns + `)
 		select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[] where exists (select from removed)`
 
-	// A discard does not wait for a relay whose lease has run out, though that relay
-	// may go on. So it fails like the fence if any of its events has gone. The lock
-	// keeps a discard out until the batch is visible as unsettled.
+	// An operator's discard does not wait for a relay whose lease has run out, but that
+	// relay may still be running. So before it commits held events in Kafka, requireHeld
+	// divides by zero, as the fence does, if any has been discarded. The lock keeps a
+	// new discard out until it can see the unsettled batch.
 	lockHoldOfEvent = `select from {schema}.outbox_hold where id = (select hold from {schema}.outbox where held and seq = $1) for key share`
 	requireHeld     = `select 1 / (count(*) = cardinality($1::bigint[]))::integer from {schema}.outbox where held and seq = any($1)`
 
+	// A batch is unsettled from just before its Kafka commit until the outcome is recorded.
 	insertUnsettled = `
 		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, marker) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`
 	selectUnsettled = `select marker::text from {schema}.relay_unsettled`
@@ -30,7 +34,8 @@ const (
 		removed as (delete from {schema}.outbox where held = (select held from batch) and seq = any((select seqs from batch)::bigint[]))
 		insert into {schema}.outbox_delivery (` + deliveryColumns + `) select ` + deliveryColumns + ` from batch`
 
-	// A row holds thousands of events, or one; the step is bounded in both.
+	// A delivery record holds anything from one event to thousands, so a step is
+	// bounded twice: to 1,000 records, and to about 50,000 events (8 bytes of offsets each).
 	pruneDeliveries = `
 		with expired as (
 			select delivered_at, id, sum(pg_column_size(offsets)) over (order by delivered_at, id) - pg_column_size(offsets) as before
@@ -84,8 +89,8 @@ func (l *Lease) Remove(ctx context.Context, d *Delivery) error {
 	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(remove), d.arguments()...) })
 }
 
-// Unsettle notes that a Kafka transaction with these events and this marker is about to commit.
-func (l *Lease) Unsettle(ctx context.Context, d *Delivery, marker string) error {
+// SaveUnsettled notes that a Kafka transaction with these events and this marker is about to commit.
+func (l *Lease) SaveUnsettled(ctx context.Context, d *Delivery, marker string) error {
 	return l.fenced(ctx, func(batch *pgx.Batch) {
 		if d.Held {
 			batch.Queue(l.schema.SQL(lockHoldOfEvent), d.seqs[0])
@@ -95,8 +100,8 @@ func (l *Lease) Unsettle(ctx context.Context, d *Delivery, marker string) error 
 	})
 }
 
-// Unsettled returns the marker of the batch whose fate is open, or "".
-func (l *Lease) Unsettled(ctx context.Context) (string, error) {
+// UnsettledMarker returns the marker of the batch whose Kafka commit is in doubt, or "".
+func (l *Lease) UnsettledMarker(ctx context.Context) (string, error) {
 	var markers []string
 	err := l.fenced(ctx, func(batch *pgx.Batch) {
 		batch.Queue(l.schema.SQL(selectUnsettled)).Query(collectInto(&markers, pgx.RowTo[string]))
@@ -118,20 +123,14 @@ func (l *Lease) SettleAborted(ctx context.Context) error {
 }
 
 // PruneDeliveries removes, in short transactions, the delivery records that are
-// older than the retention which a relay last stated. It counts their
+// older than the retention that a relay last stored. It counts their
 // events, and calls progress, if given, with the count so far.
 func (q *Queue) PruneDeliveries(ctx context.Context, progress func(events int64)) (events int64, err error) {
-	for {
-		var step int64
-		err := q.transact(ctx, func(batch *pgx.Batch) {
+	return pg.InSteps(progress, func() (count int64, more bool, err error) {
+		err = q.transact(ctx, func(batch *pgx.Batch) {
 			batch.Queue(`select ` + byIndex)
-			batch.Queue(q.schema.SQL(pruneDeliveries)).QueryRow(scanInto(&step))
+			batch.Queue(q.schema.SQL(pruneDeliveries)).QueryRow(scanInto(&count))
 		})
-		if err != nil || step == 0 {
-			return events, err
-		}
-		if events += step; progress != nil {
-			progress(events)
-		}
-	}
+		return count, count > 0, err
+	})
 }

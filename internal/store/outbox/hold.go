@@ -10,8 +10,9 @@ import (
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
-// Scope is what a hold holds. Events pass from the outbox through their topic's
-// hold, then their key's, each first in, first out; so order survives both.
+// Scope says which events wait in a hold: a topic's, a key's, or one event with no
+// key. An event waits first in its topic's hold and then in its key's, if they
+// exist. Each releases its oldest events first, so a key keeps its order through both.
 type Scope string
 
 // The scopes, widest first.
@@ -21,7 +22,17 @@ const (
 	ScopeEvent Scope = "event"
 )
 
+// From says where events are before they move into a hold. Its value is their column "held".
+type From bool
+
+// Events enter a hold from one of two places.
 const (
+	FromPending   From = false
+	FromTopicHold From = true
+)
+
+const (
+	// This skips through the index from one topic to the next, however many holds each has.
 	selectHeldTopics = `
 		with recursive topics as (
 			select min(topic) as topic from {schema}.outbox_hold
@@ -46,17 +57,19 @@ const (
 		update {schema}.outbox_hold set sender = $1
 		where id = (select id from {schema}.outbox_hold where retry_at <= now() order by retry_at limit 1)
 		returning id, topic, scope, failures`
-	postponeHold = `
+	failAttempt = `
 		update {schema}.outbox_hold
 		set sender = null, reason = $2, failures = failures + 1, retry_at = now() + least(failures + 1, 10) * interval '1 second'
 		where id = $1`
-	advanceHold   = `update {schema}.outbox_hold set sender = null, failures = 0, retry_at = now() where id = $1`
+	finishAttempt = `update {schema}.outbox_hold set sender = null, failures = 0, retry_at = now() where id = $1`
 	dropEmptyHold = `
 		delete from {schema}.outbox_hold where id = $1
 		and (select seq from {schema}.outbox where hold = $1 order by seq limit 1) is null`
 )
 
-// Refusal is Kafka's lasting "no" to the first of some events, which the rest must wait behind.
+var selectHeldEvents = selectEvents(`hold = $3`)
+
+// Refusal is an event that Kafka refused, followed by the events that must wait behind it.
 type Refusal struct {
 	Scope  Scope
 	Events []*Event
@@ -71,8 +84,8 @@ func (l *Lease) HeldTopics(ctx context.Context) (topics []string, err error) {
 	return topics, err
 }
 
-// Hold starts a hold for each refusal. The events are pending, or else already held for their topic.
-func (l *Lease) Hold(ctx context.Context, held bool, refusals []Refusal) error {
+// StartHolds starts a hold for each refusal.
+func (l *Lease) StartHolds(ctx context.Context, from From, refusals []Refusal) error {
 	return l.fenced(ctx, func(batch *pgx.Batch) {
 		for _, refusal := range refusals {
 			first := refusal.Events[0]
@@ -80,7 +93,7 @@ func (l *Lease) Hold(ctx context.Context, held bool, refusals []Refusal) error {
 			if refusal.Scope == ScopeKey {
 				hash = keyHash(first.Key)
 			}
-			batch.Queue(l.schema.SQL(startHold), held, seqsOf(refusal.Events), first.Topic, string(refusal.Scope), hash, safetext.Error(refusal.Cause))
+			batch.Queue(l.schema.SQL(startHold), bool(from), seqsOf(refusal.Events), first.Topic, string(refusal.Scope), hash, safetext.Error(refusal.Cause))
 		}
 	})
 }
@@ -90,16 +103,17 @@ type holdKey struct {
 	KeyHash []byte
 }
 
-// Divert moves into their holds those events of one topic that must wait, and
-// returns the rest. The events are pending, or else on their way out of the topic's hold.
-func (l *Lease) Divert(ctx context.Context, held bool, events []*Event) (free []*Event, err error) {
-	// An event whose hold ends before it has joined is looked up again, since it may wait in another.
+// MoveToHolds moves into existing holds those events of one topic that must wait,
+// and returns the rest.
+func (l *Lease) MoveToHolds(ctx context.Context, from From, events []*Event) (free []*Event, err error) {
+	// A discard can end a hold between the look-up and the move. Its events are
+	// then looked up again, since they may have to wait in another hold.
 	for free = events; len(free) > 0; {
-		holdOf, err := l.findHolds(ctx, held, free)
+		holdOf, err := l.findHolds(ctx, from, free)
 		if err != nil {
 			return nil, err
 		}
-		joined, err := l.join(ctx, held, holdOf)
+		joined, err := l.joinHolds(ctx, from, holdOf)
 		if err != nil {
 			return nil, err
 		}
@@ -113,19 +127,19 @@ func (l *Lease) Divert(ctx context.Context, held bool, events []*Event) (free []
 }
 
 // findHolds returns, by seq, the hold of each event that must wait.
-func (l *Lease) findHolds(ctx context.Context, held bool, events []*Event) (map[int64]int64, error) {
+func (l *Lease) findHolds(ctx context.Context, from From, events []*Event) (map[int64]int64, error) {
 	hashes := make([][]byte, len(events))
 	for i, event := range events {
 		hashes[i] = keyHash(event.Key)
 	}
 	var topicHolds, keyHolds []holdKey
-	var lookUp pgx.Batch
-	lookUp.Queue(`select ` + byIndex)
-	if !held {
-		lookUp.Queue(l.schema.SQL(selectTopicHold), events[0].Topic).Query(collectInto(&topicHolds, pgx.RowToStructByPos[holdKey]))
-	}
-	lookUp.Queue(l.schema.SQL(selectKeyHolds), events[0].Topic, hashes).Query(collectInto(&keyHolds, pgx.RowToStructByPos[holdKey]))
-	if err := l.send(ctx, &lookUp); err != nil {
+	err := l.queryByIndex(ctx, func(batch *pgx.Batch) {
+		if from == FromPending {
+			batch.Queue(l.schema.SQL(selectTopicHold), events[0].Topic).Query(collectInto(&topicHolds, pgx.RowToStructByPos[holdKey]))
+		}
+		batch.Queue(l.schema.SQL(selectKeyHolds), events[0].Topic, hashes).Query(collectInto(&keyHolds, pgx.RowToStructByPos[holdKey]))
+	})
+	if err != nil {
 		return nil, err
 	}
 	byHash := make(map[string]int64, len(keyHolds))
@@ -143,8 +157,8 @@ func (l *Lease) findHolds(ctx context.Context, held bool, events []*Event) (map[
 	return holdOf, nil
 }
 
-// join moves events into their holds, and reports which holds were still there to take them.
-func (l *Lease) join(ctx context.Context, held bool, holdOf map[int64]int64) (joined map[int64]bool, err error) {
+// joinHolds moves events into their holds, and reports which holds were still there to take them.
+func (l *Lease) joinHolds(ctx context.Context, from From, holdOf map[int64]int64) (joined map[int64]bool, err error) {
 	if len(holdOf) == 0 {
 		return nil, nil
 	}
@@ -156,7 +170,7 @@ func (l *Lease) join(ctx context.Context, held bool, holdOf map[int64]int64) (jo
 	err = l.fenced(ctx, func(batch *pgx.Batch) {
 		for hold, seqs := range joining {
 			slices.Sort(seqs)
-			batch.Queue(l.schema.SQL(joinHold), held, seqs, hold).QueryRow(func(row pgx.Row) error {
+			batch.Queue(l.schema.SQL(joinHold), bool(from), seqs, hold).QueryRow(func(row pgx.Row) error {
 				var exists bool
 				err := row.Scan(&exists)
 				joined[hold] = exists
@@ -167,7 +181,7 @@ func (l *Lease) join(ctx context.Context, held bool, holdOf map[int64]int64) (jo
 	return joined, err
 }
 
-// Attempt is one try at the oldest events of a hold. It ends with [Lease.Postpone] or [Lease.Advance].
+// Attempt is one try at the oldest events of a hold. It ends with [Lease.FailAttempt] or [Lease.FinishAttempt].
 type Attempt struct {
 	Hold     int64
 	Topic    string
@@ -190,32 +204,27 @@ func (l *Lease) NextAttempt(ctx context.Context) (attempt Attempt, due bool, err
 	if attempt.Failures > 0 {
 		limit = 1 // enough to learn whether anything has changed
 	}
-	var read pgx.Batch
-	read.Queue(`select ` + byIndex)
-	read.Queue(l.schema.SQL(selectEvents(`hold = $3`)), limit, batchBytes, attempt.Hold).Query(scanEvents(&attempt.Events))
-	err = l.send(ctx, &read)
+	err = l.queryByIndex(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(selectHeldEvents), limit, batchBytes, attempt.Hold).Query(scanEvents(&attempt.Events))
+	})
 	return attempt, err == nil, err
 }
 
-// Postpone ends an attempt that Kafka refused.
-func (l *Lease) Postpone(ctx context.Context, hold int64, cause error) error {
-	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(postponeHold), hold, safetext.Error(cause)) })
+// FailAttempt ends an attempt that Kafka refused, and sets the time of the next.
+func (l *Lease) FailAttempt(ctx context.Context, hold int64, cause error) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(failAttempt), hold, safetext.Error(cause)) })
 }
 
-// Advance ends an attempt whose events have left the hold, and reports whether they were its last.
-func (l *Lease) Advance(ctx context.Context, hold int64) (ended bool, err error) {
+// FinishAttempt ends an attempt whose events have left the hold, and reports whether they were its last.
+func (l *Lease) FinishAttempt(ctx context.Context, hold int64) (ended bool, err error) {
 	err = l.fenced(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(advanceHold), hold)
-		batch.Queue(l.schema.SQL(dropEmptyHold), hold).Fn = func(results pgx.BatchResults) error {
-			tag, err := results.Exec()
-			ended = tag.RowsAffected() > 0
-			return err
-		}
+		batch.Queue(l.schema.SQL(finishAttempt), hold)
+		noteMatched(batch.Queue(l.schema.SQL(dropEmptyHold), hold), &ended)
 	})
 	return ended, err
 }
 
-// keyHash fits any key into an index. No key has no hash.
+// keyHash stands for a key in an index, which a long key would not fit. It is nil for a nil key.
 func keyHash(key []byte) []byte {
 	if key == nil {
 		return nil

@@ -15,7 +15,9 @@ import (
 var ErrDeposed = errors.New("the relay's lease has run out or passed to another, or PostgreSQL restarted")
 
 const (
-	ours = `token = $1 and server_started_at = pg_postmaster_start_time()`
+	// A restart or a failover ends the lease too: the sequence may have gone back,
+	// and a [Reader] would miss new events below its floor.
+	leaseIsOurs = `token = $1 and server_started_at = pg_postmaster_start_time()`
 
 	acquire = `
 		update {schema}.relay_lease set token = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
@@ -23,18 +25,18 @@ const (
 			delivery_retention = coalesce(nullif($4::interval, '0'), delivery_retention), transactional = coalesce($5, transactional)
 		where token is null or token = $1 or expires_at < now()
 		returning transactional`
-	renew   = `update {schema}.relay_lease set expires_at = now() + $2::interval where ` + ours
+	renew   = `update {schema}.relay_lease set expires_at = now() + $2::interval where ` + leaseIsOurs
 	release = `update {schema}.relay_lease set token = null, expires_at = now() where token = $1`
 
-	// The rest of the transaction is already on its way, so only an error can
-	// stop it: without the lease, this divides by zero.
+	// A transaction is sent in one round trip, commit included, so only an error
+	// can stop it. Without the lease, this first statement divides by zero.
 	fence = `
 		select 1 / count(*), ` + byIndex + `
-		from (select from {schema}.relay_lease where ` + ours + ` for key share) lease`
+		from (select from {schema}.relay_lease where ` + leaseIsOurs + ` for key share) lease`
 	divisionByZero = "22012"
 )
 
-// Lease is a relay's claim to be the active one, for one term.
+// Lease is one relay's right to be the active one, from [Lease.Acquire] until it is released or runs out.
 type Lease struct {
 	*Queue
 	token         string
@@ -42,7 +44,7 @@ type Lease struct {
 	transactional bool
 }
 
-// NewLease makes a claim with a random token. It does no I/O.
+// NewLease returns a lease, with a random token, that is not yet acquired. It does no I/O.
 func (q *Queue) NewLease(duration time.Duration) *Lease {
 	return &Lease{Queue: q, token: uuid.NewString(), duration: duration}
 }
@@ -54,11 +56,11 @@ type Settings struct {
 }
 
 // Acquire reports whether the lease was free and is now ours. If so, it has
-// stored the stated settings, for later relays and every pruner to follow.
-func (l *Lease) Acquire(ctx context.Context, holder string, stated Settings) (bool, error) {
+// stored the settings, for later relays and every pruner to follow.
+func (l *Lease) Acquire(ctx context.Context, holder string, settings Settings) (bool, error) {
 	var modes []bool
 	err := l.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, stated.DeliveryRetention, stated.Transactional).
+		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, settings.DeliveryRetention, settings.Transactional).
 			Query(collectInto(&modes, pgx.RowTo[bool]))
 	})
 	if err != nil || len(modes) == 0 {
@@ -88,11 +90,7 @@ func (l *Lease) Release(ctx context.Context) error {
 
 func (l *Lease) update(ctx context.Context, statement string, arguments ...any) (matched bool, err error) {
 	err = l.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(statement), arguments...).Fn = func(results pgx.BatchResults) error {
-			tag, err := results.Exec()
-			matched = tag.RowsAffected() > 0
-			return err
-		}
+		noteMatched(batch.Queue(l.schema.SQL(statement), arguments...), &matched)
 	})
 	return matched && err == nil, err
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// The outbox swings between empty and huge, so its statistics are always wrong.
-// These settings leave the planner one choice, to walk an index in order, and
-// so no reason to plan twice.
+// byIndex is a select list that leaves the planner one choice for the rest of the
+// transaction: to walk an index in order. The outbox swings between empty and huge,
+// so its statistics are always wrong. With one choice, a cached plan is always right.
 const byIndex = `
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
@@ -32,10 +32,12 @@ func New(pool *pgxpool.Pool, schema pg.Schema) *Queue {
 	return &Queue{pool: pool, schema: schema}
 }
 
+const selectInstallationID = `select id::text from {schema}.installation`
+
 // InstallationID returns the random ID that was made with the schema.
 func (q *Queue) InstallationID(ctx context.Context) (id string, err error) {
 	err = q.bounded(ctx, func(ctx context.Context) error {
-		return q.pool.QueryRow(ctx, q.schema.SQL(`select id::text from {schema}.installation`)).Scan(&id)
+		return q.pool.QueryRow(ctx, q.schema.SQL(selectInstallationID)).Scan(&id)
 	})
 	return id, err
 }
@@ -54,12 +56,29 @@ func (q *Queue) transact(ctx context.Context, statements func(*pgx.Batch)) error
 	return q.send(ctx, &batch)
 }
 
+// queryByIndex runs reads in one round trip, planned as byIndex says.
+func (q *Queue) queryByIndex(ctx context.Context, statements func(*pgx.Batch)) error {
+	var batch pgx.Batch
+	batch.Queue(`select ` + byIndex)
+	statements(&batch)
+	return q.send(ctx, &batch)
+}
+
 func (q *Queue) send(ctx context.Context, batch *pgx.Batch) error {
 	return q.bounded(ctx, func(ctx context.Context) error { return q.pool.SendBatch(ctx, batch).Close() })
 }
 
 func scanInto(targets ...any) func(pgx.Row) error {
 	return func(row pgx.Row) error { return row.Scan(targets...) }
+}
+
+// noteMatched has a queued statement report whether it changed any row.
+func noteMatched(statement *pgx.QueuedQuery, matched *bool) {
+	statement.Fn = func(results pgx.BatchResults) error {
+		tag, err := results.Exec()
+		*matched = tag.RowsAffected() > 0
+		return err
+	}
 }
 
 func collectInto[T any](target *[]T, scan pgx.RowToFunc[T]) func(pgx.Rows) error {

@@ -18,8 +18,9 @@ const (
 	// A read stops at the event that passes this many bytes.
 	batchBytes = 4 << 20
 
-	// The floor is raised when this many rows lie above it, and at most this often.
-	floorSlack    = 500
+	// Raising the floor takes a look at pg_locks, which is costly. So the reader
+	// looks only once it is this many seqs behind, and at most this often.
+	floorLag      = 500
 	floorInterval = 50 * time.Millisecond
 )
 
@@ -37,21 +38,25 @@ func selectEvents(where string) string {
 }
 
 const (
-	checkLease = `select exists (select from {schema}.relay_lease where ` + ours + `), ` + byIndex
+	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + byIndex
 	probe      = `
 		select (select min(seq) from {schema}.outbox where not held and seq > $2) is not null
-			or not exists (select from {schema}.relay_lease where ` + ours + `)`
+			or not exists (select from {schema}.relay_lease where ` + leaseIsOurs + `)`
 
-	// A writer takes this lock before it draws a seq, and keeps it until its rows are visible.
+	// The open transactions that have written to the outbox. An insert takes this
+	// lock before it draws a seq, and keeps it until its rows are visible or rolled back.
 	selectWriters = `
 		select coalesce(array_agg(case when pid is null then '` + prepared + `' else virtualtransaction end), '{}') from pg_locks
 		where relation = '{schema}.outbox'::regclass and mode = 'RowExclusiveLock'
 			and database = (select oid from pg_database where datname = current_database())`
-	// A transaction changes its name when it is prepared, so any of the writers could be this one.
+	// PREPARE TRANSACTION can change a transaction's ID in pg_locks, so a prepared
+	// one could be any writer seen earlier. While there is one, no writer counts as ended.
 	prepared = "prepared"
 )
 
-// Event is a row of the outbox. Text that goes into headers is kept as bytes.
+var selectPending = selectEvents(`not held and seq > $3 and not seq <@ (select $4::text::int8multirange)`)
+
+// Event is a row of the outbox, as the relay reads it. Text that goes into headers is kept as bytes.
 type Event struct {
 	Seq         int64
 	CreatedAt   time.Time
@@ -82,17 +87,17 @@ func scanEvents(events *[]*Event) func(pgx.Rows) error {
 	}
 }
 
-// Claim keeps the events of one read out of later reads.
-type Claim struct {
-	ranges string
-	last   int64
-	done   atomic.Bool
+// Reservation keeps the events of one read out of later reads while they are being sent.
+type Reservation struct {
+	ranges   string // their seqs, as PostgreSQL ranges
+	last     int64
+	released atomic.Bool
 }
 
-// Done says that every one of the events has been removed or held.
-func (c *Claim) Done() { c.done.Store(true) }
+// Release says that every one of the events has been removed or held.
+func (r *Reservation) Release() { r.released.Store(true) }
 
-func newClaim(events []*Event) *Claim {
+func reserve(events []*Event) *Reservation {
 	var ranges []string
 	first := 0
 	for i, event := range events {
@@ -101,28 +106,31 @@ func newClaim(events []*Event) *Claim {
 			first = i + 1
 		}
 	}
-	return &Claim{ranges: strings.Join(ranges, ","), last: events[len(events)-1].Seq}
+	return &Reservation{ranges: strings.Join(ranges, ","), last: events[len(events)-1].Seq}
 }
 
 // Reader hands out each pending event once, oldest first.
 //
-// A transaction can commit a low seq late, so there is no cursor: every read
-// starts from the bottom. To keep it from walking the rows already removed, the
-// bottom is a floor, which passes a seq only once every transaction that could
-// have drawn it has ended.
+// A seq is drawn at the insert, so a transaction can commit a low one after higher
+// ones were read, and a cursor would skip it. So every read asks for the oldest
+// pending events. To avoid walking the index entries of all the rows removed so
+// far, it starts above a floor. The floor passes a seq only after every transaction
+// that could have drawn it has ended, and a later read has seen the result.
+// docs/architecture.md gives the full argument.
 type Reader struct {
 	lease               *Lease
 	checkLease, pending string
-	claims              []*Claim
+	reservations        []*Reservation
 
-	highest int64 // of the events read
-	settled int64 // no seq up to this one is still to commit
+	// These are seqs, with floor <= final <= highest.
+	highest int64 // the highest that has been read
+	final   int64 // no event up to this one can still commit
 	floor   int64 // every event up to this one has been read
 
-	// settled rises to candidate when these writers have ended.
-	candidate int64
-	writers   []string
-	checked   time.Time
+	// candidate was highest when these writers were open. It becomes final once all have ended.
+	candidate        int64
+	writers          []string
+	writersCheckedAt time.Time
 }
 
 // NewReader starts from the oldest pending event.
@@ -130,25 +138,25 @@ func (l *Lease) NewReader() *Reader {
 	return &Reader{
 		lease:      l,
 		checkLease: l.schema.SQL(checkLease),
-		pending:    l.schema.SQL(selectEvents(`not held and seq > $3 and not seq <@ (select $4::text::int8multirange)`)),
+		pending:    l.schema.SQL(selectPending),
 	}
 }
 
 // Probe reports, in one cheap statement, whether a read could find anything.
 func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
-	if r.floor < r.highest-floorSlack && time.Since(r.checked) > time.Second {
-		return true, nil
+	if r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second {
+		return true, nil // only a read raises the floor
 	}
 	l := r.lease
 	err = l.bounded(ctx, func(ctx context.Context) error {
-		// This mode plans each time, so no plan outlives an empty table.
+		// This mode plans each time. A plan cached while the table was empty would scan all of it later.
 		return l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.floor).Scan(&worthReading)
 	})
 	return worthReading, err
 }
 
 // Read returns the oldest events that it has not returned yet, if there are any.
-func (r *Reader) Read(ctx context.Context) ([]*Event, *Claim, error) {
+func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	var (
 		batch   pgx.Batch
 		active  bool
@@ -156,9 +164,10 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Claim, error) {
 		writers []string
 	)
 	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil, nil))
-	batch.Queue(r.pending, BatchEvents, batchBytes, r.floor, r.claimed()).Query(scanEvents(&events))
-	checking := r.settled < r.highest-floorSlack && time.Since(r.checked) >= floorInterval
-	if checking {
+	batch.Queue(r.pending, BatchEvents, batchBytes, r.floor, r.reservedSeqs()).Query(scanEvents(&events))
+	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
+	if checkWriters {
+		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
 		batch.Queue(r.lease.schema.SQL(selectWriters)).QueryRow(scanInto(&writers))
 	}
 	if err := r.lease.send(ctx, &batch); err != nil {
@@ -167,38 +176,42 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Claim, error) {
 	if !active {
 		return nil, nil, ErrDeposed
 	}
-	var claim *Claim
+	var reservation *Reservation
 	readUpTo := int64(math.MaxInt64)
 	if len(events) > 0 {
-		claim = newClaim(events)
-		r.claims = append(r.claims, claim)
-		readUpTo, r.highest = claim.last, max(r.highest, claim.last)
+		reservation = reserve(events)
+		r.reservations = append(r.reservations, reservation)
+		readUpTo, r.highest = reservation.last, max(r.highest, reservation.last)
 	}
-	// Only what was settled before this read's snapshot counts.
-	r.floor = max(r.floor, min(r.settled, readUpTo))
-	if checking {
-		r.settle(writers)
+	// The floor moves before final does. A writer that ended during this read may have
+	// committed after its snapshot, and only the next read is sure to see those events.
+	r.floor = max(r.floor, min(r.final, readUpTo))
+	if checkWriters {
+		r.advanceFinal(writers)
 	}
-	return events, claim, nil
+	return events, reservation, nil
 }
 
-func (r *Reader) claimed() string {
-	r.claims = slices.DeleteFunc(r.claims, func(c *Claim) bool { return c.done.Load() || c.last <= r.floor })
-	ranges := make([]string, len(r.claims))
-	for i, claim := range r.claims {
-		ranges[i] = claim.ranges
+// reservedSeqs drops the reservations that are no longer needed, and returns the rest as a multirange.
+func (r *Reader) reservedSeqs() string {
+	r.reservations = slices.DeleteFunc(r.reservations, func(c *Reservation) bool { return c.released.Load() || c.last <= r.floor })
+	ranges := make([]string, len(r.reservations))
+	for i, reservation := range r.reservations {
+		ranges[i] = reservation.ranges
 	}
 	return "{" + strings.Join(ranges, ",") + "}"
 }
 
-func (r *Reader) settle(writers []string) {
-	r.checked = time.Now()
+// advanceFinal takes the writers that are open now. If none of them was open when
+// the candidate was chosen, that becomes final and a new one is chosen.
+func (r *Reader) advanceFinal(writers []string) {
+	r.writersCheckedAt = time.Now()
 	if slices.ContainsFunc(writers, func(writer string) bool { return writer == prepared || slices.Contains(r.writers, writer) }) {
 		return
 	}
-	r.settled = r.candidate
+	r.final = r.candidate
 	r.candidate, r.writers = r.highest, writers
 	if len(writers) == 0 {
-		r.settled = r.highest
+		r.final = r.highest
 	}
 }
