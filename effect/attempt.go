@@ -9,106 +9,101 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
-	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// attempt is the work on one claim: find the answer, then record what happened.
+// attempt is one try at a claimed effect: get the provider's answer, then record what happened.
 type attempt struct {
-	*Runner
+	runner  *Runner
 	kind    *kind
-	claimed effectstore.Claim
-	// asked is just before the claim, on this process's clock.
-	asked time.Time
-	lease *lease
-	// calling ends when a shutdown's grace does.
+	claimed effectstore.ClaimedEffect
+	// claimedAt is just before the claim was sent, on this process's clock.
+	claimedAt time.Time
+	lease     *lease
+	// calling ends ShutdownGrace after Run's context does.
 	calling context.Context
 	// steps is what happened, for the effect's history.
 	steps []string
 }
 
-func (r *Runner) begin(calling context.Context, claim effectstore.Claim, asked time.Time) *attempt {
+func (r *Runner) newAttempt(calling context.Context, claimed effectstore.ClaimedEffect, claimedAt time.Time) *attempt {
 	a := &attempt{
-		Runner: r, kind: r.kinds[claim.Kind], claimed: claim, asked: asked, calling: calling,
-		lease: newLease(calling, claim.Token, asked.Add(r.config.Lease)),
+		runner: r, kind: r.kinds[claimed.Kind], claimed: claimed, claimedAt: claimedAt, calling: calling,
+		lease: newLease(calling, claimed.Token, claimedAt.Add(r.config.Lease)),
 	}
 	a.kind.busy.Add(1)
-	r.leases.add(claim.Key, a.lease)
+	r.leases.add(claimed.Key, a.lease)
 	return a
 }
 
-// run records under ctx, which outlasts the lease: an answer is worth keeping however late.
+// run calls the provider under the lease's context, but records under ctx, which
+// lasts longer: an answer is worth storing even after the lease is lost.
 func (a *attempt) run(ctx context.Context) {
-	defer a.free()
-	ctx, span := a.tracer.Start(telemetry.WithTrace(ctx, a.claimed.Trace), "effect "+a.kind.Name,
-		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(kindKey.String(a.kind.Name),
-			attribute.String("oncepost.effect.key", a.claimed.Key), attribute.Int("oncepost.effect.attempt", a.claimed.Number)))
+	defer a.freeSlot()
+	ctx, span := a.runner.instruments.startAttempt(ctx, a.claimed)
 	defer span.End()
 
-	end := effectstore.Ending{Answer: a.claimed.Answer}
+	end := effectstore.AttemptEnd{Answer: a.claimed.Answer}
 	if end.Answer == nil {
-		end = a.seekAnswer(trace.ContextWithSpan(a.lease.ctx, span))
+		end = a.getAnswer(trace.ContextWithSpan(a.lease.ctx, span))
 	}
 	outcome := a.record(ctx, end)
 
-	a.metrics.attempted(ctx, a.kind.Name, outcome)
-	span.SetAttributes(outcomeKey.String(string(outcome)))
-	if end.Answer == nil || outcome != finished(*end.Answer) {
-		span.SetStatus(codes.Error, a.detail())
-	}
-	a.log(ctx, outcome)
+	detail := a.detail()
+	a.runner.instruments.endAttempt(ctx, a.claimed, outcome, detail, end.Answer != nil && outcome == finished(*end.Answer))
+	a.runner.instruments.logAttempt(ctx, a.claimed, outcome, detail)
 }
 
-func (a *attempt) free() {
-	a.leases.drop(a.claimed.Key)
+func (a *attempt) freeSlot() {
+	a.runner.leases.drop(a.claimed.Key)
 	a.kind.busy.Add(-1)
-	if a.kind.backlog.Load() {
+	if a.kind.saturated.Load() {
 		select {
-		case a.freed <- struct{}{}:
+		case a.runner.slotFreed <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// seekAnswer calls the provider only if it cannot then act twice.
-func (a *attempt) seekAnswer(ctx context.Context) effectstore.Ending {
+// getAnswer calls the provider if no earlier call can have reached it, or if it will
+// recognise the key. Otherwise it only looks the key up, or gives up.
+func (a *attempt) getAnswer(ctx context.Context) effectstore.AttemptEnd {
 	provider := a.kind.Provider
-	if a.claimed.Ambiguous == nil {
-		return a.ending(a.ask(ctx, "call", provider.Call))
+	if a.claimed.AmbiguousFor == nil {
+		return a.endAfter(a.request(ctx, "call", provider.Call))
 	}
 	ctx = asRepeat(ctx)
 	if a.claimed.Tries > a.kind.MaxAttempts {
 		return a.giveUp("the last attempt that is allowed has no recorded end")
 	}
 	if provider.Lookup != nil {
-		answer, err := a.ask(ctx, "lookup", provider.Lookup)
-		if err == nil || askedWait(err) > 0 || !a.keyHonoured() {
-			return a.ending(answer, err)
+		answer, err := a.request(ctx, "lookup", provider.Lookup)
+		if err == nil || requestedWait(err) > 0 || !a.keyHonoured() {
+			return a.endAfter(answer, err)
 		}
 	} else if !a.keyHonoured() {
 		return a.giveUp("an earlier call may have landed, and it is not safe to repeat")
 	}
-	return a.ending(a.ask(ctx, "call", provider.Call))
+	return a.endAfter(a.request(ctx, "call", provider.Call))
 }
 
 // keyHonoured reports whether a call made now would end while the provider
 // still remembers the earliest one that it may have got.
 func (a *attempt) keyHonoured() bool {
-	age := time.Since(a.asked)
-	if a.claimed.Ambiguous != nil {
-		age += max(*a.claimed.Ambiguous, 0)
+	age := time.Since(a.claimedAt)
+	if a.claimed.AmbiguousFor != nil {
+		age += max(*a.claimed.AmbiguousFor, 0)
 	}
 	return age < a.kind.Provider.usableLifetime()-a.kind.Timeout
 }
 
-func (a *attempt) ask(ctx context.Context, step string, send func(context.Context, Effect) (Answer, error)) (answer Answer, err error) {
+// request makes one call or look-up, within the kind's timeout, and notes its result.
+func (a *attempt) request(ctx context.Context, step string, send func(context.Context, Effect) (Answer, error)) (answer Answer, err error) {
 	if err := a.lease.err(); err != nil {
 		a.note("%s not made: %s", step, err)
 		return answer, NotSent(err)
@@ -124,7 +119,7 @@ func (a *attempt) ask(ctx context.Context, step string, send func(context.Contex
 		answer, err = send(ctx, effect)
 		return err
 	})
-	a.metrics.asked(ctx, a.kind.Name, step, time.Since(started))
+	a.runner.instruments.timeRequest(ctx, a.kind.Name, step, time.Since(started))
 	if err == nil {
 		failpoint.Reach(failpoint.EffectAfterReply)
 		a.note("%s: %s", step, effectstore.Answer(answer).State())
@@ -137,16 +132,16 @@ func (a *attempt) ask(ctx context.Context, step string, send func(context.Contex
 	return answer, err
 }
 
-// ending decides what follows the attempt's last request.
-func (a *attempt) ending(answer Answer, err error) effectstore.Ending {
+// endAfter decides how the attempt ends, from the result of its last request.
+func (a *attempt) endAfter(answer Answer, err error) effectstore.AttemptEnd {
 	if err == nil {
-		// Whoever took over may have called again and been paid, which a late decline does not know.
-		return effectstore.Ending{Answer: (*effectstore.Answer)(&answer), OnlyIfLeased: answer.Declined && a.kind.Provider.KeyLifetime > 0}
+		// If the lease was lost, another runner may have called again and succeeded. A decline is then out of date.
+		return effectstore.AttemptEnd{Answer: (*effectstore.Answer)(&answer), OnlyIfLeased: answer.Declined && a.kind.Provider.KeyLifetime > 0}
 	}
-	end := effectstore.Ending{Outcome: effectstore.Ambiguous, Wait: max(a.kind.backoff(a.claimed.Number), askedWait(err))}
+	end := effectstore.AttemptEnd{Outcome: effectstore.Ambiguous, Wait: max(a.kind.backoff(a.claimed.Number), requestedWait(err))}
 	switch {
 	case wasNotSent(err):
-		// This says nothing of earlier attempts: the store keeps their ambiguity.
+		// An earlier attempt may still have reached the provider; the store remembers that.
 		end.Outcome = effectstore.NotSent
 	case a.kind.Provider.Lookup == nil && !a.keyHonoured():
 		return a.giveUp("the call may have landed, and it is not safe to repeat")
@@ -158,9 +153,9 @@ func (a *attempt) ending(answer Answer, err error) effectstore.Ending {
 	return end
 }
 
-func (a *attempt) giveUp(why string) effectstore.Ending {
+func (a *attempt) giveUp(why string) effectstore.AttemptEnd {
 	a.note("%s", why)
-	return effectstore.Ending{Outcome: effectstore.GaveUp}
+	return effectstore.AttemptEnd{Outcome: effectstore.GaveUp}
 }
 
 // effect is a copy, so that the call cannot change what the follow-up sees.
@@ -173,21 +168,3 @@ func (a *attempt) note(format string, args ...any) {
 }
 
 func (a *attempt) detail() string { return strings.Join(a.steps, "; ") }
-
-func (a *attempt) log(ctx context.Context, outcome effectstore.Outcome) {
-	about := []any{"kind", a.kind.Name, "key", a.claimed.Key, "attempt", a.claimed.Number, "outcome", outcome, "detail", a.detail()}
-	switch outcome {
-	case effectstore.GaveUp:
-		a.logger.ErrorContext(ctx, "an effect is unknown and needs an operator; see "+a.store.ShowCommand(a.claimed.Key), about...)
-		return
-	case fenced, unrecorded:
-		a.logger.WarnContext(ctx, "an attempt could not record its end", about...)
-		return
-	case effectstore.NotSent, effectstore.Ambiguous, effectstore.NotFound, effectstore.FollowUpFailed:
-		// These come by the thousand in an outage, and each is in its effect's history.
-		a.kind.failures.Failed(fmt.Errorf("effect %s: %s", a.claimed.Key, a.detail()))
-	default:
-		a.kind.failures.Succeeded()
-	}
-	a.logger.DebugContext(ctx, "an attempt ended", about...)
-}

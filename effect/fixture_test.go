@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
-	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
@@ -112,22 +111,7 @@ func (f *fixture) runOn(pool *pgxpool.Pool, config effect.Config) (stop func()) 
 	config.Kinds, config.Logger = append(config.Kinds, f.kind), cmp.Or(config.Logger, testenv.Logger(f.t))
 	runner, err := effect.New(pool, config)
 	require.NoError(f.t, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- runner.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		require.NoError(f.t, <-ended)
-	})
-	f.t.Cleanup(stop)
-	return stop
-}
-
-func (f *fixture) proxied() (*pgproxy.Proxy, *pgxpool.Pool) {
-	proxy, err := pgproxy.Start(f.url)
-	require.NoError(f.t, err)
-	f.t.Cleanup(proxy.Close)
-	return proxy, testenv.Pool(f.t, proxy.URL())
+	return testenv.Background(f.t, runner.Run)
 }
 
 func payout(key, destination string) effect.Effect {

@@ -77,22 +77,23 @@ func NewHTTP(config HTTPConfig) (*HTTP, error) {
 		h.declined = []int{http.StatusPaymentRequired}
 	}
 	for _, status := range h.declined {
-		if status/100 != 4 || slices.Contains(aboutTheRequest, status) || slices.Contains(h.succeeded, status) {
+		if status/100 != 4 || slices.Contains(inconclusiveStatuses, status) || slices.Contains(h.succeeded, status) {
 			return nil, fmt.Errorf("effect: status %d cannot be in Declined: it does not prove that an earlier call under the key did nothing", status)
 		}
 	}
 	if h.client.Transport == nil {
 		h.client.Transport = &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxResponseHeaderBytes: 64 << 10,
-			// A request on a connection that the provider is just closing is ambiguous, so none idles for long.
+			// A request sent just as the provider closes an idle connection may or may not
+			// have landed. So idle connections are closed from this end first.
 			MaxIdleConnsPerHost: 1024, IdleConnTimeout: 2 * time.Second, TLSHandshakeTimeout: 10 * time.Second,
 		}
 	}
 	return h, nil
 }
 
-// aboutTheRequest are statuses that a repeat can get although the first call was carried out.
-var aboutTheRequest = []int{
+// inconclusiveStatuses are those that a repeat can get although the first call was carried out.
+var inconclusiveStatuses = []int{
 	http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusProxyAuthRequired,
 	http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests,
 }
@@ -108,8 +109,9 @@ func (h *HTTP) Call(ctx context.Context, effect Effect) (Answer, error) {
 	}
 	request.ContentLength = int64(len(effect.Payload))
 	if request.ContentLength == 0 {
-		// With a hidden reader, net/http takes 0 for "unknown" and sends chunks; with
-		// no reader, it resends. It drops a Content-Length header only in that spelling.
+		// Given a hidden reader, net/http takes a length of 0 for "unknown" and sends
+		// chunks; given no reader, it may resend. So the header is set by hand, in lower
+		// case, because net/http drops one that is spelled Content-Length.
 		request.TransferEncoding = []string{"identity"}
 		request.Header["content-length"] = []string{"0"}
 	}

@@ -143,7 +143,7 @@ func TestRetryAfterIsReadInBothForms(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		})
 		_, err := caller.Call(t.Context(), Effect{Key: "a"})
-		require.InDelta(t, want, askedWait(err), float64(time.Minute), value)
+		require.InDelta(t, want, requestedWait(err), float64(time.Minute), value)
 	}
 }
 

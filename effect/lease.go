@@ -14,8 +14,8 @@ import (
 
 var errLeaseLost = errors.New("the lease was lost")
 
-// lease is a runner's own view of its hold on an effect. It counts from before
-// the database was asked, so it ends no later than the database's.
+// lease is the runner's local copy of its lease on an effect. It counts from before
+// the claim or renewal was sent, so it ends no later than the one in the database.
 type lease struct {
 	token uuid.UUID
 	// ctx ends with the lease.
@@ -43,7 +43,8 @@ func (l *lease) extend(until time.Time) {
 
 func (l *lease) end() { l.cancel(errLeaseLost) }
 
-// err reads the clock, because a process that was frozen runs before its timers do.
+// err reports whether the lease has ended. It reads the clock itself, because after
+// the process was frozen, this goroutine can run before the expiry timer fires.
 func (l *lease) err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -82,7 +83,7 @@ func (ls *leases) list() (keys []string, byKey map[string]*lease) {
 	return keys, maps.Clone(ls.held)
 }
 
-// renewLeases extends all leases in one statement, three times a lease.
+// renewLeases extends all leases in one statement, three times in each lease's duration.
 func (r *Runner) renewLeases(ctx context.Context) {
 	waiting := r.database.Waiter()
 	for outage.Sleep(ctx, r.config.Lease/3) == nil {
@@ -104,7 +105,7 @@ func (r *Runner) renew(ctx context.Context) error {
 	for i, key := range keys {
 		tokens[i] = byKey[key].token
 	}
-	return r.exchange(ctx, func(ctx context.Context) error {
+	return r.bounded(ctx, func(ctx context.Context) error {
 		until := time.Now().Add(r.config.Lease)
 		held, err := r.store.Renew(ctx, r.pool, keys, tokens, r.config.Lease)
 		if err != nil {

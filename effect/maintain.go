@@ -5,63 +5,63 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/internal/outage"
-	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 )
 
-const upkeepInterval = 15 * time.Second
+const maintenanceInterval = 15 * time.Second
 
-// survey is what the gauges report.
-type survey struct {
-	counts []effectstore.Count
-	pause  *effectstore.Pause
-}
-
-// keepHouse refreshes the gauges, marks the database as current, and prunes.
-func (r *Runner) keepHouse(ctx context.Context) {
-	defer r.metrics.survey.Store(nil)
+// maintain does the runner's periodic work until ctx ends.
+func (r *Runner) maintain(ctx context.Context) {
+	defer r.instruments.clearGauges()
 	for {
-		err := r.exchange(ctx, r.takeStock)
+		err := r.bounded(ctx, r.refreshGauges)
 		if err == nil {
-			// A long prune is resumed next time, so that the gauges stay fresh.
-			pruning, cancel := context.WithCancel(ctx)
-			started := time.Now()
-			_, err = r.store.Prune(pruning, r.pool, func(int64) {
-				if time.Since(started) > upkeepInterval {
-					cancel()
-				}
-			})
-			if pruning.Err() != nil {
-				err = nil
-			}
-			cancel()
+			err = r.bounded(ctx, r.markAlive)
+		}
+		if err == nil {
+			err = r.prune(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
 			r.database.Failed(err)
 		}
-		if outage.Sleep(ctx, upkeepInterval) != nil {
+		if outage.Sleep(ctx, maintenanceInterval) != nil {
 			return
 		}
 	}
 }
 
-func (r *Runner) takeStock(ctx context.Context) (err error) {
-	var now survey
+func (r *Runner) refreshGauges(ctx context.Context) (err error) {
+	var now gaugeValues
 	if now.counts, err = r.store.Counts(ctx, r.pool, effectstore.OpenStates...); err != nil {
 		return err
 	}
 	if now.pause, err = r.store.Paused(ctx, r.pool); err != nil {
 		return err
 	}
-	before := r.metrics.survey.Swap(&now)
-	switch wasPaused := before != nil && before.pause != nil; {
-	case now.pause != nil && !wasPaused:
-		r.logger.Warn("effects are paused; see "+r.schema.Command("effect resume"), "reason", safetext.Escape(now.pause.Reason))
-	case now.pause == nil && wasPaused:
-		r.logger.Info("effects are running again")
-	}
-	if server := r.checked.Load(); server != nil {
+	r.instruments.setGauges(now)
+	return nil
+}
+
+// markAlive stores the time. After a restore, it says from when attempts may have been lost.
+func (r *Runner) markAlive(ctx context.Context) error {
+	if server := r.checkedServer.Load(); server != nil {
 		return r.store.MarkAlive(ctx, r.pool, *server)
 	}
 	return nil
+}
+
+// prune stops after one interval and goes on next time, so that the gauges stay fresh.
+func (r *Runner) prune(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	started := time.Now()
+	_, err := r.store.Prune(ctx, r.pool, func(int64) {
+		if time.Since(started) > maintenanceInterval {
+			cancel()
+		}
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }

@@ -62,7 +62,7 @@ func TestRunningEffectCannotBeResolved(t *testing.T) {
 
 func TestOrdinaryPauseHoldsEffectsAndCastsNoDoubt(t *testing.T) {
 	f := newFixture(t, neither)
-	proxy, pool := f.proxied()
+	proxy, pool := testenv.ProxiedPool(t, f.url)
 	f.pause(false)
 	f.pay("a")
 	f.runOn(pool, effect.Config{})
@@ -119,7 +119,7 @@ func TestKeyLifetimeCountsFromTheRestoredCopy(t *testing.T) {
 
 func TestNothingIsClaimedOnAnUncheckedServer(t *testing.T) {
 	f := newFixture(t, neither)
-	proxy, pool := f.proxied()
+	proxy, pool := testenv.ProxiedPool(t, f.url)
 	var failing atomic.Bool
 	var failures atomic.Int64
 	check := func(context.Context) error {

@@ -40,7 +40,7 @@ func asRepeat(ctx context.Context) context.Context { return context.WithValue(ct
 
 func isRepeat(ctx context.Context) bool { return ctx.Value(repeatKey{}) != nil }
 
-// Answer is a provider's last word on a key.
+// Answer is a provider's final answer for a key.
 type Answer struct {
 	// Declined says that the provider did not act and never will under this key.
 	// A refusal of one request, such as a 400, 401, 409 or 429, is an error instead.
@@ -56,7 +56,7 @@ func (e notSentError) Unwrap() error { return e.error }
 
 // NotSent marks the error of a request that cannot have reached the provider,
 // such as a refused connection. It is tried again without limit, whatever the
-// provider's abilities. NotSent keeps nil.
+// provider's abilities. NotSent(nil) is nil.
 func NotSent(err error) error {
 	if err == nil {
 		return nil
@@ -79,7 +79,7 @@ type retryAfterError struct {
 func (e retryAfterError) Unwrap() error { return e.error }
 
 // RetryAfter marks an error after which the provider must be left alone about
-// this effect for a while, a day at most. It keeps nil.
+// this effect for a while, a day at most. A nil err stays nil.
 func RetryAfter(err error, wait time.Duration) error {
 	if err == nil {
 		return nil
@@ -87,7 +87,7 @@ func RetryAfter(err error, wait time.Duration) error {
 	return retryAfterError{err, min(wait, maxRetryAfter)}
 }
 
-func askedWait(err error) time.Duration {
+func requestedWait(err error) time.Duration {
 	marked, _ := errors.AsType[retryAfterError](err)
 	return marked.wait
 }

@@ -22,7 +22,7 @@ var (
 	ErrInvalid = errors.New("effect: invalid effect")
 	// ErrExists marks a key that an earlier effect has. With a derived key, the
 	// message was applied before and its receipt has been pruned since. The
-	// transaction then cannot commit, because its writes count on a new call.
+	// transaction then cannot commit, because its writes expect a call that will not be made.
 	ErrExists = errors.New("effect: an earlier effect has this key")
 )
 
@@ -79,8 +79,8 @@ func NewQueue(config QueueConfig) (*Queue, error) {
 	return &Queue{effectstore.New(schema)}, nil
 }
 
-// Enqueue records the effect in tx and returns its key. It runs exactly if tx
-// commits. After [ErrInvalid], or [ErrExists] for a key of your own, tx is still usable.
+// Enqueue records the effect in tx and returns its key. It runs if and only if
+// tx commits. After [ErrInvalid], or [ErrExists] for a key of your own, tx is still usable.
 //
 // A batch handler says which message the effect belongs to by passing that
 // message's context.

@@ -17,14 +17,15 @@ import (
 
 // Outcomes that only the runner sees.
 const (
-	// fenced found its lease taken over.
+	// fenced means that another runner had taken over the lease.
 	fenced effectstore.Outcome = "fenced"
-	// unrecorded was shut down while the database was away.
+	// unrecorded means that the runner stopped while the database was unreachable.
 	unrecorded effectstore.Outcome = "unrecorded"
 )
 
-// promptRetries is how often a follow-up is tried at once, after a lost race or an unknown commit.
-const promptRetries = 3
+// immediateRetries is how often a follow-up is tried again without a wait, after a deadlock,
+// a serialization failure or an unknown commit.
+const immediateRetries = 3
 
 var errFenced = errors.New("the lease has gone to someone else")
 
@@ -32,8 +33,9 @@ func finished(answer effectstore.Answer) effectstore.Outcome {
 	return effectstore.Outcome(answer.State())
 }
 
-// record commits the answer with its follow-up or, failing that, whatever is known.
-func (a *attempt) record(ctx context.Context, end effectstore.Ending) effectstore.Outcome {
+// record commits the answer with its follow-up. If there is no answer, or the
+// follow-up fails, it stores how the attempt ended and gives up the lease.
+func (a *attempt) record(ctx context.Context, end effectstore.AttemptEnd) effectstore.Outcome {
 	if end.Answer != nil {
 		err := a.finish(ctx, *end.Answer)
 		if err == nil {
@@ -44,15 +46,15 @@ func (a *attempt) record(ctx context.Context, end effectstore.Ending) effectstor
 		end.Outcome, end.Wait = effectstore.FollowUpFailed, a.kind.backoff(a.claimed.Number)
 	}
 	end.Detail = a.detail()
-	for waiting := a.database.Waiter(); ; {
-		var late bool
-		err := txn.RunInternal(ctx, a.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-			late, err = a.store.Release(ctx, tx, a.claimed, end)
+	for waiting := a.runner.database.Waiter(); ; {
+		var wasFenced bool
+		err := txn.RunInternal(ctx, a.runner.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+			wasFenced, err = a.runner.store.Release(ctx, tx, a.claimed, end)
 			return err
 		})
 		if err == nil {
 			waiting.Succeeded()
-			if late {
+			if wasFenced {
 				return fenced
 			}
 			return end.Outcome
@@ -63,17 +65,18 @@ func (a *attempt) record(ctx context.Context, end effectstore.Ending) effectstor
 	}
 }
 
+// finish runs the follow-up once a slot is free.
 func (a *attempt) finish(ctx context.Context, answer effectstore.Answer) (err error) {
 	select {
-	case a.kind.followUps <- struct{}{}:
-		defer func() { <-a.kind.followUps }()
+	case a.kind.followUpSlots <- struct{}{}:
+		defer func() { <-a.kind.followUpSlots }()
 	case <-a.calling.Done():
-		// A shutdown's last seconds go to storing answers, which is quicker.
+		// Little time is left. Storing the answer alone is quicker, and another runner will do the follow-up.
 		return errShutdown
 	}
-	for range 1 + promptRetries {
+	for range 1 + immediateRetries {
 		err = a.followUp(ctx, answer)
-		a.metrics.committed(ctx, a.kind.Name, err)
+		a.runner.instruments.countCommit(ctx, a.kind.Name, err)
 		if err == nil || !errors.Is(err, txn.ErrUnknown) && pg.FaultOf(err) != pg.Contention {
 			break
 		}
@@ -82,14 +85,14 @@ func (a *attempt) finish(ctx context.Context, answer effectstore.Answer) (err er
 }
 
 func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error {
-	// A follow-up that would outlast a shutdown must leave time to store its answer.
+	// A shutdown cancels the follow-up while there is still time to store the answer.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(a.calling, func() { cancel(errShutdown) })()
 
 	var state effectstore.State
-	tx, err := txn.Begin(ctx, a.pool, txn.Options{Profile: &a.kind.profile, Timeout: a.kind.FollowUpTimeout},
-		func(batch *pgx.Batch) { a.store.QueueFence(batch, a.claimed, &state) })
+	tx, err := txn.Begin(ctx, a.runner.pool, txn.Options{Profile: &a.kind.profile, Timeout: a.kind.FollowUpTimeout},
+		func(batch *pgx.Batch) { a.runner.store.QueueLock(batch, a.claimed, &state) })
 	if err != nil {
 		return err
 	}
@@ -97,7 +100,8 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 	switch state {
 	case "":
 		return errFenced
-	case effectstore.Succeeded, effectstore.Declined: // by this attempt, whose commit was unknown
+	case effectstore.Succeeded, effectstore.Declined:
+		// The previous try's commit, whose outcome was unknown, went through.
 		return tx.Commit(ctx, nil)
 	}
 	if a.kind.FollowUp != nil {
@@ -108,11 +112,13 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 			return err
 		}
 	}
-	return tx.Commit(ctx, func(batch *pgx.Batch) { a.store.QueueFinish(batch, a.claimed, answer, a.detail(), a.config.Retention) })
+	return tx.Commit(ctx, func(batch *pgx.Batch) {
+		a.runner.store.QueueFinish(batch, a.claimed, answer, a.detail(), a.runner.config.Retention)
+	})
 }
 
 // operation gives the follow-up's events and effects stable IDs, and ties them
-// to the original receipt. No message has an empty consumer, so none shares them.
+// to the original receipt. Its consumer is empty, as no message's is, so the IDs cannot collide.
 func (a *attempt) operation() *txn.Operation {
 	return &txn.Operation{
 		Identity: identity.Identity{Source: string(identity.Effect), MessageID: a.claimed.Key},

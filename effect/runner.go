@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/outage"
@@ -23,15 +21,15 @@ import (
 	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
-	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// gatherTime lets more attempts end, since a claim costs much the same for one effect as for many.
-	gatherTime = 5 * time.Millisecond
-	// recordGrace is the time that a shutdown leaves, after the calls, to record them.
+	// After a slot is freed, the next claim waits this long for more to be freed,
+	// since a claim costs much the same for one effect as for many.
+	claimDelay = 5 * time.Millisecond
+	// recordGrace is how long a shutdown waits, after the calls have ended, for their results to be stored.
 	recordGrace = 3 * time.Second
 )
 
@@ -39,38 +37,35 @@ var errShutdown = errors.New("the runner is shutting down")
 
 // Runner carries out effects. Any number may share a database.
 type Runner struct {
-	pool     *pgxpool.Pool
-	config   Config
-	schema   pg.Schema
-	store    *effectstore.Store
-	name     string
-	kinds    map[string]*kind
-	logger   *slog.Logger
-	database *outage.Log
-	tracer   trace.Tracer
-	metrics  *metrics
+	pool        *pgxpool.Pool
+	config      Config
+	schema      pg.Schema
+	store       *effectstore.Store
+	name        string
+	kinds       map[string]*kind
+	database    *outage.Log
+	instruments *instruments
 
 	running atomic.Bool
 	leases  leases
-	// checked is the server on which Config.Check last succeeded, or nil.
-	checked atomic.Pointer[string]
-	// latest is the last claim, kept as evidence of a restore, and latestAt its time.
-	latest   effectstore.Claim
-	latestAt time.Time
-	// freed says that a kind with a backlog has room again.
-	freed chan struct{}
+	// checkedServer is the server on which Config.Check last succeeded, or nil.
+	checkedServer atomic.Pointer[string]
+	// lastClaimed is kept to notice a database that has lost committed work: it would lack this attempt.
+	lastClaimed   effectstore.ClaimedEffect
+	lastClaimedAt time.Time
+	// slotFreed says that an attempt of a saturated kind has ended.
+	slotFreed chan struct{}
 }
 
-// kind is a Kind at work.
+// kind is a Kind with its state in this runner.
 type kind struct {
 	Kind
-	busy atomic.Int64
-	// backlog says that the last claim was limited by room.
-	backlog atomic.Bool
-	// followUps keeps a burst of answers from taking the whole pool.
-	followUps chan struct{}
-	profile   txn.Profile
-	failures  *outage.Log
+	busy atomic.Int64 // attempts under way
+	// saturated says that the last claim filled every slot, so more effects may be due.
+	saturated atomic.Bool
+	// followUpSlots keeps a burst of follow-ups from taking all of the pool's connections.
+	followUpSlots chan struct{}
+	profile       txn.Profile
 }
 
 // New checks the settings. It does not use the database.
@@ -86,82 +81,67 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("effect: %w", err)
 	}
-	metrics, err := newMetrics(telemetry.Meter(config.MeterProvider))
+	instruments, err := newInstruments(config, schema)
 	if err != nil {
 		return nil, fmt.Errorf("effect: %w", err)
 	}
 	host, _ := os.Hostname() // the name is only shown to operators
-	logger := telemetry.Logger(config.Logger).With("component", "effect")
 	r := &Runner{
 		pool: pool, config: config, schema: schema, store: effectstore.New(schema),
 		name: fmt.Sprintf("%s/%d", safetext.Escape(host), os.Getpid()), kinds: map[string]*kind{},
-		logger: logger, database: outage.NewLog(logger, "PostgreSQL"), tracer: telemetry.Tracer(config.TracerProvider), metrics: metrics,
-		leases: leases{held: map[string]*lease{}}, freed: make(chan struct{}, 1),
+		instruments: instruments, database: outage.NewLog(instruments.logger, "PostgreSQL"),
+		leases: leases{held: map[string]*lease{}}, slotFreed: make(chan struct{}, 1),
 	}
 	for _, k := range config.Kinds {
-		r.kinds[k.Name] = &kind{
-			Kind: k, followUps: make(chan struct{}, max(pool.Config().MaxConns-1, 1)),
-			failures: outage.NewLog(logger, "effects of kind "+k.Name),
-		}
+		r.kinds[k.Name] = &kind{Kind: k, followUpSlots: make(chan struct{}, max(pool.Config().MaxConns-1, 1))}
 	}
 	return r, nil
 }
 
 // Run carries out effects until ctx ends, and then returns nil within
 // ShutdownGrace and 3 seconds more, unless PostgreSQL leaves a commit
-// unanswered. It waits out outages, and fails only on what waiting cannot mend,
+// unanswered. It waits out outages, and fails only on what no retry can fix,
 // such as a schema that needs migrating.
 func (r *Runner) Run(ctx context.Context) error {
 	if !r.running.CompareAndSwap(false, true) {
 		return errors.New("effect: this runner is running already")
 	}
 	defer r.running.Store(false)
-	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.logger); ctx.Err() != nil {
+	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.instruments.logger); ctx.Err() != nil {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("effect: %w", err)
 	}
 
-	// Cutting a call off makes it ambiguous, so calls outlast ctx, and recording outlasts them.
-	calling, stopCalling := outlast(ctx, r.config.ShutdownGrace)
-	defer stopCalling()
-	recording, stopRecording := outlast(calling, recordGrace)
-	defer stopRecording()
+	// A call that is cut off may or may not have landed. So calls get a grace period
+	// after ctx ends, and storing their results gets another after that.
+	calling, stopCalling := outage.WithGrace(ctx, r.config.ShutdownGrace, errShutdown)
+	defer stopCalling(errShutdown)
+	recording, stopRecording := outage.WithGrace(calling, recordGrace, errShutdown)
+	defer stopRecording(errShutdown)
 
-	var attempts, upkeep sync.WaitGroup
-	upkeep.Go(func() { r.renewLeases(recording) })
-	upkeep.Go(func() { r.keepHouse(ctx) })
-	r.poll(ctx, calling, func(claim effectstore.Claim, asked time.Time) {
-		a := r.begin(calling, claim, asked)
+	var attempts, background sync.WaitGroup
+	background.Go(func() { r.renewLeases(recording) })
+	background.Go(func() { r.maintain(ctx) })
+	r.poll(ctx, calling, func(e effectstore.ClaimedEffect, claimedAt time.Time) {
+		a := r.newAttempt(calling, e, claimedAt)
 		attempts.Go(func() { a.run(recording) })
 	})
 	attempts.Wait()
-	stopRecording()
-	upkeep.Wait()
-	r.checked.Store(nil)
+	stopRecording(errShutdown)
+	background.Wait()
+	r.checkedServer.Store(nil)
 	return nil
 }
 
-// outlast returns a context that ends a while after parent does.
-func outlast(parent context.Context, by time.Duration) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() {
-		_ = outage.Sleep(ctx, by)
-		cancel(errShutdown)
-	})
-	return ctx, func() {
-		stop()
-		cancel(errShutdown)
-	}
-}
-
-// poll claims until ctx ends. A claim on its way then is finished under calling.
-func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim, time.Time)) {
+// poll claims due effects until ctx ends. The claim itself runs under calling, so
+// that a stop does not leave effects claimed and never started.
+func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.ClaimedEffect, time.Time)) {
 	database := r.database.Waiter()
-	checks := outage.NewLog(r.logger, "the check for a restored database").Waiter()
+	checks := outage.NewLog(r.instruments.logger, "the check for a restored database").Waiter()
 	for ctx.Err() == nil {
-		if r.checked.Load() == nil {
-			if err := r.check(ctx); err != nil {
+		if r.checkedServer.Load() == nil {
+			if err := r.checkForRestore(ctx); err != nil {
 				_ = checks.Wait(ctx, err)
 				continue
 			}
@@ -169,51 +149,53 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 		}
 		token := uuid.New()
 		if err := r.claim(calling, token, start); err != nil {
-			r.checked.Store(nil)
-			// The claim may have committed. Left alone, its effects would look as if they had been called.
+			r.checkedServer.Store(nil)
+			// The claim may have committed though its reply was lost. Undo it, or the next
+			// runner would have to assume that its effects had been called.
 			for err != nil && database.Wait(ctx, err) == nil {
-				err = r.exchange(ctx, func(ctx context.Context) error { return r.store.Unclaim(ctx, r.pool, token) })
+				err = r.bounded(ctx, func(ctx context.Context) error { return r.store.Unclaim(ctx, r.pool, token) })
 			}
 			continue
 		}
 		database.Succeeded()
 		select {
 		case <-ctx.Done():
-		case <-r.freed:
-			_ = outage.Sleep(ctx, gatherTime)
+		case <-r.slotFreed:
+			_ = outage.Sleep(ctx, claimDelay)
 		case <-time.After(pollInterval):
 		}
 	}
 }
 
-// check names the server first, so that a change during the check is noticed by the claim.
-func (r *Runner) check(ctx context.Context) error {
+// checkForRestore reads the server's identity first, so that the next claim
+// notices a failover that happens during the check.
+func (r *Runner) checkForRestore(ctx context.Context) error {
 	var server string
-	err := r.exchange(ctx, func(ctx context.Context) (err error) {
+	err := r.bounded(ctx, func(ctx context.Context) (err error) {
 		server, err = r.store.Server(ctx, r.pool)
 		return err
 	})
 	var retention time.Duration
 	if err == nil {
-		retention, err = r.shareRetention(ctx)
+		retention, err = r.syncRetention(ctx)
 	}
 	if err == nil {
-		err = r.pauseIfForgotten(ctx, retention)
+		err = r.pauseIfAttemptLost(ctx, retention)
 	}
 	if err == nil && r.config.Check != nil {
 		err = r.config.Check(ctx)
 	}
 	if err == nil {
-		r.checked.Store(&server)
+		r.checkedServer.Store(&server)
 	}
 	return err
 }
 
-// shareRetention stores a stated retention, and returns the shortest that applies to this runner's kinds.
-func (r *Runner) shareRetention(ctx context.Context) (retention time.Duration, err error) {
+// syncRetention stores Config.Retention if it is set, and returns the shortest that applies to this runner's kinds.
+func (r *Runner) syncRetention(ctx context.Context) (retention time.Duration, err error) {
 	kinds := slices.Collect(maps.Keys(r.kinds))
 	retention = r.config.Retention
-	err = r.exchange(ctx, func(ctx context.Context) (err error) {
+	err = r.bounded(ctx, func(ctx context.Context) (err error) {
 		if retention != 0 {
 			return r.store.SetRetention(ctx, r.pool, kinds, retention)
 		}
@@ -223,45 +205,46 @@ func (r *Runner) shareRetention(ctx context.Context) (retention time.Duration, e
 	return retention, err
 }
 
-// pauseIfForgotten catches a failover that lost attempts and no message, which
-// positions cannot show.
-func (r *Runner) pauseIfForgotten(ctx context.Context, retention time.Duration) error {
-	if time.Since(r.latestAt) >= retention { // there was no claim, or it may have been pruned
+// pauseIfAttemptLost catches a failover that lost attempts but no message. The
+// consumer's positions, which Config.Check compares, are intact after such a loss.
+func (r *Runner) pauseIfAttemptLost(ctx context.Context, retention time.Duration) error {
+	if time.Since(r.lastClaimedAt) >= retention { // there was no claim, or it may have been pruned
 		return nil
 	}
-	var forgotten bool
+	var lost bool
 	err := txn.RunInternal(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		forgotten, err = r.store.PauseIfForgotten(ctx, tx, r.latest)
+		lost, err = r.store.PauseIfForgotten(ctx, tx, r.lastClaimed)
 		return err
 	})
-	if err == nil && forgotten {
-		r.latestAt = time.Time{}
-		r.logger.Warn("the database went back in time and has lost an attempt; effects are paused until: "+r.schema.Command("effect resume"), "key", r.latest.Key)
+	if err == nil && lost {
+		r.lastClaimedAt = time.Time{}
+		r.instruments.logLostAttempt(r.lastClaimed.Key)
 	}
 	return err
 }
 
-func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectstore.Claim, time.Time)) error {
-	request := effectstore.Request{Server: *r.checked.Load(), Token: token, Runner: r.name, Lease: r.config.Lease}
+// claim leases as many due effects as each kind has free slots, and starts them.
+func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectstore.ClaimedEffect, time.Time)) error {
+	request := effectstore.ClaimRequest{Server: *r.checkedServer.Load(), Token: token, Runner: r.name, Lease: r.config.Lease}
 	for name, k := range r.kinds {
 		// Set first, so that an attempt which ends during the claim is not missed.
-		k.backlog.Store(true)
-		if room := k.Concurrency - int(k.busy.Load()); room > 0 {
-			request.Kinds, request.Room = append(request.Kinds, name), append(request.Room, room)
+		k.saturated.Store(true)
+		if free := k.Concurrency - int(k.busy.Load()); free > 0 {
+			request.Kinds, request.Limits = append(request.Kinds, name), append(request.Limits, free)
 		}
 	}
 	if len(request.Kinds) == 0 {
 		return nil
 	}
-	request.Busy, _ = r.leases.list()
+	request.InProgress, _ = r.leases.list()
 
-	var claims []effectstore.Claim
+	var claimed []effectstore.ClaimedEffect
 	var server string
-	var asked time.Time
-	err := r.exchange(ctx, func(ctx context.Context) error {
+	var claimedAt time.Time
+	err := r.bounded(ctx, func(ctx context.Context) error {
 		return r.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
-			asked = time.Now()
-			claims, server, err = r.store.Claim(ctx, conn, request)
+			claimedAt = time.Now()
+			claimed, server, err = r.store.Claim(ctx, conn, request)
 			return err
 		})
 	})
@@ -269,20 +252,21 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 		return err
 	}
 	if server != request.Server {
-		r.checked.Store(nil)
+		r.checkedServer.Store(nil)
 	}
-	for _, claim := range claims {
+	for _, e := range claimed {
 		failpoint.Reach(failpoint.EffectAfterClaim)
-		request.Room[slices.Index(request.Kinds, claim.Kind)]--
-		r.latest, r.latestAt = claim, asked
-		start(claim, asked)
+		request.Limits[slices.Index(request.Kinds, e.Kind)]--
+		r.lastClaimed, r.lastClaimedAt = e, claimedAt
+		start(e, claimedAt)
 	}
 	for i, name := range request.Kinds {
-		r.kinds[name].backlog.Store(request.Room[i] == 0)
+		r.kinds[name].saturated.Store(request.Limits[i] == 0)
 	}
 	return nil
 }
 
-func (r *Runner) exchange(ctx context.Context, exchange func(context.Context) error) error {
+// bounded limits how long one exchange with the database may take.
+func (r *Runner) bounded(ctx context.Context, exchange func(context.Context) error) error {
 	return pg.Bounded(ctx, r.pool, pg.Timeout, exchange)
 }

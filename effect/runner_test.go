@@ -79,7 +79,7 @@ func TestLeaseIsRenewedDuringALongCall(t *testing.T) {
 
 // cutOff starts a runner whose call outlasts its lease, because the runner loses the database.
 func cutOff(f *fixture) (reply *gate, reconnect func()) {
-	proxy, pool := f.proxied()
+	proxy, pool := testenv.ProxiedPool(t, f.url)
 	reply, cancelled := newGate(f.t), make(chan struct{})
 	healthy := f.kind
 	f.kind.Timeout = 10 * time.Minute
@@ -141,7 +141,7 @@ func TestLostCommitReplyChangesNothing(t *testing.T) {
 	for name, statement := range map[string]string{"follow-up": "finished_at = now()", "claim": "skip locked) locked"} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, neither)
-			proxy, pool := f.proxied()
+			proxy, pool := testenv.ProxiedPool(t, f.url)
 			fault := proxy.LoseCommitReply(statement)
 			f.pay("a")
 			stop := f.runOn(pool, effect.Config{})

@@ -41,11 +41,11 @@ const (
 type Sabotage string
 
 const (
-	// NoPositions resumes from Kafka's committed offset, leaving the inbox alone to catch repeats.
+	// NoPositions resumes from Kafka's committed offset, so that only the inbox catches repeats.
 	NoPositions Sabotage = "no-positions"
 	// OffsetsFirst commits a batch's offsets before its transaction.
 	OffsetsFirst Sabotage = "offsets-first"
-	// NoInbox takes every message for new.
+	// NoInbox treats every message as new.
 	NoInbox Sabotage = "no-inbox"
 	// RemoveBeforeAck removes outbox rows before they are sent.
 	RemoveBeforeAck Sabotage = "remove-before-ack"

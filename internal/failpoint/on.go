@@ -19,18 +19,20 @@ var (
 	reached  atomic.Int64
 )
 
-// Reach kills or freezes the process if this is the armed point's turn.
+// Reach kills or freezes the process the Nth time that it gets to the point named
+// in ONCEPOST_FAILPOINT.
 func Reach(point Point) {
 	if string(point) != armed[0] {
 		return
 	}
-	turn, _ := strconv.ParseInt(armed[1], 10, 64)
-	if reached.Add(1) != max(turn, 1) {
+	nth, _ := strconv.ParseInt(armed[1], 10, 64)
+	if reached.Add(1) != max(nth, 1) {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "failpoint", point)
 	if armed[2] == "stop" {
-		// The signal may go to another thread, and this one would run on until that one is scheduled.
+		// SIGSTOP may be delivered to another thread, and this one would run past the point
+		// in the meantime. So it waits for SIGCONT.
 		thawed := make(chan os.Signal, 1)
 		signal.Notify(thawed, syscall.SIGCONT)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)

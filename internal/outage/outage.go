@@ -13,7 +13,7 @@ import (
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
-const reminder = 30 * time.Second
+const logInterval = 30 * time.Second
 
 // Log reports the outages of one thing. It is safe for concurrent use.
 type Log struct {
@@ -21,7 +21,7 @@ type Log struct {
 
 	mu       sync.Mutex
 	reported time.Time
-	open     bool // the last line said that it is down
+	down     bool // the last line logged was a failure
 }
 
 // NewLog names what is waited for, such as "PostgreSQL".
@@ -29,12 +29,12 @@ func NewLog(logger *slog.Logger, what string) *Log {
 	return &Log{logger: logger.With("waiting_for", what)}
 }
 
-// Failed logs err, unless a failure was logged a moment ago.
+// Failed logs err, unless a failure was logged within logInterval.
 func (l *Log) Failed(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.reported) >= reminder {
-		l.reported, l.open = time.Now(), true
+	if time.Since(l.reported) >= logInterval {
+		l.reported, l.down = time.Now(), true
 		l.logger.Warn("waiting to retry", "error", safetext.Error(err))
 	}
 }
@@ -43,8 +43,8 @@ func (l *Log) Failed(err error) {
 func (l *Log) Succeeded() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open {
-		l.open = false
+	if l.down {
+		l.down = false
 		l.logger.Info("working again")
 	}
 }
@@ -56,7 +56,7 @@ type Waiter struct {
 	waiting bool
 }
 
-// Waiter returns a pace that starts at 50 ms and levels off at about 2 s.
+// Waiter returns a waiter whose delays start at 50 ms and double up to about 2 s.
 func (l *Log) Waiter() *Waiter {
 	return &Waiter{log: l, delays: &backoff.ExponentialBackOff{
 		InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: 2 * time.Second,

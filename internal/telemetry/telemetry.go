@@ -1,5 +1,5 @@
 // Package telemetry gives each component its logger, meter and tracer, and
-// carries a trace through a table.
+// turns a trace into text that a table or a header can carry.
 package telemetry
 
 import (
@@ -16,7 +16,8 @@ const scope = "github.com/oncepost/oncepost"
 // Seconds are histogram bounds for durations, from the messaging conventions.
 var Seconds = metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
 
-// Logger falls back to slog's default: a paused partition must be heard.
+// Logger falls back to slog's default, not to silence, so that a warning such as
+// a paused partition is seen without any set-up.
 func Logger(logger *slog.Logger) *slog.Logger {
 	if logger == nil {
 		return slog.Default()

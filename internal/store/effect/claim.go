@@ -9,19 +9,20 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// server changes when the installation row may have been put back from a copy:
+// serverIdentity changes whenever the data may have been restored from a copy:
 // on another or a restarted server, in another database, or in a new table.
-const server = `concat_ws('/', extract(epoch from pg_postmaster_start_time()),
+const serverIdentity = `concat_ws('/', extract(epoch from pg_postmaster_start_time()),
 	(select oid from pg_database where datname = current_database()), tableoid)`
 
 // The claim is one statement outside any transaction block, so a runner that
-// freezes holds no lock, and an idle one costs a statement a poll.
+// freezes holds no lock, and an idle runner costs one statement for each poll. It
+// also starts each effect's history entry, and keeps only the first and the latest 100.
 const claim = `
 	with here as (
-		select ` + server + ` as server, effects_paused_at is not null as paused from {schema}.installation),
+		select ` + serverIdentity + ` as server, effects_paused_at is not null as paused from {schema}.installation),
 	due as (
 		select d.key from unnest($2::text[], $3::integer[]) k(kind, room), lateral (
-			-- The inner limit is one that the planner can see.
+			-- The planner cannot see k.room, so the inner limit gives it the largest.
 			select key from (
 				select key from {schema}.effect
 				where kind = k.kind and state in ('pending', 'running', 'answered') and due_at <= now() and key <> all($5::text[])
@@ -33,9 +34,9 @@ const claim = `
 		set state = 'running', token = $6, claimed_at = now(), due_at = now() + $8::interval,
 			attempts = attempts + 1, tries = tries + 1,
 			ambiguous_since = least(ambiguous_since,
-				-- The last attempt has no recorded end.
+				-- The last attempt has no recorded end, so it may have called.
 				case when state = 'running' then claimed_at end,
-				-- A restore may have taken its attempts' records.
+				-- A restore may have lost the record of an earlier attempt.
 				(select min(lost_from) from {schema}.effect_restore r
 				 where e.origin_at <= r.resumed_at and e.created_at < r.resumed_at + interval '7 days'
 				   and (e.cleared_at is null or e.cleared_at < r.detected_at)))
@@ -71,68 +72,75 @@ const unclaim = `
 	update {schema}.effect_attempt a set ended_at = now(), outcome = 'not_sent', detail = 'the reply to the claim was lost'
 	from freed f where (a.key, a.number) = (f.key, f.attempts)`
 
-const markAlive = `
-	update {schema}.installation set effects_alive_at = now() where restore_detected_at is null and ` + server + ` = $1`
+const selectServer = `select ` + serverIdentity + ` from {schema}.installation`
 
-// Server names the server and the copy of the database that db leads to.
+const markAlive = `
+	update {schema}.installation set effects_alive_at = now() where restore_detected_at is null and ` + serverIdentity + ` = $1`
+
+// Server identifies the server, and the copy of the database, that db is connected to.
 func (s *Store) Server(ctx context.Context, db Querier) (name string, err error) {
-	err = db.QueryRow(ctx, s.schema.SQL(`select `+server+` from {schema}.installation`)).Scan(&name)
+	err = db.QueryRow(ctx, s.schema.SQL(selectServer)).Scan(&name)
 	return name, err
 }
 
-// MarkAlive records that the database has lost nothing so far, if it is still
-// the one that was checked.
+// MarkAlive records that the database has lost nothing up to now. It does nothing
+// unless [Store.Server] would still return checked.
 func (s *Store) MarkAlive(ctx context.Context, db Querier, checked string) error {
 	return exec(ctx, db, s.schema.SQL(markAlive), checked)
 }
 
-// Request asks for due effects.
-type Request struct {
-	// Server is the one that was checked. No other gives anything.
+// ClaimRequest asks for due effects.
+type ClaimRequest struct {
+	// Server was checked for a restore. On any other, nothing is claimed.
 	Server string
 	Kinds  []string
-	// Room is how many to claim of each kind.
-	Room []int
-	// Busy are the keys that this runner is still working on.
-	Busy   []string
-	Token  uuid.UUID
-	Runner string
-	Lease  time.Duration
+	// Limits are how many to claim of each kind.
+	Limits []int
+	// InProgress are the keys that this runner is still working on.
+	InProgress []string
+	Token      uuid.UUID
+	Runner     string
+	Lease      time.Duration
 }
 
-// Claim is a committed attempt at an effect.
-type Claim struct {
+// ClaimedEffect is an effect that is leased for one attempt.
+type ClaimedEffect struct {
 	Intent
-	Token         uuid.UUID
+	Token uuid.UUID
+	// Number is the attempt's place in the effect's history. Tries counts the
+	// attempts toward MaxAttempts, which leaves out those that sent nothing.
 	Number, Tries int
-	// Ambiguous is how long ago a request may first have reached the provider.
+	// AmbiguousFor is how long ago a request may first have reached the provider.
 	// It is nil if none can have.
-	Ambiguous *time.Duration
+	AmbiguousFor *time.Duration
 	// Answer is set if only the follow-up is left.
 	Answer *Answer
 }
 
+// Claim is the name that operate.go still uses.
+type Claim = ClaimedEffect
+
 // Claim leases due effects, and returns the name of the server that answered.
 // After an error they may be leased all the same: see [Store.Unclaim].
-func (s *Store) Claim(ctx context.Context, db Querier, r Request) (claims []Claim, server string, err error) {
+func (s *Store) Claim(ctx context.Context, db Querier, r ClaimRequest) (claimed []ClaimedEffect, server string, err error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(claim), replan,
-		r.Server, r.Kinds, r.Room, slices.Max(r.Room), append([]string{}, r.Busy...), r.Token, r.Runner, r.Lease)
-	claims, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (Claim, error) {
-		c := Claim{Token: r.Token}
+		r.Server, r.Kinds, r.Limits, slices.Max(r.Limits), append([]string{}, r.InProgress...), r.Token, r.Runner, r.Lease)
+	claimed, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ClaimedEffect, error) {
+		c := ClaimedEffect{Token: r.Token}
 		var declined *bool
 		var body []byte
 		err := row.Scan(&server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
-			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.Ambiguous, &declined, &body)
+			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body)
 		if declined != nil {
 			c.Answer = &Answer{*declined, body}
 		}
 		return c, err
 	})
-	return slices.DeleteFunc(claims, func(c Claim) bool { return c.Key == "" }), server, err
+	return slices.DeleteFunc(claimed, func(c ClaimedEffect) bool { return c.Key == "" }), server, err
 }
 
-// Unclaim gives back what a claim took, for a runner that never saw its reply
-// and so called nothing.
+// Unclaim undoes a claim whose reply the runner never got, and for which it
+// therefore called nothing.
 func (s *Store) Unclaim(ctx context.Context, db Querier, token uuid.UUID) error {
 	return exec(ctx, db, s.schema.SQL(unclaim), token)
 }

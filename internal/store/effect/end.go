@@ -31,9 +31,9 @@ const (
 )
 
 const (
-	// The lock is also a write, so settling an unknown commit waits for a
-	// synchronous standby.
-	fence = `select state from {schema}.effect where key = $1 and token = $2 for update`
+	// Locking a row writes to the log. So a transaction that finds the effect already
+	// finished, after an unknown commit, still waits for a synchronous standby.
+	lockClaimed = `select state from {schema}.effect where key = $1 and token = $2 for update`
 
 	// The token stays, to tell its holder that an unknown commit went through.
 	finish = `
@@ -55,36 +55,37 @@ const (
 		where key = $1 and token = $2 and number = $3 and ended_at is null
 		returning fenced`
 
-	// A final answer is true whoever got it. It is taken unless someone else is at
-	// work, has an answer, or has since allowed a call that it does not speak for.
-	adopt = `
+	// An answer that arrives after the lease was lost is still the provider's final one.
+	// It is kept, unless another attempt is running, the effect has an answer already,
+	// or an operator has since allowed a new call, whose result could differ.
+	keepLateAnswer = `
 		update {schema}.effect e set state = 'answered', due_at = now(), declined = $4, answer = $5
 		where key = $1 and state in ('pending', 'unknown') and exists (
 			select from {schema}.effect_attempt a
 			where (a.key, a.token, a.number) = ($1, $2, $3) and (e.cleared_at is null or e.cleared_at < a.started_at))`
 )
 
-// QueueFence locks the claimed effect and reads its state, which is left empty
+// QueueLock locks the claimed effect and reads its state, which is left empty
 // if the claim's token no longer holds it.
-func (s *Store) QueueFence(batch *pgx.Batch, c Claim, state *State) {
+func (s *Store) QueueLock(batch *pgx.Batch, c ClaimedEffect, state *State) {
 	pg.Indexed(batch, func() {
-		batch.Queue(s.schema.SQL(fence), c.Key, c.Token).Query(func(rows pgx.Rows) error {
+		batch.Queue(s.schema.SQL(lockClaimed), c.Key, c.Token).Query(func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, []any{state}, func() error { return nil })
 			return err
 		})
 	})
 }
 
-// QueueFinish ends an effect that [Store.QueueFence] found running. A retention
+// QueueFinish ends an effect that [Store.QueueLock] found running. A retention
 // of zero means the one that is stored for its kind.
-func (s *Store) QueueFinish(batch *pgx.Batch, c Claim, answer Answer, detail string, retention time.Duration) {
+func (s *Store) QueueFinish(batch *pgx.Batch, c ClaimedEffect, answer Answer, detail string, retention time.Duration) {
 	pg.Indexed(batch, func() {
 		batch.Queue(s.schema.SQL(finish), c.Key, c.Number, answer.State(), answer.Declined, answer.Body, retention, detail)
 	})
 }
 
-// Ending is the end of an attempt that did not finish its effect.
-type Ending struct {
+// AttemptEnd is the end of an attempt that did not finish its effect.
+type AttemptEnd struct {
 	Outcome Outcome
 	Detail  string
 	// Wait is the time until the next attempt.
@@ -95,9 +96,9 @@ type Ending struct {
 	OnlyIfLeased bool
 }
 
-// Release records the ending and gives up the lease. If the lease had gone to
+// Release records how an attempt ended and gives up the lease. If the lease had gone to
 // someone else, it reports that the attempt was fenced. It is safe to repeat.
-func (s *Store) Release(ctx context.Context, tx pgx.Tx, c Claim, end Ending) (fenced bool, err error) {
+func (s *Store) Release(ctx context.Context, tx pgx.Tx, c ClaimedEffect, end AttemptEnd) (fenced bool, err error) {
 	next := Pending
 	var declined *bool
 	var body []byte
@@ -112,7 +113,7 @@ func (s *Store) Release(ctx context.Context, tx pgx.Tx, c Claim, end Ending) (fe
 	case errors.Is(err, pgx.ErrNoRows):
 		return false, nil
 	case err == nil && fenced && end.Answer != nil && !end.OnlyIfLeased:
-		err = exec(ctx, tx, s.schema.SQL(adopt), c.Key, c.Token, c.Number, declined, body)
+		err = exec(ctx, tx, s.schema.SQL(keepLateAnswer), c.Key, c.Token, c.Number, declined, body)
 	}
 	return fenced, err
 }

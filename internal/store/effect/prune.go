@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -23,20 +24,10 @@ const prune = `
 // Prune removes, in short transactions, the finished effects that have passed
 // their runner's retention. It calls progress, if given, with the count so far.
 func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, progress func(removed int64)) (removed int64, err error) {
-	for {
-		var count int64
-		err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+	return pg.InSteps(progress, func() (count int64, more bool, err error) {
+		err = txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
 			return tx.QueryRow(ctx, s.schema.SQL(prune), replan, pruneStep).Scan(&count)
 		})
-		if err != nil {
-			return removed, err
-		}
-		removed += count
-		if progress != nil {
-			progress(removed)
-		}
-		if count < pruneStep {
-			return removed, nil
-		}
-	}
+		return count, count == pruneStep, err
+	})
 }

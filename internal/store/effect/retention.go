@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// retentionOfKind is the stored time for the kind e.kind, or else the default.
+// retentionOfKind is the stored retention of the kind e.kind, or else the default.
 const retentionOfKind = `coalesce((select retention from {schema}.effect_retention r where r.kind = e.kind), interval '30 days')`
 
 const (
@@ -15,7 +15,8 @@ const (
 	shortestRetention = `select min(` + retentionOfKind + `) from unnest($1::text[]) e(kind)`
 )
 
-// SetRetention stores how long finished effects of the kinds are kept by runners that state no time.
+// SetRetention stores how long finished effects of the kinds are kept. It applies
+// to runners that have no Retention of their own.
 func (s *Store) SetRetention(ctx context.Context, db Querier, kinds []string, retention time.Duration) error {
 	return exec(ctx, db, s.schema.SQL(setRetention), kinds, retention)
 }
