@@ -156,7 +156,7 @@ func TestNothingIsClaimedOnAnUncheckedServer(t *testing.T) {
 func TestClaimOnAnotherServerTakesNothing(t *testing.T) {
 	f := newFixture(t, neither)
 	f.pay("a")
-	request := effectstore.Request{Server: "another", Kinds: []string{"payout"}, Room: []int{1}, Lease: time.Minute}
+	request := effectstore.ClaimRequest{Server: "another", Kinds: []string{"payout"}, Limits: []int{1}, Lease: time.Minute}
 	claims, server, err := f.store.Claim(t.Context(), f.pool, request)
 	require.NoError(t, err)
 	require.Empty(t, claims)

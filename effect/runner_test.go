@@ -79,7 +79,7 @@ func TestLeaseIsRenewedDuringALongCall(t *testing.T) {
 
 // cutOff starts a runner whose call outlasts its lease, because the runner loses the database.
 func cutOff(f *fixture) (reply *gate, reconnect func()) {
-	proxy, pool := testenv.ProxiedPool(t, f.url)
+	proxy, pool := testenv.ProxiedPool(f.t, f.url)
 	reply, cancelled := newGate(f.t), make(chan struct{})
 	healthy := f.kind
 	f.kind.Timeout = 10 * time.Minute
