@@ -5,10 +5,11 @@ import (
 	"errors"
 	"io"
 
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
-	installstore "github.com/oncepost/oncepost/internal/store/install"
 	"github.com/oncepost/oncepost/migrations"
 )
+
 
 type migrateCommand struct {
 	Print       bool `help:"Write the SQL to standard output instead; needs no database."`
@@ -33,7 +34,7 @@ func (c *migrateCommand) Run(ctx context.Context, app *cli.App) error {
 	if err := migrations.Apply(ctx, pool, app.Schema.String()); err != nil {
 		return err
 	}
-	version, _, err := installstore.Installed(ctx, pool, app.Schema)
+	version, err := admin.New(pool, app.Schema, nil).SchemaVersion(ctx)
 	if err == nil {
 		app.Printf("Schema %s is at version %d.\n", app.Schema, version)
 	}

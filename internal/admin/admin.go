@@ -21,11 +21,13 @@ import (
 	"github.com/oncepost/oncepost/internal/admin/doctor"
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
+
 
 // Admin works on one installation. It is safe for concurrent use.
 type Admin struct {
@@ -51,6 +53,12 @@ func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
 		a.brokers = kadm.NewClient(client)
 	}
 	return a
+}
+
+// SchemaVersion returns the version that is installed, or 0.
+func (a *Admin) SchemaVersion(ctx context.Context) (int, error) {
+	version, _, err := installstore.Installed(ctx, a.pool, a.schema)
+	return version, err
 }
 
 // Doctor checks the settings of PostgreSQL and Kafka. It also works on a replica,

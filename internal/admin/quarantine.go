@@ -39,7 +39,7 @@ func (a *Admin) Records(ctx context.Context, filter RecordFilter, after int64) i
 
 // Record returns one quarantined record, with its exact bytes.
 func (a *Admin) Record(ctx context.Context, id int64) (RecordDetail, error) {
-	record, found, err := a.positions.Record(ctx, a.pool, id)
+	record, found, err := a.positions.Detail(ctx, a.pool, id)
 	if err == nil && !found {
 		err = noSuchRecord(id)
 	}

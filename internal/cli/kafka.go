@@ -72,12 +72,12 @@ func (k Kafka) Options() (brokers []string, options []kgo.Opt, err error) {
 }
 
 // Client returns a client for administration. It does no I/O; the caller closes it.
-func (k Kafka) Client(more ...kgo.Opt) (*kgo.Client, error) {
+func (k Kafka) Client() (*kgo.Client, error) {
 	brokers, options, err := k.Options()
 	if err != nil {
 		return nil, err
 	}
-	return kgo.NewClient(append(append(options, kgo.SeedBrokers(brokers...), kgo.ClientID("oncepost")), more...)...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(brokers...), kgo.ClientID("oncepost"))...)
 }
 
 // OptionalKafka returns a client that is closed when the command ends, or nil if no broker was named.

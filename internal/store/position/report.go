@@ -147,8 +147,8 @@ func (s *Store) recordsAfter(ctx context.Context, db Querier, f RecordFilter, af
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
 }
 
-// Record returns the quarantined record that has the ID.
-func (s *Store) Record(ctx context.Context, db Querier, id int64) (record RecordDetail, found bool, err error) {
+// Detail returns the quarantined record that has the ID.
+func (s *Store) Detail(ctx context.Context, db Querier, id int64) (record RecordDetail, found bool, err error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectDetail), id)
 	if record, err = pgx.CollectOneRow(rows, scanDetail); errors.Is(err, pgx.ErrNoRows) {
 		return record, false, nil

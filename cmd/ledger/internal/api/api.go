@@ -47,7 +47,7 @@ func New(pool *pgxpool.Pool, ledger *books.Books, tokens Tokens, config inbox.Co
 	if err != nil {
 		return nil, err
 	}
-	// Executions have receipts of their own, which no caller's key can meet.
+	// Executions keep their receipts under another consumer name, so no caller's key can collide with one.
 	config.Consumer += ".intents"
 	byIntent, err := a.middleware(config)
 	if err != nil {
@@ -139,7 +139,7 @@ func (a *API) plain(handler func(r *http.Request) (status int, body any, err err
 	})
 }
 
-// problemOf takes any error but a problem to be the database's.
+// problemOf treats any error that is not already a problem as a failure of the database.
 func (a *API) problemOf(r *http.Request, err error) *inboxhttp.Problem {
 	if p, ok := errors.AsType[*inboxhttp.Problem](err); ok {
 		return p

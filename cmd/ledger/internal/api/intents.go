@@ -70,7 +70,7 @@ func (a *API) findIntent(r *http.Request) (found intent, err error) {
 	if err != nil {
 		return found, errNoIntent
 	}
-	found.ID = id.String() // one spelling, since it is the identity
+	found.ID = id.String() // the canonical spelling, since the ID is also the receipt's key
 	ctx, cancel := context.WithTimeout(r.Context(), a.wait)
 	defer cancel()
 	err = a.pool.QueryRow(ctx, `select account_id, delta, payout_to, executor, result from ledger.intent where id = $1 and tenant = $2`,

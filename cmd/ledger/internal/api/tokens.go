@@ -98,7 +98,7 @@ func callerOf(r *http.Request) caller {
 	return c
 }
 
-// require stands in front of the middleware, since a repeat reaches no handler.
+// require checks the role before the middleware runs, since that answers a repeat without calling the handler.
 func (t Tokens) require(needed role, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")

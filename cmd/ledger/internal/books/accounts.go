@@ -72,7 +72,7 @@ const lockAccounts = `
 	lateral (select ctid, balance, version from ledger.account
 	         where (tenant, account_id) = (k.tenant, k.account_id) for no key update) a`
 
-// Going by ctid spares a second descent of the index.
+// Updating by ctid saves a second index lookup.
 const saveAccounts = `
 	update ledger.account a set balance = n.balance, version = n.version
 	from unnest((select $1::tid[]), (select $2::bigint[]), (select $3::bigint[])) n(ctid, balance, version)

@@ -40,7 +40,7 @@ type Result struct {
 	JSON []byte
 }
 
-// Books applies commands and tells the world.
+// Books applies commands to accounts, and enqueues their events and payouts.
 type Books struct {
 	Effects     *effect.Queue
 	Events      *outbox.Outbox

@@ -118,7 +118,7 @@ func parseID(value jsontext.Value) (string, error) {
 	return id, CheckName("account_id", id)
 }
 
-// The exponent is bounded, so that no spelling costs more than its length.
+// The exponent is bounded, or a short number such as 1e999999999 would be costly to parse.
 var decimal = regexp.MustCompile(`^[+-]?\d+(\.\d+)?([eE][+-]?0*\d{1,3})?$`)
 
 // parseDelta takes 30, 30.0, 3e1 and "30" alike, and never rounds.

@@ -11,13 +11,13 @@ type child struct {
 	ended   chan struct{}
 }
 
-func (s *stage) spawn(args ...string) (*child, error) {
+func (s *stack) spawn(args ...string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	command := exec.Command(self, args...)
-	// None of the caller's settings: they may name real servers.
+	// The child inherits none of the caller's settings, since they may name real servers.
 	command.Env = []string{"DATABASE_URL=" + s.databaseURL, "KAFKA_BROKERS=" + s.brokers}
 	if command.Stderr, err = s.logFile(); err != nil {
 		return nil, err

@@ -27,13 +27,13 @@ const (
 	// The commands are sent in this many parts, a tick apart, so that a person can follow.
 	parts = 20
 	tick  = 200 * time.Millisecond
-	// patience is how long the demo waits with no progress.
-	patience = time.Minute
+	// stallLimit is how long the demo waits with no progress.
+	stallLimit = time.Minute
 )
 
 type demo struct {
 	Config
-	*stage
+	*stack
 	script *script
 	sent   int
 	shown  time.Time
@@ -41,7 +41,7 @@ type demo struct {
 
 // Run fails if any balance, event, quarantined record or charge is not as it should be.
 func Run(ctx context.Context, config Config) error {
-	d := &demo{Config: config, stage: &stage{}, script: newScript(config.Commands)}
+	d := &demo{Config: config, stack: &stack{}, script: newScript(config.Commands)}
 	defer d.close()
 	d.say("Starting a throwaway PostgreSQL (the real server, fsync on) and kfake, franz-go's in-process stand-in for Kafka.")
 	d.say("For the same on real Apache Kafka, run: make test")
@@ -54,19 +54,19 @@ func Run(ctx context.Context, config Config) error {
 	d.provider.Script(fakeprovider.Fault{DropReply: true})
 	d.say("\nSending %d commands to %d accounts, with %d duplicates, a conflict, a broken record,", config.Commands, len(d.script.accounts), d.script.duplicates)
 	d.say("an overdraft, and a payout whose provider takes the money and then drops its reply.\n")
-	if err := d.perform(ctx); err != nil {
+	if err := d.runScript(ctx); err != nil {
 		return errors.Join(err, d.logs())
 	}
 	if err := d.reconcile(ctx); err != nil {
 		return err
 	}
 	if config.Keep {
-		return d.keep(ctx)
+		return d.keepRunning(ctx)
 	}
 	return nil
 }
 
-func (d *demo) perform(ctx context.Context) error {
+func (d *demo) runScript(ctx context.Context) error {
 	worker, err := d.startWorker()
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (d *demo) finished(p progress) bool {
 
 func (d *demo) await(ctx context.Context, worker *child, done func(progress) bool) error {
 	var last progress
-	for moved := time.Now(); time.Since(moved) < patience; {
+	for moved := time.Now(); time.Since(moved) < stallLimit; {
 		p, err := d.progress(ctx)
 		if err != nil {
 			return err
@@ -146,7 +146,7 @@ func (d *demo) await(ctx context.Context, worker *child, done func(progress) boo
 		case <-time.After(tick):
 		}
 	}
-	return fmt.Errorf("nothing moved for %s", patience)
+	return fmt.Errorf("nothing moved for %s", stallLimit)
 }
 
 func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.Out, format+"\n", args...) }

@@ -13,8 +13,8 @@ import (
 	"github.com/oncepost/oncepost/internal/outage"
 )
 
-// keep adds the HTTP API, and waits for Ctrl-C.
-func (d *demo) keep(ctx context.Context) error {
+// keepRunning adds the HTTP API, and waits for Ctrl-C.
+func (d *demo) keepRunning(ctx context.Context) error {
 	token, tokensFile := rand.Text(), d.dir+"/tokens.json"
 	tokens := fmt.Sprintf(`[{"sha256": "%x", "tenant": %q, "roles": ["write", "approve", "execute"]}]`, sha256.Sum256([]byte(token)), tenant)
 	if err := os.WriteFile(tokensFile, []byte(tokens), 0o600); err != nil {

@@ -75,7 +75,7 @@ func (s *script) compare(o observed) []finding {
 }
 
 func (d *demo) observe(ctx context.Context) (observed, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, stallLimit)
 	defer cancel()
 	o := observed{balances: map[string]int64{}, charges: d.provider.Charges(), dropped: d.provider.Counts().Dropped}
 	var account string

@@ -44,14 +44,14 @@ func newScript(commands int) *script {
 			s.records, s.duplicates = append(s.records, &kgo.Record{Key: again.Key, Value: again.Value}), s.duplicates+1
 		}
 		if i == commands/4 {
-			s.addTrouble()
+			s.addHardCases()
 		}
 	}
 	return s
 }
 
-// addTrouble uses an account of its own, since a payout's last event has no fixed place among others.
-func (s *script) addTrouble() {
+// addHardCases uses an account of its own, since a payout's last event has no fixed place among others.
+func (s *script) addHardCases() {
 	const account = "acc-payer"
 	s.accounts = append(s.accounts, account)
 	s.command("deposit", account, 100, "")

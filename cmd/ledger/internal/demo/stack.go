@@ -27,8 +27,8 @@ const (
 	partitions    = 4
 )
 
-// stage is the servers, all on loopback, and the processes that use them.
-type stage struct {
+// stack is the servers, all on loopback, and the processes that use them.
+type stack struct {
 	dir, databaseURL, brokers, providerURL string
 
 	pool     *pgxpool.Pool
@@ -37,7 +37,7 @@ type stage struct {
 	closers  []func()
 }
 
-func (s *stage) start(ctx context.Context, logger *slog.Logger) (err error) {
+func (s *stack) start(ctx context.Context, logger *slog.Logger) (err error) {
 	if s.dir, err = os.MkdirTemp("", "ledger-demo-"); err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (s *stage) start(ctx context.Context, logger *slog.Logger) (err error) {
 	return s.startRelay(ctx, logger)
 }
 
-func (s *stage) startDatabase(ctx context.Context, logger *slog.Logger) error {
+func (s *stack) startDatabase(ctx context.Context, logger *slog.Logger) error {
 	postgres, err := servers.StartPostgres(ctx, servers.PostgresConfig{Logger: logger})
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (s *stage) startDatabase(ctx context.Context, logger *slog.Logger) error {
 	return books.Migrate(ctx, s.pool)
 }
 
-func (s *stage) startBroker() error {
+func (s *stack) startBroker() error {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, commandsTopic, eventsTopic),
 		kfake.AllowAutoTopicCreation(), kfake.DefaultNumPartitions(partitions), kfake.GroupMinSessionTimeout(time.Second))
 	if err != nil {
@@ -88,7 +88,7 @@ func (s *stage) startBroker() error {
 }
 
 // startRelay embeds the relay, so that the demo needs no second program.
-func (s *stage) startRelay(ctx context.Context, logger *slog.Logger) error {
+func (s *stack) startRelay(ctx context.Context, logger *slog.Logger) error {
 	log, err := s.logFile()
 	if err != nil {
 		return err
@@ -109,22 +109,22 @@ func (s *stage) startRelay(ctx context.Context, logger *slog.Logger) error {
 	return nil
 }
 
-func (s *stage) startWorker() (*child, error) {
-	// The short session is for the audience: by default a takeover takes about ten seconds.
+func (s *stack) startWorker() (*child, error) {
+	// A short session timeout keeps the demo moving: by default a takeover takes about ten seconds.
 	return s.spawn("worker", "--session-timeout=2s", "--provider-url="+s.providerURL)
 }
 
-func (s *stage) onClose(closer func()) { s.closers = append(s.closers, closer) }
+func (s *stack) onClose(closer func()) { s.closers = append(s.closers, closer) }
 
-func (s *stage) close() {
+func (s *stack) close() {
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}
 }
 
-func (s *stage) logPath() string { return s.dir + "/ledger.log" }
+func (s *stack) logPath() string { return s.dir + "/ledger.log" }
 
-func (s *stage) logFile() (*os.File, error) {
+func (s *stack) logFile() (*os.File, error) {
 	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err == nil {
 		s.onClose(func() { _ = log.Close() })
@@ -133,7 +133,7 @@ func (s *stage) logFile() (*os.File, error) {
 }
 
 // logs is the end of what the processes wrote, to go with a failure.
-func (s *stage) logs() error {
+func (s *stack) logs() error {
 	log, err := os.ReadFile(s.logPath())
 	if err != nil {
 		return err
