@@ -10,7 +10,6 @@ import (
 	"github.com/oncepost/oncepost/migrations"
 )
 
-
 type migrateCommand struct {
 	Print       bool `help:"Write the SQL to standard output instead; needs no database."`
 	FromVersion int  `placeholder:"N" help:"With --print, the version that is already installed (default: none)."`

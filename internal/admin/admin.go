@@ -28,7 +28,6 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-
 // Admin works on one installation. It is safe for concurrent use.
 type Admin struct {
 	pool    *pgxpool.Pool
