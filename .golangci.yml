@@ -76,59 +76,100 @@ linters:
     testifylint:
       disable: [float-compare, go-require]
 
-    # The layers. In a rule the longest matching prefix decides, and an import
-    # must pass every rule that covers its file. Test files are exempt.
-    # test/layers checks what the packages link through internal.
+    # The floors of docs/architecture.md. In a rule the longest matching prefix
+    # decides, and an import must pass every rule that covers its file. Test files
+    # are exempt. test/layers checks what the packages link through one another.
     depguard:
       rules:
-        library:
+        operator:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "!$test"]
+          files: ["${config-path}/cmd/oncepost/**", "!$test"]
+          deny:
+            - { pkg: github.com/jackc/pgx, desc: "queries go through internal/admin" }
+            - { pkg: github.com/twmb/franz-go/pkg/kadm, desc: "Kafka requests go through internal/admin" }
+            - { pkg: github.com/oncepost/oncepost/cmd/ledger, desc: "the operator's command knows no ledger" }
+        public:
+          list-mode: lax
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/
             - github.com/oncepost/oncepost/inbox$
-            - github.com/oncepost/oncepost/outbox$
           deny:
-            - { pkg: github.com/oncepost/oncepost/, desc: "the library's packages share only inbox, outbox and internal" }
-            - { pkg: github.com/pressly/goose, desc: only migrations links goose }
+            - { pkg: github.com/oncepost/oncepost/, desc: "the public packages share only inbox and the floors below" }
+            - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "only programs use internal/admin" }
+            - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags belong to the programs" }
         below-the-inbox:
           list-mode: lax
-          files: ["${config-path}/outbox/**", "${config-path}/relay/**", "${config-path}/effect/**", "!$test"]
+          files: ["${config-path}/outbox/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
           deny:
-            - { pkg: github.com/oncepost/oncepost/inbox, desc: only consumer and inboxhttp build on the inbox }
-        migrations:
+            - { pkg: github.com/oncepost/oncepost/inbox, desc: "only consumer and inboxhttp build on the inbox" }
+        use-cases:
           list-mode: lax
-          files: ["${config-path}/migrations/**", "!$test"]
-          allow: [github.com/oncepost/oncepost/internal/]
+          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "!$test"]
+          allow:
+            - github.com/oncepost/oncepost/internal/
           deny:
-            - { pkg: github.com/oncepost/oncepost/, desc: migrations stands alone }
+            - { pkg: github.com/oncepost/oncepost/, desc: "a use case imports only the stores and the ground" }
+            - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags and printing belong to the programs" }
+        stores:
+          list-mode: lax
+          files: ["${config-path}/internal/store/**", "!$test"]
+          allow:
+            - github.com/oncepost/oncepost/internal/
+          deny:
+            - { pkg: github.com/oncepost/oncepost/, desc: "a store imports only other stores and the ground" }
+            - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "a store is below the use cases" }
+            - { pkg: github.com/oncepost/oncepost/internal/apply, desc: "a store is below the use cases" }
+            - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags and printing belong to the programs" }
+        ground:
+          list-mode: lax
+          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/request/**", "${config-path}/internal/failpoint/**", "!$test"]
+          allow:
+            - github.com/oncepost/oncepost/internal/txn$
+            - github.com/oncepost/oncepost/internal/pg$
+            - github.com/oncepost/oncepost/internal/sqlscan$
+            - github.com/oncepost/oncepost/internal/kafka$
+            - github.com/oncepost/oncepost/internal/prose$
+            - github.com/oncepost/oncepost/internal/safetext$
+            - github.com/oncepost/oncepost/internal/outage$
+            - github.com/oncepost/oncepost/internal/telemetry$
+            - github.com/oncepost/oncepost/internal/identity$
+            - github.com/oncepost/oncepost/internal/fingerprint$
+            - github.com/oncepost/oncepost/internal/request$
+            - github.com/oncepost/oncepost/internal/failpoint$
+          deny:
+            - { pkg: github.com/oncepost/oncepost/, desc: "the ground imports only the ground" }
+        flags:
+          list-mode: lax
+          files: ["${config-path}/internal/cli/**", "!$test"]
+          allow:
+            - github.com/oncepost/oncepost/internal/
+          deny:
+            - { pkg: github.com/oncepost/oncepost/, desc: "the programs' shared flags import only the stores and the ground" }
+            - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "the ledger links this package too" }
+            - { pkg: github.com/oncepost/oncepost/internal/apply, desc: "only consumer applies batches" }
         no-kafka:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/store/**", "${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "!$test"]
           deny:
-            - { pkg: github.com/twmb/franz-go, desc: only consumer and relay talk to Kafka }
+            - { pkg: github.com/twmb/franz-go, desc: "this package knows no Kafka client" }
+            - { pkg: github.com/oncepost/oncepost/internal/kafka, desc: "this package knows no Kafka client" }
         embeddable:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/store/**", "!$test"]
           deny:
             - { pkg: go.opentelemetry.io/otel/sdk, desc: "the library takes providers, and uses OpenTelemetry's API alone" }
-            - { pkg: go.opentelemetry.io/otel/exporters, desc: exporters belong to the commands }
-            - { pkg: github.com/twmb/franz-go/pkg/kfake, desc: kfake is for tests and the demo }
-            - { pkg: github.com/oncepost/oncepost/internal/harness/servers, desc: throwaway servers are for tests and the demo }
+            - { pkg: go.opentelemetry.io/otel/exporters, desc: "exporters belong to the commands" }
         product:
           list-mode: lax
-          files: ["$all", "!${config-path}/test/**", "!$test"]
+          files: ["$all", "!${config-path}/test/**", "!${config-path}/internal/harness/**", "!${config-path}/cmd/ledger/internal/demo/**", "!$test"]
           deny:
-            - { pkg: github.com/testcontainers, desc: testcontainers is for test/ }
-            - { pkg: github.com/oncepost/oncepost/test, desc: the product does not depend on its tests }
-            - { pkg: github.com/oncepost/oncepost/internal/harness/testenv, desc: testenv is for tests }
-        operator:
-          list-mode: lax
-          files: ["${config-path}/cmd/oncepost/**", "${config-path}/internal/**", "!$test"]
-          deny:
-            - { pkg: github.com/oncepost/oncepost/cmd/ledger, desc: "the operator's command and the plumbing know no ledger" }
+            - { pkg: github.com/testcontainers, desc: "testcontainers is for test/" }
+            - { pkg: github.com/twmb/franz-go/pkg/kfake, desc: "kfake is for tests and the demo" }
+            - { pkg: github.com/oncepost/oncepost/test, desc: "the product does not depend on its tests" }
+            - { pkg: github.com/oncepost/oncepost/internal/harness, desc: "the harness is for tests and the demo" }
         examples:
           list-mode: lax
           files: ["${config-path}/examples/**", "!$test"]
           deny:
-            - { pkg: github.com/oncepost/oncepost/internal, desc: an example must work when copied into another module }
+            - { pkg: github.com/oncepost/oncepost/internal, desc: "an example must work when copied into another module" }

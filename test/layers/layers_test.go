@@ -1,27 +1,29 @@
-// Package layers_test checks what the library's packages link. The linter sees
-// only direct imports, and so misses what arrives through internal.
+// Package layers_test checks what the linter cannot: what a package links through
+// others, and where the SQL is.
 package layers_test
 
 import (
+	"io/fs"
+	"os"
 	"os/exec"
+	"path"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 const module = "github.com/oncepost/oncepost/"
 
 func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
-	const goose, kafka = "github.com/pressly/goose", "github.com/twmb/franz-go"
-	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk", module + "internal/harness/servers"}
+	const kafka = "github.com/twmb/franz-go"
+	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk",
+		module + "internal/harness", module + "internal/admin", module + "internal/cli"}
 	forbidden := map[string][]string{
-		"inbox":      {goose, kafka},
-		"outbox":     {goose, kafka},
-		"effect":     {goose, kafka},
-		"migrations": {kafka},
-		"consumer":   {goose},
-		"relay":      {goose},
+		"inbox": {kafka}, "outbox": {kafka}, "effect": {kafka}, "migrations": {kafka}, "consumer": {}, "relay": {},
+		"internal/apply": {kafka}, "internal/store": {kafka},
 	}
 	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
 	list.Stderr = t.Output()
@@ -31,8 +33,11 @@ func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 	checked := 0
 	for line := range strings.Lines(string(output)) {
 		fields := strings.Fields(line)
-		layer, _, _ := strings.Cut(strings.TrimPrefix(fields[0], module), "/")
-		if forbidden[layer] == nil {
+		layer := strings.TrimPrefix(fields[0], module)
+		for layer != "." && forbidden[layer] == nil {
+			layer = path.Dir(layer)
+		}
+		if layer == "." {
 			continue
 		}
 		checked++
@@ -43,4 +48,26 @@ func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 		}
 	}
 	require.Positive(t, checked, "found none of the library's packages")
+}
+
+func TestOnlyTheStoresAndMigrationsNameATable(t *testing.T) {
+	root := os.DirFS("../..")
+	namesTable := regexp.MustCompile(`\{schema\}\.|txn\.NewTable\(`)
+	mayName := regexp.MustCompile(`^(internal/store|internal/harness|migrations|cmd/ledger|test)/|_test\.go$`)
+	found := 0
+	require.NoError(t, fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
+		switch {
+		case name == "bin" || name == "dist":
+			return fs.SkipDir
+		case err != nil || path.Ext(name) != ".go":
+			return err
+		}
+		code, err := fs.ReadFile(root, name)
+		if namesTable.Match(code) {
+			found++
+			assert.Regexp(t, mayName, name)
+		}
+		return err
+	}))
+	require.Positive(t, found)
 }
