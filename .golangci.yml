@@ -86,7 +86,8 @@ linters:
           files: ["${config-path}/cmd/oncepost/**", "!$test"]
           deny:
             - { pkg: github.com/jackc/pgx, desc: "queries go through internal/admin" }
-            - { pkg: github.com/twmb/franz-go/pkg/kadm, desc: "Kafka requests go through internal/admin" }
+            - { pkg: github.com/twmb/franz-go, desc: "Kafka requests go through internal/admin" }
+            - { pkg: github.com/oncepost/oncepost/internal/store, desc: "the stores are reached through internal/admin" }
             - { pkg: github.com/oncepost/oncepost/cmd/ledger, desc: "the operator's command knows no ledger" }
         public:
           list-mode: lax

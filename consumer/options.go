@@ -1,11 +1,7 @@
 package consumer
 
 import (
-	"context"
 	"fmt"
-	"net"
-	"reflect"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -28,40 +24,27 @@ var reservedOptions = []string{
 	"BlockRebalanceOnPoll", "AdjustFetchOffsetsFn", "OnOffsetsFetched",
 }
 
-// checkKafkaOptions compares a client that has the user's options with one that
-// does not, since an option is opaque until it is applied. Neither connects.
+// checkKafkaOptions compares a client that has the user's options with one that does not.
 func checkKafkaOptions(options []kgo.Opt) error {
 	if len(options) == 0 {
 		return nil
 	}
 	// Outside a group, franz-go itself refuses rebalance callbacks and autocommit settings.
 	base := defaultOptions()
-	plain, err := kgo.NewClient(slices.Concat(base, offline)...)
+	plain, err := kafka.OfflineClient(base)
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
-	custom, err := kgo.NewClient(slices.Concat(base, options, offline)...)
+	custom, err := kafka.OfflineClient(base, options)
 	if err != nil {
 		return fmt.Errorf("KafkaOptions, in which commits and rebalance callbacks are not yours to set: %w", err)
 	}
 	defer custom.Close()
 	for _, name := range reservedOptions {
-		if !sameOption(reflect.ValueOf(plain.OptValue(name)), reflect.ValueOf(custom.OptValue(name))) {
+		if !kafka.SameOption(plain, custom, name) {
 			return fmt.Errorf("KafkaOptions: kgo.%s would break a guarantee; the consumer decides what is read and committed", name)
 		}
 	}
 	return nil
-}
-
-func sameOption(a, b reflect.Value) bool {
-	if a.Kind() == reflect.Func {
-		return a.Pointer() == b.Pointer()
-	}
-	return reflect.DeepEqual(a.Interface(), b.Interface())
-}
-
-var offline = []kgo.Opt{
-	kgo.DialTLSConfig(nil),
-	kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }),
 }

@@ -117,9 +117,6 @@ type ClaimedEffect struct {
 	Answer *Answer
 }
 
-// Claim is the name that operate.go still uses.
-type Claim = ClaimedEffect
-
 // Claim leases due effects, and returns the name of the server that answered.
 // After an error they may be leased all the same: see [Store.Unclaim].
 func (s *Store) Claim(ctx context.Context, db Querier, r ClaimRequest) (claimed []ClaimedEffect, server string, err error) {

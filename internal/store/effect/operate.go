@@ -152,7 +152,7 @@ func (s *Store) Pause(ctx context.Context, tx pgx.Tx, by installstore.By, restor
 }
 
 // PauseIfForgotten pauses as for a restore if the database has no record of a claim that it committed.
-func (s *Store) PauseIfForgotten(ctx context.Context, tx pgx.Tx, c Claim) (forgotten bool, err error) {
+func (s *Store) PauseIfForgotten(ctx context.Context, tx pgx.Tx, c ClaimedEffect) (forgotten bool, err error) {
 	err = tx.QueryRow(ctx, s.schema.SQL(`select not exists (select from {schema}.effect where key = $1 and attempts >= $2)`), replan, c.Key, c.Number).
 		Scan(&forgotten)
 	if err != nil || !forgotten {
