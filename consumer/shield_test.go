@@ -1,12 +1,10 @@
 package consumer_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -34,25 +32,8 @@ func fixtureWith(t *testing.T, pool *pgxpool.Pool) *fixture {
 	return f
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (f *fixture) recordLog() *logBuffer {
-	log := &logBuffer{}
+func (f *fixture) recordLog() *testenv.LogBuffer {
+	log := &testenv.LogBuffer{}
 	f.config.Logger = slog.New(slog.NewMultiHandler(f.config.Logger.Handler(), slog.NewTextHandler(log, nil)))
 	return log
 }
