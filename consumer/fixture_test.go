@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,15 +95,7 @@ func (f *fixture) before(code func(context.Context, pgx.Tx, *message) error) {
 func (f *fixture) start() (stop func()) {
 	c, err := consumer.New(f.pool, f.config)
 	require.NoError(f.t, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- c.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		require.NoError(f.t, <-ended)
-	})
-	f.t.Cleanup(stop)
-	return stop
+	return testenv.Background(f.t, c.Run)
 }
 
 func record(id, key, value string) *kgo.Record {
@@ -162,16 +153,10 @@ func (f *fixture) operate(change func(context.Context, pgx.Tx, []int64) (int64, 
 	}))
 }
 
-func (f *fixture) exec(sql string) {
-	_, err := f.pool.Exec(f.t.Context(), sql)
-	require.NoError(f.t, err)
-}
+func (f *fixture) exec(sql string) { testenv.Exec(f.t, f.pool, sql) }
 
 func column[T any](f *fixture, sql string, args ...any) []T {
-	rows, _ := f.pool.Query(f.t.Context(), sql, args...)
-	values, err := pgx.CollectRows(rows, pgx.RowTo[T])
-	require.NoError(f.t, err)
-	return values
+	return testenv.Column[T](f.t, f.pool, sql, args...)
 }
 
 func one[T any](f *fixture, sql string, args ...any) T {
