@@ -26,10 +26,19 @@ type handle struct {
 }
 
 func (h *handle) Exec(ctx context.Context, sql string, arguments ...any) (pgconn.CommandTag, error) {
+	constant := len(arguments) == 0 && h.owner.options.Calls == Separate && !h.ended && ctx.Err() == nil
+	if constant {
+		if tag, is := h.owner.stillInEffect(sql); is {
+			return tag, nil
+		}
+	}
 	if err := h.owner.before(ctx, sql, arguments); err != nil {
 		return pgconn.CommandTag{}, err
 	}
 	tag, err := h.Tx.Exec(ctx, sql, arguments...)
+	if constant && err == nil {
+		h.owner.noteSetBy(sql, tag)
+	}
 	return tag, h.owner.note(err)
 }
 

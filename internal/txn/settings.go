@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/sqlscan"
@@ -45,6 +46,9 @@ type setting struct {
 	changed, stale bool
 	// outlasts: a call may have set it for the session.
 	outlasts bool
+	// setBy is the statement that gave it its present value, if that is a constant, and tag was the server's answer.
+	setBy string
+	tag   pgconn.CommandTag
 }
 
 // settings are a transaction's, with the role ahead of those that it may be needed for.
@@ -123,7 +127,7 @@ func (t *Tx) change(ctx context.Context, changes []sqlscan.Setting) error {
 		case s == nil && t.options.Calls == Separate:
 			reason = "sets " + c.Name
 		case s != nil:
-			s.changed, s.outlasts = true, s.outlasts || c.Session && reason == ""
+			s.changed, s.setBy, s.outlasts = true, "", s.outlasts || c.Session && reason == ""
 		}
 		t.cannotShare(reason)
 		t.discard = t.discard || c.Session && (s == nil || !s.outlasts)
@@ -170,6 +174,41 @@ func (s *settings) replace(changes []sqlscan.Setting) bool {
 		}
 	}
 	return true
+}
+
+// noteSetBy follows a statement without arguments that succeeded.
+func (t *Tx) noteSetBy(sql string, tag pgconn.CommandTag) {
+	if s := t.known.statement(sql); s != nil && s.OnlySets {
+		for _, c := range s.Settings {
+			if known := t.settings.find(c.Name); known != nil {
+				known.setBy, known.tag = sql, tag
+			}
+		}
+	}
+}
+
+// stillInEffect reports whether the statement would only set again what it set for an
+// earlier call, as a fixed SET LOCAL ROLE does. If so, this call takes those values over.
+func (t *Tx) stillInEffect(sql string) (tag pgconn.CommandTag, is bool) {
+	s := t.known.statement(sql)
+	if s == nil || !s.OnlySets || t.fatal != nil || t.aborted() || slices.ContainsFunc(s.Settings, func(c sqlscan.Setting) bool {
+		known := t.settings.find(c.Name)
+		return known == nil || !known.stale || known.setBy != sql
+	}) {
+		return tag, false
+	}
+	for _, c := range s.Settings {
+		known := t.settings.find(c.Name)
+		known.stale, known.changed, tag = false, true, known.tag
+	}
+	return tag, true
+}
+
+// forgetSetBy is for a rollback to a savepoint, which may undo any of them.
+func (s *settings) forgetSetBy() {
+	for i := range s.list {
+		s.list[i].setBy = ""
+	}
 }
 
 // endCall leaves what the call changed to be put back before the next statement.

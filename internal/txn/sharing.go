@@ -99,6 +99,7 @@ func (t *Tx) followSavepoints(commands []sqlscan.Savepoint) {
 			t.savepoints = append(t.savepoints, c.Name)
 			continue
 		}
+		t.settings.forgetSetBy()
 		i := len(t.savepoints) - 1
 		for i >= 0 && t.savepoints[i] != c.Name {
 			i--
