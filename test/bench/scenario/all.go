@@ -8,6 +8,7 @@ import "github.com/oncepost/oncepost/test/bench/measure"
 var All = []measure.Scenario{
 	workerScenario,
 	worker15Scenario,
+	roleScenario,
 	pipelineScenario,
 	relayScenario,
 	latencyScenario,

@@ -9,7 +9,6 @@ import (
 var (
 	worker     = drain{contender: ledgerWorker, mix: load.Clean(fastBacklog)}.trial("oncepost, ledger worker")
 	ordinary   = drain{contender: ordinaryHandler, mix: load.Clean(mediumBacklog)}.trial("oncepost, ordinary handler")
-	withRole   = drain{contender: ordinaryHandler.with("--role", tenantRole), mix: load.Clean(mediumBacklog)}.trial("oncepost, handler that sets a role")
 	baseline   = drain{mix: load.Clean(slowBacklog)}.baselineTrial("one transaction a message")
 	setBased   = setBasedCeiling("set-based SQL, no Kafka", lab.Server{})
 	perMessage = perMessageCeiling("one transaction a message, no Kafka", lab.Server{})
@@ -22,7 +21,6 @@ var workerScenario = measure.Scenario{
 		{Label: "ledger worker / ceiling", Of: worker.Rate(), Over: setBased.Rate(), Target: measure.AtLeast(0.6)},
 		{Label: "ledger worker / per-message ceiling", Of: worker.Rate(), Over: perMessage.Rate(), Target: measure.AtLeast(8)},
 		{Label: "ordinary handler / baseline", Of: ordinary.Rate(), Over: baseline.Rate(), Target: measure.AtLeast(4)},
-		{Label: "handler that sets a role and a tenant / baseline", Of: withRole.Rate(), Over: baseline.Rate(), Target: measure.AtLeast(2)},
 		{Label: "ledger worker's peak memory", Of: worker.Get(peakMemory), Target: measure.AtMost(memoryLimitMB)},
 	},
 }
