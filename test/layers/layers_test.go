@@ -52,7 +52,7 @@ func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 
 func TestOnlyTheStoresAndMigrationsNameATable(t *testing.T) {
 	root := os.DirFS("../..")
-	namesTable := regexp.MustCompile(`\{schema\}\.|txn\.NewTable\(`)
+	namesTable := regexp.MustCompile(`\{schema\}\.\w|txn\.NewTable\(`)
 	mayName := regexp.MustCompile(`^(internal/store|internal/harness|migrations|cmd/ledger|test)/|_test\.go$`)
 	found := 0
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
