@@ -1,12 +1,10 @@
 package effect_test
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -18,26 +16,6 @@ import (
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/migrations"
 )
-
-type sharedLog struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *sharedLog) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *sharedLog) await(t *testing.T, text string) {
-	t.Helper()
-	testenv.Eventually(t, "the log to say "+text, func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return strings.Contains(l.text.String(), text)
-	})
-}
 
 func TestHintsNameTheSchemaAndQuoteTheKey(t *testing.T) {
 	const key, show = "a;b", "oncepost effect show 'a;b' --schema billing"
@@ -63,12 +41,15 @@ func TestHintsNameTheSchemaAndQuoteTheKey(t *testing.T) {
 	require.ErrorContains(t, f.transact(func(ctx context.Context, tx pgx.Tx) error {
 		return f.store.Resume(ctx, tx, operator, effectstore.Pause{})
 	}), "oncepost effect resume --schema billing")
-	var log sharedLog
+	var log testenv.LogBuffer
+	awaitLog := func(text string) {
+		testenv.Eventually(t, "the log to say "+text, func() bool { return strings.Contains(log.String(), text) })
+	}
 	f.kind.Provider.Call = func(context.Context, effect.Effect) (effect.Answer, error) { return effect.Answer{}, io.EOF }
 	stop := f.runOn(f.pool, effect.Config{Schema: "billing", Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	log.await(t, "oncepost effect resume --schema billing")
+	awaitLog("oncepost effect resume --schema billing")
 	f.resume()
-	log.await(t, show)
+	awaitLog(show)
 	stop()
 
 	require.NoError(t, f.resolve(key, effectstore.Answer{}))

@@ -13,7 +13,7 @@ type Fault int
 const (
 	// Message is the fault of the work itself: it gets a bounded number of attempts.
 	Message Fault = iota
-	// Outage is an outage: wait, and retry without limit.
+	// Outage is the fault of a server or the network: wait, and retry without limit.
 	Outage
 	// Contention is a lost race with another transaction: retry at once.
 	Contention

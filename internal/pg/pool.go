@@ -13,6 +13,11 @@ import (
 // Timeout bounds one of oncepost's own exchanges with the database.
 const Timeout = 10 * time.Second
 
+// Querier is a pool or a transaction.
+type Querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
 // Bounded runs one exchange with the database within limit. If the server was
 // silent or has become a replica, the pool's other connections may be as bad, so
 // they are tested. The error is marked as [MarkInternal].

@@ -129,7 +129,7 @@ func (s *service) consume(records ...*kgo.Record) (stop func()) {
 		}),
 	})
 	require.NoError(s.t, err)
-	stop = testenv.Start(s.t, c.Run)
+	stop = testenv.Background(s.t, c.Run)
 	s.await(`exists (select from oncepost.consumer_position where consumer = $1 and next_offset > $2)`, consumerName, records[len(records)-1].Offset)
 	return stop
 }
@@ -166,13 +166,13 @@ func (s *service) runEffects(kinds ...effect.Kind) (stop func()) {
 		Kinds: kinds, Retention: century, ShutdownGrace: time.Second, Logger: testenv.Logger(s.t),
 	})
 	require.NoError(s.t, err)
-	return testenv.Start(s.t, runner.Run)
+	return testenv.Background(s.t, runner.Run)
 }
 
 func (s *service) runRelay() (stop func()) {
 	r, err := relay.New(s.pool, relay.Config{Brokers: testenv.Brokers(s.t), Name: "relay", Logger: testenv.Logger(s.t)})
 	require.NoError(s.t, err)
-	return testenv.Start(s.t, r.Run)
+	return testenv.Background(s.t, r.Run)
 }
 
 func (s *service) commit(work func(context.Context, pgx.Tx) error) {

@@ -57,7 +57,7 @@ func migrated(t *testing.T) *pgxpool.Pool {
 func (s *service) consumeAll() {
 	c, err := consumer.New(s.pool, s.config)
 	require.NoError(s.t, err)
-	defer testenv.Start(s.t, c.Run)()
+	defer testenv.Background(s.t, c.Run)()
 	last := map[int32]int64{}
 	for _, r := range testenv.ConsumeAll(s.t, s.topic) {
 		last[r.Partition] = r.Offset

@@ -131,7 +131,7 @@ func TestARelaysRepeatVanishesInAnotherServiceWithNoSettings(t *testing.T) {
 	publishAll := func() {
 		r, err := relay.New(upstream, relay.Config{Brokers: s.config.Brokers, Logger: s.config.Logger})
 		require.NoError(t, err)
-		defer testenv.Start(t, r.Run)()
+		defer testenv.Background(t, r.Run)()
 		testenv.Eventually(t, "an empty outbox", func() bool { return len(testenv.Column[string](t, upstream, `select id from oncepost.outbox`)) == 0 })
 	}
 

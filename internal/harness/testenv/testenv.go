@@ -57,23 +57,6 @@ func Eventually(t testing.TB, what string, cond func() bool) {
 	}
 }
 
-// Start calls run in a goroutine until stop is called or the test ends. An error from it fails the test.
-func Start(t testing.TB, run func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := run(ctx); err != nil {
-			t.Error(err)
-		}
-	})
-	stop = func() {
-		cancel()
-		running.Wait()
-	}
-	t.Cleanup(stop)
-	return stop
-}
-
 // Logger writes to the test's output, and drops what arrives after its end.
 func Logger(t testing.TB) *slog.Logger {
 	t.Helper()

@@ -90,14 +90,14 @@ type Filter struct {
 }
 
 // Search returns the latest entries that match, newest first.
-func Search(ctx context.Context, db Querier, schema pg.Schema, filter Filter) ([]Entry, error) {
+func Search(ctx context.Context, db pg.Querier, schema pg.Schema, filter Filter) ([]Entry, error) {
 	rows, _ := db.Query(ctx, schema.SQL(searchEntries), filter.Text, filter.Since, filter.Limit)
 	return pgx.CollectRows(rows, scanEntry)
 }
 
 // Discards returns the entries of discarded records that had the message ID,
 // oldest first. Each has its Facts.Record.
-func Discards(ctx context.Context, db Querier, schema pg.Schema, messageID string, limit int) (discards []Entry, err error) {
+func Discards(ctx context.Context, db pg.Querier, schema pg.Schema, messageID string, limit int) (discards []Entry, err error) {
 	rows, _ := db.Query(ctx, schema.SQL(selectDiscards), string(QuarantineDiscard), messageID, subjectEnding(messageID), limit)
 	entries, err := pgx.CollectRows(rows, scanEntry)
 	for _, entry := range entries {

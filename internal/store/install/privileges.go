@@ -94,7 +94,7 @@ func Role(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (role strin
 }
 
 // MissingGrants lists what the connection's role lacks for the job, each as "INSERT on outbox".
-func MissingGrants(ctx context.Context, db Querier, schema pg.Schema, job Job) ([]string, error) {
+func MissingGrants(ctx context.Context, db pg.Querier, schema pg.Schema, job Job) ([]string, error) {
 	var relations, privileges []string
 	for relation, needed := range grants[job] {
 		relations, privileges = append(relations, relation), append(privileges, needed)

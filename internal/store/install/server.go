@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 // unprepared lets these statements run behind a pooler that loses prepared ones,
@@ -29,7 +31,7 @@ const selectSettings = `
 		current_setting('fsync')::boolean, current_setting('full_page_writes')::boolean, current_setting('synchronous_commit')`
 
 // ReadSettings needs no grant.
-func ReadSettings(ctx context.Context, db Querier) (Settings, error) {
+func ReadSettings(ctx context.Context, db pg.Querier) (Settings, error) {
 	rows, _ := db.Query(ctx, selectSettings, unprepared)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Settings])
 }
@@ -46,7 +48,7 @@ const selectStandbys = `
 		current_setting('synchronous_standby_names') <> '' and current_setting('synchronous_commit') not in ('off', 'local')`
 
 // ReadStandbys counts every replication connection as a standby.
-func ReadStandbys(ctx context.Context, db Querier) (Standbys, error) {
+func ReadStandbys(ctx context.Context, db pg.Querier) (Standbys, error) {
 	rows, _ := db.Query(ctx, selectStandbys, unprepared)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Standbys])
 }
@@ -88,7 +90,7 @@ const oldSnapshotTransactions = 100_000
 type VacuumBlocker struct{ Detail, Remedy string }
 
 // VacuumBlockers returns up to ten. A transaction is one once it is older than maxAge.
-func VacuumBlockers(ctx context.Context, db Querier, maxAge time.Duration) ([]VacuumBlocker, error) {
+func VacuumBlockers(ctx context.Context, db pg.Querier, maxAge time.Duration) ([]VacuumBlocker, error) {
 	rows, _ := db.Query(ctx, selectVacuumBlockers, unprepared, maxAge.Seconds(), oldSnapshotTransactions)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[VacuumBlocker])
 }

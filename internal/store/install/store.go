@@ -7,15 +7,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// Querier is a pool or a transaction.
-type Querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-}
-
 // Now reads the database's clock, which is the one that timestamps the rows.
-func Now(ctx context.Context, db Querier) (time.Time, error) {
+func Now(ctx context.Context, db pg.Querier) (time.Time, error) {
 	rows, _ := db.Query(ctx, `select now()`)
 	return pgx.CollectOneRow(rows, pgx.RowTo[time.Time])
 }

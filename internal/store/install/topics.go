@@ -28,7 +28,7 @@ const selectTopicUses = `
 const eventSize = `coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0)`
 
 // TopicsInUse returns the topics that are consumed or published to.
-func TopicsInUse(ctx context.Context, db Querier, schema pg.Schema) ([]TopicUse, error) {
+func TopicsInUse(ctx context.Context, db pg.Querier, schema pg.Schema) ([]TopicUse, error) {
 	rows, _ := db.Query(ctx, schema.SQL(selectTopicUses), unprepared)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[TopicUse])
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/pg"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
@@ -41,7 +42,7 @@ const (
 )
 
 // PlanRename says what [Store.Rename] would move, or why it would fail.
-func (s *Store) PlanRename(ctx context.Context, db Querier, from, to string) (installstore.Rename, error) {
+func (s *Store) PlanRename(ctx context.Context, db pg.Querier, from, to string) (installstore.Rename, error) {
 	old, err := s.checkRenameAllowed(ctx, db, from, to)
 	if err != nil {
 		return installstore.Rename{}, err
@@ -52,7 +53,7 @@ func (s *Store) PlanRename(ctx context.Context, db Querier, from, to string) (in
 	return plan, err
 }
 
-func (s *Store) checkRenameAllowed(ctx context.Context, db Querier, from, to string) (Name, error) {
+func (s *Store) checkRenameAllowed(ctx context.Context, db pg.Querier, from, to string) (Name, error) {
 	old, oldInUse, err := s.readUse(ctx, db, from)
 	if err != nil {
 		return old, err
@@ -75,7 +76,7 @@ func (s *Store) checkRenameAllowed(ctx context.Context, db Querier, from, to str
 	return old, err
 }
 
-func (s *Store) readUse(ctx context.Context, db Querier, name string) (found Name, inUse bool, err error) {
+func (s *Store) readUse(ctx context.Context, db pg.Querier, name string) (found Name, inUse bool, err error) {
 	if found, err = s.Read(ctx, db, name); err != nil || len(found.Topics) > 0 {
 		return found, true, err
 	}

@@ -30,11 +30,6 @@ type Store struct{ schema pg.Schema }
 // NewStore does not use the database.
 func NewStore(schema pg.Schema) *Store { return &Store{schema} }
 
-// Querier is a pool or a transaction.
-type Querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-}
-
 // Programs of schema version 1 write neither consumer_group nor consumer_topic,
 // so these subqueries fill in the missing rows from the positions.
 const (
@@ -77,13 +72,13 @@ type Name struct {
 }
 
 // Read describes any name, even one that was never used.
-func (s *Store) Read(ctx context.Context, db Querier, name string) (Name, error) {
+func (s *Store) Read(ctx context.Context, db pg.Querier, name string) (Name, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectName), name)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Name])
 }
 
 // BoundTo returns the name that a group is bound to, or "".
-func (s *Store) BoundTo(ctx context.Context, db Querier, group string) (string, error) {
+func (s *Store) BoundTo(ctx context.Context, db pg.Querier, group string) (string, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectBinding), group)
 	name, err := pgx.CollectOneRow(rows, pgx.RowTo[string])
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -93,7 +88,7 @@ func (s *Store) BoundTo(ctx context.Context, db Querier, group string) (string, 
 }
 
 // Renames maps each name that was given up to its consumer's present one.
-func (s *Store) Renames(ctx context.Context, db Querier) (map[string]string, error) {
+func (s *Store) Renames(ctx context.Context, db pg.Querier) (map[string]string, error) {
 	renames := map[string]string{}
 	var old, present string
 	rows, _ := db.Query(ctx, s.schema.SQL(`select name, renamed_to from {schema}.consumer_name where renamed_to is not null`))

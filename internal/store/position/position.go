@@ -118,13 +118,8 @@ func NewStore(schema pg.Schema) *Store {
 	}
 }
 
-// Querier is a pool or a transaction.
-type Querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-}
-
 // List returns a consumer's positions in order, or everyone's for "".
-func (s *Store) List(ctx context.Context, db Querier, consumer string) ([]Position, error) {
+func (s *Store) List(ctx context.Context, db pg.Querier, consumer string) ([]Position, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(`select`+positionColumns+`from {schema}.consumer_position
 		where $1 in ('', consumer) order by consumer, topic, partition`), consumer)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Position])

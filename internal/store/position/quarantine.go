@@ -192,7 +192,7 @@ type Count struct {
 }
 
 // Counts sums up a consumer's quarantine.
-func (s *Store) Counts(ctx context.Context, db Querier, consumer string) ([]Count, error) {
+func (s *Store) Counts(ctx context.Context, db pg.Querier, consumer string) ([]Count, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(`
 		select topic, partition, reason, count(*) from {schema}.quarantine where consumer = $1 group by 1, 2, 3`), consumer)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Count])

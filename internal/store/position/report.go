@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 // Reasons are all that a record can be in quarantine for, in the order in which they are listed.
@@ -114,7 +116,7 @@ const (
 
 // Records yields the matches that have an ID above after, in order. It reads in
 // pages, so that a slow reader holds no snapshot open.
-func (s *Store) Records(ctx context.Context, db Querier, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
+func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
 	return func(yield func(RecordSummary, error) bool) {
 		for last := after; ; {
 			page, err := s.recordsAfter(ctx, db, filter, last)
@@ -134,7 +136,7 @@ func (s *Store) Records(ctx context.Context, db Querier, filter RecordFilter, af
 	}
 }
 
-func (s *Store) recordsAfter(ctx context.Context, db Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
+func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
 	// The statement takes null, not an empty array, to match all.
 	ids := append([]int64(nil), f.IDs...)
 	var reasons []string
@@ -148,7 +150,7 @@ func (s *Store) recordsAfter(ctx context.Context, db Querier, f RecordFilter, af
 }
 
 // Detail returns the quarantined record that has the ID.
-func (s *Store) Detail(ctx context.Context, db Querier, id int64) (record RecordDetail, found bool, err error) {
+func (s *Store) Detail(ctx context.Context, db pg.Querier, id int64) (record RecordDetail, found bool, err error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectDetail), id)
 	if record, err = pgx.CollectOneRow(rows, scanDetail); errors.Is(err, pgx.ErrNoRows) {
 		return record, false, nil
@@ -189,7 +191,7 @@ func (c ReasonCount) String() string {
 }
 
 // CountByReason sums up every consumer's quarantine, quickly however large it is.
-func (s *Store) CountByReason(ctx context.Context, db Querier) ([]ReasonCount, error) {
+func (s *Store) CountByReason(ctx context.Context, db pg.Querier) ([]ReasonCount, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(countByReason), reasonCountLimit)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[ReasonCount])
 }

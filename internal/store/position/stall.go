@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 // Stall is why a partition makes no progress while its worker retries without limit.
@@ -47,13 +49,13 @@ const (
 )
 
 // Stalls returns every consumer's stalls that have not ended.
-func (s *Store) Stalls(ctx context.Context, db Querier) ([]Stall, error) {
+func (s *Store) Stalls(ctx context.Context, db pg.Querier) ([]Stall, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectStalls+stillStalled))
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Stall])
 }
 
 // LastStall returns the stall that is stored, even if it has ended.
-func (s *Store) LastStall(ctx context.Context, db Querier, key Key) (stall Stall, found bool, err error) {
+func (s *Store) LastStall(ctx context.Context, db pg.Querier, key Key) (stall Stall, found bool, err error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(selectStalls+byKey), key.Consumer, key.Topic, key.Partition)
 	if stall, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[Stall]); errors.Is(err, pgx.ErrNoRows) {
 		return stall, false, nil

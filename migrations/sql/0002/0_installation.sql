@@ -1,4 +1,4 @@
--- Version 2 only adds, so programs of version 1 go on working while they are replaced.
+-- Version 2 removes nothing that programs of version 1 use, so they go on working while they are replaced.
 update {schema}.installation set version = 2;
 
 -- In the order in which running workers take them, to avoid a deadlock.
