@@ -19,6 +19,8 @@ import (
 
 // KafkaConfig chooses a Kafka server. Its zero value is usable.
 type KafkaConfig struct {
+	// Version is a release of Apache Kafka. The default is KafkaVersion.
+	Version string
 	// HeapMB bounds the JVM's heap. The default is 512.
 	HeapMB int
 	// FullJIT turns on the optimising compiler: a slower start and a faster
@@ -82,6 +84,7 @@ type Kafka struct {
 	addresses map[string]string // by listener name
 	libDir    string
 	dir       string
+	ready     func(context.Context) error
 	process   *process
 }
 
@@ -89,6 +92,21 @@ type Kafka struct {
 // Java 17 or later, and Maven on first use. The context bounds the start, not
 // the server's life: call Close.
 func StartKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
+	k, err := newKafka(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err = k.format(ctx, config.FormatArgs); err == nil {
+		err = k.Start(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, k.Close())
+	}
+	return k, nil
+}
+
+// newKafka chooses a node's ports and directory.
+func newKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 	if _, err := exec.LookPath("java"); err != nil {
 		return nil, fmt.Errorf("start Kafka: %w; install Java 17 or later", err)
 	}
@@ -104,7 +122,7 @@ func StartKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 		k.jvmFlags = append(k.jvmFlags, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 	}
 	var err error
-	if k.libDir, err = KafkaLibDir(ctx, config.Logger); err != nil {
+	if k.libDir, err = kafkaLibDir(ctx, cmp.Or(config.Version, KafkaVersion), config.Logger); err != nil {
 		return nil, err
 	}
 	for _, listener := range k.listeners {
@@ -117,12 +135,7 @@ func StartKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 	if k.dir, err = os.MkdirTemp("", "oncepost-kafka-"); err != nil {
 		return nil, err
 	}
-	if err = k.format(ctx, config.FormatArgs); err == nil {
-		err = k.Start(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, k.Close())
-	}
+	k.ready = k.ping
 	return k, nil
 }
 
@@ -131,11 +144,7 @@ func (k *Kafka) format(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	cmd, err := KafkaTool(ctx, "kafka.tools.StorageTool", append([]string{"format", "--cluster-id", clusterID, "--config", properties}, args...)...)
-	if err != nil {
-		return err
-	}
-	return run(cmd)
+	return run(kafkaTool(ctx, k.libDir, "kafka.tools.StorageTool", append([]string{"format", "--cluster-id", clusterID, "--config", properties}, args...)))
 }
 
 func (k *Kafka) writeProperties() (string, error) {
@@ -168,7 +177,7 @@ func (k *Kafka) Start(ctx context.Context) error {
 	}
 	k.process, err = launch{
 		cmd: java(context.WithoutCancel(ctx), k.libDir, slices.Concat(k.jvmFlags, []string{"kafka.Kafka", properties})),
-		dir: k.dir, log: k.LogPath(), kill: syscall.SIGKILL, ready: k.ping,
+		dir: k.dir, log: k.LogPath(), kill: syscall.SIGKILL, ready: k.ready,
 	}.start(ctx)
 	if err != nil {
 		return fmt.Errorf("start Kafka: %w", err)

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// KafkaVersion is the release of Apache Kafka that StartKafka runs.
+// KafkaVersion is the release of Apache Kafka that StartKafka runs by default.
 const KafkaVersion = "4.4.0"
 
 //go:embed kafka-pom.xml
@@ -19,7 +19,11 @@ var kafkaPOM []byte
 // KafkaLibDir returns the directory of Kafka's jars, fetching them with Maven
 // on first use. The logger may be nil.
 func KafkaLibDir(ctx context.Context, log *slog.Logger) (string, error) {
-	dir, err := cached(ctx, log, "kafka-"+KafkaVersion, func(dir string) error {
+	return kafkaLibDir(ctx, KafkaVersion, log)
+}
+
+func kafkaLibDir(ctx context.Context, version string, log *slog.Logger) (string, error) {
+	dir, err := cached(ctx, log, "kafka-"+version, func(dir string) error {
 		if _, err := exec.LookPath("mvn"); err != nil {
 			return fmt.Errorf("%w; install Maven and Java 17 or later", err)
 		}
@@ -31,7 +35,7 @@ func KafkaLibDir(ctx context.Context, log *slog.Logger) (string, error) {
 			return err
 		}
 		return run(exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--file", pom,
-			"-Dkafka.version="+KafkaVersion, "-DoutputDirectory=libs", "dependency:copy-dependencies"))
+			"-Dkafka.version="+version, "-DoutputDirectory=libs", "dependency:copy-dependencies"))
 	})
 	if err != nil {
 		return "", err
@@ -52,9 +56,13 @@ func KafkaTool(ctx context.Context, class string, args ...string) (*exec.Cmd, er
 	if err != nil {
 		return nil, err
 	}
+	return kafkaTool(ctx, libDir, class, args), nil
+}
+
+func kafkaTool(ctx context.Context, libDir, class string, args []string) *exec.Cmd {
 	return java(ctx, libDir, append([]string{
 		"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class,
-	}, args...)), nil
+	}, args...))
 }
 
 func java(ctx context.Context, libDir string, args []string) *exec.Cmd {
