@@ -54,11 +54,13 @@ func SameOption(a, b *kgo.Client, name string) bool {
 }
 
 // Refused explains an error that no retry can fix, such as a wrong password or
-// certificate. It returns nil for any other.
+// certificate, or a cluster that is too old. It returns nil for any other.
 func Refused(err error) error {
 	switch {
+	case errors.Is(err, ErrUnsupported):
+		return err
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		return fmt.Errorf("the broker refused the SASL login; check the user and the password or token: %w", err)
+		return fmt.Errorf("the broker refused the SASL login; check the user and the password or token, or the IAM policy: %w", err)
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return fmt.Errorf("the broker does not take this SASL mechanism: %w", err)
 	case untrusted(err):
