@@ -171,8 +171,8 @@ func (s *Store) QueueCheck(batch *pgx.Batch, p *Position) {
 
 // QueueSave writes a locked position and updates its Version.
 func (s *Store) QueueSave(batch *pgx.Batch, p *Position) {
-	batch.Queue(s.save, p.Consumer, p.Topic, p.Partition, [16]byte(p.TopicID), p.Group, p.StartOffset, p.NextOffset, p.LeaderEpoch,
-		p.Revision, p.Failures, p.Held, p.ReplayDue, string(p.Pause), p.PauseDetail, [16]byte(p.ResumeTopicID), p.ResumeOffset,
+	batch.Queue(s.save, p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset, p.NextOffset, p.LeaderEpoch,
+		p.Revision, p.Failures, p.Held, p.ReplayDue, string(p.Pause), p.PauseDetail, p.ResumeTopicID, p.ResumeOffset,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&p.Version) })
 }
 
