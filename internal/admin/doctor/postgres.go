@@ -29,7 +29,7 @@ func (d database) examine(ctx context.Context, report *Report) {
 		run  func(context.Context, *Report) error
 	}{
 		{"server", d.server}, {"schema", d.schemaVersion}, {"privileges", d.privileges}, {"durability", d.durability},
-		{"standbys", d.standbys}, {"pooler", d.pooler}, {"vacuum", d.vacuum},
+		{"outbox", d.sequence}, {"standbys", d.standbys}, {"pooler", d.pooler}, {"vacuum", d.vacuum},
 	} {
 		if err := pg.Bounded(ctx, d.pool, pg.Timeout, func(ctx context.Context) error { return check.run(ctx, report) }); err != nil {
 			report.add(Fail, check.name, "could not be checked: "+err.Error(), mendAndRepeat)
@@ -71,25 +71,15 @@ func (d database) schemaVersion(ctx context.Context, report *Report) error {
 	return nil
 }
 
-func (d database) durability(ctx context.Context, report *Report) error {
-	server, err := installstore.ReadSettings(ctx, d.pool)
-	if err != nil {
-		return err
+// sequence looks for a cache, with which a session can draw a number far below
+// those of other sessions' earlier events. The relay does not look back that far.
+func (d database) sequence(ctx context.Context, report *Report) error {
+	cache, err := installstore.OutboxSequenceCache(ctx, d.pool, d.schema)
+	if err == nil && cache > 1 {
+		report.add(Fail, "outbox", fmt.Sprintf("its sequence has CACHE %d: the relay can pass events over, or publish a key's events out of order", cache),
+			fmt.Sprintf("run: alter table %s.outbox alter column seq set cache 1; then restart the relays", d.schema))
 	}
-	if !server.Fsync {
-		report.add(Fail, "durability", "fsync is off: a power cut can corrupt the database", "set fsync = on, unless the storage makes commits durable by other means")
-	}
-	if server.SynchronousCommit == "off" {
-		report.add(Fail, "durability", "synchronous_commit is off: a crash can undo commits that were acknowledged or published",
-			"set synchronous_commit = on for the server, the database and this role")
-	}
-	if !server.FullPageWrites {
-		report.add(Warn, "durability", "full_page_writes is off: a power cut can tear pages", "set full_page_writes = on, unless the storage writes pages whole")
-	}
-	if server.Fsync && server.FullPageWrites && server.SynchronousCommit != "off" {
-		report.ok("durability", "fsync is on, and synchronous_commit is %s", server.SynchronousCommit)
-	}
-	return nil
+	return err
 }
 
 func (d database) standbys(ctx context.Context, report *Report) error {
