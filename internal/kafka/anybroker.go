@@ -50,3 +50,11 @@ func AskMetadata(ctx context.Context, client *kgo.Client, topics ...string) (*km
 		return request.RequestWith(ctx, client)
 	})
 }
+
+// retrying sends a request to one broker, and again if the connection breaks,
+// as it does when a slower call of [AskAnyBroker] is cancelled on it.
+type retrying struct{ broker *kgo.Broker }
+
+func (r retrying) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return r.broker.RetriableRequest(ctx, request)
+}

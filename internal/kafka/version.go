@@ -124,7 +124,7 @@ func askEachBroker(ctx context.Context, client *kgo.Client, brokers []kmsg.Metad
 func askVersions(ctx context.Context, broker *kgo.Broker) (*kversion.Versions, error) {
 	request := kmsg.NewPtrApiVersionsRequest()
 	request.ClientSoftwareName, request.ClientSoftwareVersion = "oncepost", "unknown" // a broker refuses empty ones
-	response, err := request.RequestWith(ctx, broker)
+	response, err := request.RequestWith(ctx, retrying{broker})
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
