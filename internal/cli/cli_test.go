@@ -54,9 +54,16 @@ func TestMain(m *testing.M) {
 	// A developer's own settings must not point a test at their servers.
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if name == "DATABASE_URL" || name == "KAFKA_BROKERS" || strings.HasPrefix(name, "OTEL_") {
+		if name == "DATABASE_URL" || name == "KAFKA_BROKERS" || strings.HasPrefix(name, "OTEL_") || strings.HasPrefix(name, "AWS_") {
 			_ = os.Unsetenv(name)
 		}
+	}
+	// With these, the AWS SDK asks no metadata address and no AWS host.
+	for name, value := range map[string]string{
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"AWS_ACCESS_KEY_ID": "FIRST", "AWS_SECRET_ACCESS_KEY": awsSecrets["FIRST"],
+	} {
+		_ = os.Setenv(name, value)
 	}
 	m.Run()
 }
@@ -153,6 +160,12 @@ func TestBadSettingsAreNamedWithoutTheirSecrets(t *testing.T) {
 		"is not plain":                   {"--brokers", u.Host, "--kafka-sasl", "gssapi"},
 		"holds no PEM certificate":       {"--brokers", u.Host, "--kafka-ca-file", file(t, "hunter2")},
 		"--kafka-key-file go together":   {"--brokers", u.Host, "--kafka-cert-file", file(t, "hunter2")},
+		"is not password or aws-rds-iam": {"--database-url", "postgres://postgres:hunter2@" + server, "--database-auth", "iam"},
+		"aws-rds-iam needs TLS":          {"--database-url", "postgres://app@" + server + "?sslmode=disable", "--database-auth", "aws-rds-iam"},
+		"put sslmode=verify-full":        {"--database-url", "postgres://app@" + server, "--database-auth", "aws-rds-iam"},
+		"signs for one host":             {"--database-url", "postgres://app@127.0.0.1:" + u.Port() + "," + server + "?sslmode=require", "--database-auth", "aws-rds-iam"},
+		"set AWS_REGION":                 {"--brokers", u.Host, "--kafka-sasl", "AWS_MSK_IAM"},
+		"leave out the Kafka user":       {"--brokers", u.Host, "--kafka-sasl", "aws-msk-iam", "--kafka-password", "hunter2"},
 		"letters, digits and underscore": {"--schema", "my-app"},
 	} {
 		got := run(t.Context(), connect, args...)

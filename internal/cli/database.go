@@ -29,6 +29,7 @@ type Database struct {
 	URL          string `name:"database-url" env:"DATABASE_URL" placeholder:"URL" help:"postgres://USER@HOST/DB or 'host=HOST dbname=DB'. TLS goes in it: sslmode, sslrootcert, sslcert, sslkey."`
 	URLFile      string `name:"database-url-file" env:"ONCEPOST_DATABASE_URL_FILE" placeholder:"FILE" help:"Read that from a file, which wins over --database-url."`
 	PasswordFile string `name:"database-password-file" env:"ONCEPOST_DATABASE_PASSWORD_FILE" placeholder:"FILE" help:"Read the password from a file, for each new connection."`
+	Auth         string `name:"database-auth" env:"ONCEPOST_DATABASE_AUTH" default:"password" placeholder:"METHOD" help:"password, or aws-rds-iam to sign a token for each new connection (default: password)."`
 	PoolSize     int32  `name:"database-pool-size" env:"ONCEPOST_DATABASE_POOL_SIZE" placeholder:"N" help:"The most connections in the pool (default: the URL's pool_max_conns, or 10)."`
 }
 
@@ -86,16 +87,34 @@ func (a *App) pool(ctx context.Context, primary bool, size int32) (*pgxpool.Pool
 	if primary && !strings.Contains(target, "target_session_attrs") && os.Getenv("PGTARGETSESSIONATTRS") == "" {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	if path := a.Database.PasswordFile; path != "" {
-		config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) (err error) {
-			conn.Password, err = readSecret("--database-password-file", path)
-			return err
-		}
-		if err := config.BeforeConnect(ctx, conn); err != nil {
-			return nil, err
+	password, err := a.Database.passwordSource(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if password != nil {
+		config.BeforeConnect = func(ctx context.Context, conn *pgx.ConnConfig) (err error) {
+			conn.Password, err = password(ctx)
+			return pg.Blame(pg.Outage, err) // the fault of no message
 		}
 	}
 	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// passwordSource gives each new connection its password. It is nil if the URL's is used.
+func (d Database) passwordSource(ctx context.Context, conn *pgx.ConnConfig) (func(context.Context) (string, error), error) {
+	switch method := dashedWord(d.Auth); {
+	case method == rdsIAM && d.PasswordFile != "":
+		return nil, fmt.Errorf("--database-auth %s logs in with AWS's credentials; leave out --database-password-file", rdsIAM)
+	case method == rdsIAM:
+		return rdsLogin(ctx, conn)
+	case method != "password" && method != "":
+		return nil, fmt.Errorf("--database-auth %q is not password or %s", d.Auth, rdsIAM)
+	case d.PasswordFile == "":
+		return nil, nil
+	}
+	read := func(context.Context) (string, error) { return readSecret("--database-password-file", d.PasswordFile) }
+	_, err := read(ctx)
+	return read, err
 }
 
 func (d Database) target() (target string, err error) {

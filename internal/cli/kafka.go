@@ -22,11 +22,11 @@ import (
 // Kafka holds the flags that reach the brokers.
 type Kafka struct {
 	Brokers      string `name:"brokers" env:"KAFKA_BROKERS" placeholder:"HOST:PORT,..." help:"Kafka's brokers, comma-separated."`
-	TLS          bool   `name:"kafka-tls" env:"ONCEPOST_KAFKA_TLS" help:"Use TLS. A CA or certificate file implies it."`
+	TLS          bool   `name:"kafka-tls" env:"ONCEPOST_KAFKA_TLS" help:"Use TLS. A CA or certificate file, or aws-msk-iam, implies it."`
 	CAFile       string `name:"kafka-ca-file" env:"ONCEPOST_KAFKA_CA_FILE" placeholder:"FILE" help:"Trust these PEM certificates instead of the system's."`
 	CertFile     string `name:"kafka-cert-file" env:"ONCEPOST_KAFKA_CERT_FILE" placeholder:"FILE" help:"The client's PEM certificate."`
 	KeyFile      string `name:"kafka-key-file" env:"ONCEPOST_KAFKA_KEY_FILE" placeholder:"FILE" help:"That certificate's PEM key."`
-	Mechanism    string `name:"kafka-sasl" env:"ONCEPOST_KAFKA_SASL" placeholder:"MECHANISM" help:"plain, scram-sha-256, scram-sha-512 or oauthbearer."`
+	Mechanism    string `name:"kafka-sasl" env:"ONCEPOST_KAFKA_SASL" placeholder:"MECHANISM" help:"plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam."`
 	User         string `name:"kafka-user" env:"ONCEPOST_KAFKA_USER" placeholder:"NAME" help:"The SASL user."`
 	Password     string `name:"kafka-password" env:"ONCEPOST_KAFKA_PASSWORD" placeholder:"SECRET" help:"The SASL password. Other users can see a flag: prefer the variable or the file."`
 	PasswordFile string `name:"kafka-password-file" env:"ONCEPOST_KAFKA_PASSWORD_FILE" placeholder:"FILE" help:"Read it from a file, for each login."`
@@ -52,7 +52,7 @@ func (k Kafka) Options() (brokers []string, options []kgo.Opt, err error) {
 	if brokers, err = kafka.Brokers([]string{k.Brokers}); err != nil {
 		return nil, nil, fmt.Errorf("--brokers: %w", err)
 	}
-	if k.TLS || k.CAFile != "" || k.CertFile != "" || k.KeyFile != "" {
+	if k.TLS || k.CAFile != "" || k.CertFile != "" || k.KeyFile != "" || k.mechanismName() == mskIAM {
 		config, err := k.tlsConfig()
 		if err != nil {
 			return nil, nil, err
@@ -61,7 +61,7 @@ func (k Kafka) Options() (brokers []string, options []kgo.Opt, err error) {
 	} else if tlsListener.MatchString(k.Brokers) {
 		return nil, nil, errors.New("--brokers names an SSL:// listener, but the prefix does not turn TLS on; add --kafka-tls, or --kafka-ca-file for a private CA")
 	}
-	mechanism, err := k.login()
+	mechanism, err := k.login(brokers)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,8 +122,13 @@ func (k Kafka) tlsConfig() (*tls.Config, error) {
 	return config, err
 }
 
-func (k Kafka) login() (sasl.Mechanism, error) {
-	name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(k.Mechanism)), "_", "-")
+func (k Kafka) mechanismName() string { return dashedWord(k.Mechanism) }
+
+// dashedWord also takes a name as Java's settings write it, such as AWS_MSK_IAM.
+func dashedWord(text string) string { return strings.ReplaceAll(Word([]byte(text)), "_", "-") }
+
+func (k Kafka) login(brokers []string) (sasl.Mechanism, error) {
+	name := k.mechanismName()
 	scramLogin := func(context.Context) (scram.Auth, error) {
 		password, err := k.password()
 		return scram.Auth{User: k.User, Pass: password}, err
@@ -132,11 +137,16 @@ func (k Kafka) login() (sasl.Mechanism, error) {
 	switch name {
 	case "":
 		if k.User+k.Password+k.PasswordFile+k.TokenFile != "" || saslListener.MatchString(k.Brokers) {
-			return nil, errors.New("a SASL login needs its mechanism; add --kafka-sasl with plain, scram-sha-256, scram-sha-512 or oauthbearer")
+			return nil, errors.New("a SASL login needs its mechanism; add --kafka-sasl with plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam")
 		}
 		return nil, nil
 	case "oauthbearer":
 		return k.tokenLogin()
+	case mskIAM:
+		if k.User+k.Password+k.PasswordFile+k.TokenFile != "" {
+			return nil, fmt.Errorf("--kafka-sasl %s logs in with AWS's credentials; leave out the Kafka user, password and token", mskIAM)
+		}
+		return mskLogin(brokers[0])
 	case "scram-sha-256":
 		mechanism = scram.Sha256(scramLogin)
 	case "scram-sha-512":
@@ -147,7 +157,7 @@ func (k Kafka) login() (sasl.Mechanism, error) {
 			return plain.Auth{User: k.User, Pass: password}, err
 		})
 	default:
-		return nil, fmt.Errorf("--kafka-sasl %q is not plain, scram-sha-256, scram-sha-512 or oauthbearer", k.Mechanism)
+		return nil, fmt.Errorf("--kafka-sasl %q is not plain, scram-sha-256, scram-sha-512, oauthbearer or aws-msk-iam", k.Mechanism)
 	}
 	if k.User == "" || k.Password+k.PasswordFile == "" {
 		return nil, fmt.Errorf("--kafka-sasl %s needs --kafka-user, and --kafka-password-file or --kafka-password", name)
