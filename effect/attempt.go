@@ -14,7 +14,6 @@ import (
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
-	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // attempt is one try at a claimed effect: get the provider's answer, then record what happened.
@@ -29,6 +28,8 @@ type attempt struct {
 	calling context.Context
 	// steps is what happened, for the effect's history.
 	steps []string
+	// late gets the reply of a request that was abandoned. It is nil if none was.
+	late <-chan reply
 }
 
 func (r *Runner) newAttempt(calling context.Context, claimed effectstore.ClaimedEffect, claimedAt time.Time) *attempt {
@@ -53,6 +54,9 @@ func (a *attempt) run(ctx context.Context) {
 		end = a.getAnswer(trace.ContextWithSpan(a.lease.ctx, span))
 	}
 	outcome := a.record(ctx, end)
+	if a.late != nil && end.Answer == nil {
+		go a.keepLateAnswer(ctx)
+	}
 
 	detail := a.detail()
 	a.runner.instruments.endAttempt(ctx, a.claimed, outcome, detail, end.Answer != nil && outcome == finished(*end.Answer))
@@ -115,10 +119,7 @@ func (a *attempt) request(ctx context.Context, step string, send func(context.Co
 	ctx, cancel := context.WithTimeoutCause(ctx, a.kind.Timeout, fmt.Errorf("no answer within %s", a.kind.Timeout))
 	defer cancel()
 	started := time.Now()
-	err = txn.Protect(func() (err error) {
-		answer, err = send(ctx, effect)
-		return err
-	})
+	answer, err = a.watchRequest(ctx, step, func() (Answer, error) { return send(ctx, effect) })
 	a.runner.instruments.timeRequest(ctx, a.kind.Name, step, time.Since(started))
 	if err == nil {
 		failpoint.Reach(failpoint.EffectAfterReply)

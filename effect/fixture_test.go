@@ -133,7 +133,7 @@ func (f *fixture) enqueue(e effect.Effect) {
 func (f *fixture) handle(ctx context.Context, operation txn.Operation, e effect.Effect) (key string, err error) {
 	tx, err := txn.Begin(ctx, f.pool, txn.Options{Profile: new(txn.Profile), Timeout: time.Minute}, nil)
 	require.NoError(f.t, err)
-	defer tx.Close()
+	defer tx.Close(ctx)
 	err = tx.Call(ctx, &operation, func(ctx context.Context, tx pgx.Tx) (err error) {
 		key, err = f.queue.Enqueue(ctx, tx, e)
 		return err

@@ -19,8 +19,8 @@ var ErrNotFound = errors.New("the provider does not know the key")
 type Provider struct {
 	// Call sends the effect under its key, and returns the provider's final
 	// answer for that key. An error means that the call may have landed, unless
-	// it is marked with [NotSent]. Call must return soon after ctx ends, which it
-	// does at the kind's timeout and when the lease is lost.
+	// it is marked with [NotSent]. ctx ends at the kind's timeout and when the lease
+	// is lost. A call that has not returned a second later is abandoned, as ambiguous.
 	Call func(ctx context.Context, effect Effect) (Answer, error)
 	// Lookup, if the provider can be asked about a key, returns the final answer
 	// or an error, such as [ErrNotFound]. It must change nothing.

@@ -61,7 +61,7 @@ func TestHandlerThatIgnoresATakenKeyCommitsNothing(t *testing.T) {
 	debitAndPay := func() error {
 		tx, err := txn.Begin(t.Context(), f.pool, txn.Options{Profile: new(txn.Profile), Timeout: time.Minute}, nil)
 		require.NoError(t, err)
-		defer tx.Close()
+		defer tx.Close(t.Context())
 		if err := tx.Call(t.Context(), new(message), func(ctx context.Context, tx pgx.Tx) error {
 			_, err := tx.Exec(ctx, `insert into debit values (30)`)
 			_, _ = f.queue.Enqueue(ctx, tx, payout("", "bank"))
@@ -183,6 +183,10 @@ func TestAttemptsAreCountedAndContinueTheTrace(t *testing.T) {
 		}
 	}
 	require.Equal(t, map[string]int64{
+		"oncepost.abandoned.calls code=provider,kind=payout":     0,
+		"oncepost.abandoned.calls code=follow_up,kind=payout":    0,
+		"oncepost.abandoned.running code=provider,kind=payout":   0,
+		"oncepost.abandoned.running code=follow_up,kind=payout":  0,
 		"oncepost.effect.attempts kind=payout,outcome=ambiguous": 1,
 		"oncepost.effect.attempts kind=payout,outcome=succeeded": 1,
 		"oncepost.effect.commits kind=payout,outcome=committed":  1,

@@ -96,7 +96,7 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 	if err != nil {
 		return err
 	}
-	defer tx.Close()
+	defer tx.Close(ctx)
 	switch state {
 	case "":
 		return errFenced
@@ -105,15 +105,24 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 		return tx.Commit(ctx, nil)
 	}
 	if a.kind.FollowUp != nil {
-		err := tx.Call(ctx, a.operation(), func(ctx context.Context, tx pgx.Tx) error {
-			return a.kind.FollowUp(ctx, tx, a.effect(), Answer{answer.Declined, bytes.Clone(answer.Body)})
-		})
-		if err != nil {
+		if err := a.callFollowUp(ctx, tx, answer); err != nil {
 			return err
 		}
 	}
 	return tx.Commit(ctx, func(batch *pgx.Batch) {
 		a.runner.store.QueueFinish(batch, a.claimed, answer, a.detail(), a.runner.config.Retention)
+	})
+}
+
+func (a *attempt) callFollowUp(ctx context.Context, tx *txn.Tx, answer effectstore.Answer) error {
+	operation, effect := a.operation(), a.effect()
+	if err := a.kind.followUps.Admit(&operation.Identity); err != nil {
+		return err
+	}
+	return tx.Supervise(ctx, a.kind.followUps, func() error {
+		return tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) error {
+			return a.kind.FollowUp(ctx, tx, effect, Answer{answer.Declined, bytes.Clone(answer.Body)})
+		})
 	})
 }
 

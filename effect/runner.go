@@ -66,6 +66,8 @@ type kind struct {
 	// followUpSlots keeps a burst of follow-ups from taking all of the pool's connections.
 	followUpSlots chan struct{}
 	profile       txn.Profile
+	// requests and followUps watch the provider's calls and look-ups, and FollowUp.
+	requests, followUps *txn.Watchdog
 }
 
 // New checks the settings. It does not use the database.
@@ -93,15 +95,19 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 		leases: leases{held: map[string]*lease{}}, slotFreed: make(chan struct{}, 1),
 	}
 	for _, k := range config.Kinds {
-		r.kinds[k.Name] = &kind{Kind: k, followUpSlots: make(chan struct{}, max(pool.Config().MaxConns-1, 1))}
+		requests, requestsErr := instruments.newWatchdog(k.Name, "provider")
+		followUps, followUpsErr := instruments.newWatchdog(k.Name, "follow_up")
+		if err := errors.Join(requestsErr, followUpsErr); err != nil {
+			return nil, fmt.Errorf("effect: %w", err)
+		}
+		r.kinds[k.Name] = &kind{Kind: k, followUpSlots: make(chan struct{}, max(pool.Config().MaxConns-1, 1)), requests: requests, followUps: followUps}
 	}
 	return r, nil
 }
 
 // Run carries out effects until ctx ends, and then returns nil within
-// ShutdownGrace and 3 seconds more, unless PostgreSQL leaves a commit
-// unanswered. It waits out outages, and fails only on what no retry can fix,
-// such as a schema that needs migrating.
+// ShutdownGrace and 3 seconds more. It waits out outages, and fails only on what
+// no retry can fix, such as a schema that needs migrating.
 func (r *Runner) Run(ctx context.Context) error {
 	if !r.running.CompareAndSwap(false, true) {
 		return errors.New("effect: this runner is running already")
@@ -229,7 +235,7 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 	for name, k := range r.kinds {
 		// Set first, so that an attempt which ends during the claim is not missed.
 		k.saturated.Store(true)
-		if free := k.Concurrency - int(k.busy.Load()); free > 0 {
+		if free := k.Concurrency - int(k.busy.Load()); free > 0 && !k.requests.Full() && !k.followUps.Full() {
 			request.Kinds, request.Limits = append(request.Kinds, name), append(request.Limits, free)
 		}
 	}

@@ -31,6 +31,7 @@ type instruments struct {
 	schema pg.Schema
 	logger *slog.Logger
 	tracer trace.Tracer
+	meter  metric.Meter
 	// failures has a log for each kind's failed attempts.
 	failures map[string]*outage.Log
 
@@ -54,6 +55,7 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 		in.failures[k.Name] = outage.NewLog(in.logger, "effects of kind "+k.Name)
 	}
 	meter := telemetry.Meter(config.MeterProvider)
+	in.meter = meter
 	var errs [6]error
 	in.attempts, errs[0] = meter.Int64Counter("oncepost.effect.attempts", metric.WithUnit("{attempt}"),
 		metric.WithDescription("Attempts at effects, by how they ended."))
@@ -70,6 +72,10 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 	_, errs[5] = meter.Int64ObservableGauge("oncepost.effect.paused",
 		metric.WithDescription("1 while effects are paused."), metric.WithInt64Callback(in.paused))
 	return in, errors.Join(errs[:]...)
+}
+
+func (in *instruments) newWatchdog(kind, code string) (*txn.Watchdog, error) {
+	return txn.NewWatchdog(txn.WatchdogConfig{Code: code, Owner: kindKey.String(kind), Logger: in.logger.With("kind", kind), Meter: in.meter})
 }
 
 func oldestAge(c effectstore.Count) int64 {

@@ -29,6 +29,9 @@ const (
 // Func does an operation's work in tx, which it cannot commit. An error or a
 // panic rolls everything back and stores nothing. It may run again after a
 // rollback, so it must change nothing outside tx: enqueue events and effects.
+//
+// It runs on a goroutine of its own. If it does not return when ctx ends, it
+// loses its connection, and [Inbox.Do] returns without it.
 type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 
 // Do runs work unless the identity already has a receipt, and commits the
@@ -37,8 +40,10 @@ type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 // It retries deadlocks, serialization failures and lost connections for up to
 // [Config.Wait]. If a commit's reply is lost, it claims the identity again on
 // the primary until that settles the matter or ctx's deadline passes; with no
-// deadline, for Wait more. The end of ctx does not interrupt a COMMIT on its
-// way, which a silent server can stretch to Wait plus 5s, or 10s if that is more.
+// deadline, for Wait more.
+//
+// It returns within about 200ms of the end of ctx. A COMMIT on its way is then left
+// to finish, and the outcome is [Unknown].
 func (b *Inbox) Do(ctx context.Context, id Identity, fingerprint []byte, work Func) Report {
 	ctx, details := request.Take(ctx)
 	full, err := b.fullIdentity(id)
@@ -145,7 +150,7 @@ func (c *call) attempt(ctx context.Context) Report {
 		}
 	})
 	if err == nil {
-		defer tx.Close()
+		defer tx.Close(ctx)
 		r, err = c.chooseReceipt(ctx, tx, r, perCaller)
 	}
 	switch {
@@ -171,12 +176,16 @@ func (c *call) queueClaim(b *pgx.Batch, r *receipt) {
 func (c *call) apply(ctx context.Context, tx *txn.Tx, r receipt) Report {
 	var result Result
 	operation := &txn.Operation{Identity: r.id.Under(r.firstName), Batch: r.newBatch, Slot: inboxstore.SingleSlot}
-	err := tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) (err error) {
+	work := func(ctx context.Context, tx pgx.Tx) (err error) {
 		if result, err = c.work(ctx, tx); err != nil {
 			return err
 		}
 		return result.check()
-	})
+	}
+	err := c.instruments.watchdog.Admit(&operation.Identity)
+	if err == nil {
+		err = tx.Supervise(ctx, c.instruments.watchdog, func() error { return tx.Call(ctx, operation, work) })
+	}
 	if err == nil {
 		failpoint.Reach(failpoint.AfterBusinessWrite)
 		outcome := inboxstore.Outcome{Refused: result.Refused, Result: result.Value, Content: inboxstore.HashOf(c.fingerprint), Owner: c.request.ForReceipt()}

@@ -14,12 +14,14 @@ import (
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/telemetry"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // instruments are the inbox's metrics, spans and log lines.
 type instruments struct {
-	logger *slog.Logger
-	tracer trace.Tracer
+	logger   *slog.Logger
+	tracer   trace.Tracer
+	watchdog *txn.Watchdog
 
 	operations, unknownCommits, pruned metric.Int64Counter
 	duration                           metric.Float64Histogram
@@ -32,7 +34,10 @@ func newInstruments(config Config) (*instruments, error) {
 	name := attribute.String("consumer", config.Consumer)
 	i := &instruments{logger: config.Logger, tracer: telemetry.Tracer(config.TracerProvider), consumer: metric.WithAttributes(name)}
 	meter := telemetry.Meter(config.MeterProvider)
-	var errs [4]error
+	var errs [5]error
+	i.watchdog, errs[4] = txn.NewWatchdog(txn.WatchdogConfig{
+		Code: "request", Owner: name, Logger: config.Logger.With("consumer", config.Consumer), Meter: meter,
+	})
 	i.operations, errs[0] = meter.Int64Counter("oncepost.inbox.operations", metric.WithUnit("{operation}"),
 		metric.WithDescription("Calls that run an operation once, by outcome."))
 	i.unknownCommits, errs[1] = meter.Int64Counter("oncepost.inbox.unknown_commits", metric.WithUnit("{commit}"),

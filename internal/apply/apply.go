@@ -40,7 +40,7 @@ func (a *Applier) Apply(ctx context.Context, permit Permit, b *Batch) error {
 	if err := a.prepare(ctx, b); err != nil {
 		return err
 	}
-	options := txn.Options{Profile: &a.sharing.profile, Calls: a.sharing.calls(len(b.Items)), Isolation: a.config.Isolation, Timeout: a.config.Timeout}
+	options := txn.Options{Profile: &a.sharing.profile, Calls: a.sharing.calls(len(b.Items)), Isolation: a.config.Isolation, Timeout: a.config.Timeout, Grace: stopGrace}
 	shortLockWait := options.Calls == txn.Separate
 	if shortLockWait {
 		options.LockTimeout = min(batchLockWait, a.config.Timeout/2)
@@ -99,17 +99,23 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 	if err != nil {
 		return err
 	}
-	defer tx.Close()
+	defer tx.Close(ctx)
 	if err := tx.Send(ctx, receipts.QueueCompare); err != nil {
 		return err
 	}
 	b.quarantineConflicts(a.config.TopicsShareIDs)
 	failpoint.Reach(failpoint.AfterClaim)
 
-	firstUnhandled, err := a.callHandler(ctx, tx, b, receipts.ID)
+	var firstUnhandled *Item
+	err = tx.Supervise(ctx, a.instruments.watchdog, func() (err error) {
+		firstUnhandled, err = a.callHandler(ctx, tx, b, receipts.ID)
+		return err
+	})
+	a.paceBatchHandler(b, err)
 	if err != nil {
 		return err
 	}
+	b.culprit = noCulprit
 	if err := b.collectResults(); err != nil {
 		return err
 	}
@@ -127,7 +133,8 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 }
 
 // callHandler passes the new messages to the handler. If BatchTime runs out it
-// ends the batch there, and returns the first item that it left out.
+// ends the batch there, and returns the first item that it left out. It names
+// the culprit before each call, since a call may never return.
 func (a *Applier) callHandler(ctx context.Context, tx *txn.Tx, b *Batch, receiptBatch int64) (firstUnhandled *Item, err error) {
 	handler, began := a.config.Handler, time.Now()
 	messages := make([]Message, 0, len(b.Items))
@@ -142,13 +149,15 @@ func (a *Applier) callHandler(ctx context.Context, tx *txn.Tx, b *Batch, receipt
 		}
 		attempt := it.Message.Attempt()
 		attempt.operation = txn.Operation{Identity: it.Entry.Identity.Under(b.FirstName), Batch: receiptBatch, Slot: it.Entry.Slot, Sent: it.Record.Timestamp()}
-		messages = append(messages, it.Message)
+		messages, b.culprit = append(messages, it.Message), i
+		if err := a.instruments.watchdog.Admit(&attempt.operation.Identity); err != nil {
+			return nil, err
+		}
 		if handler.One == nil {
 			continue
 		}
 		err := tx.Call(attempt.traced(ctx), &attempt.operation, func(ctx context.Context, tx pgx.Tx) error { return handler.One(ctx, tx, it.Message) })
 		if err != nil {
-			b.culprit = i
 			return nil, err
 		}
 	}
@@ -157,10 +166,7 @@ func (a *Applier) callHandler(ctx context.Context, tx *txn.Tx, b *Batch, receipt
 	case handler.One != nil:
 		b.Bisector.notePace(len(b.Items), time.Since(began), a.config.BatchTime)
 	default:
-		if err := tx.Call(ctx, nil, func(ctx context.Context, tx pgx.Tx) error { return handler.Many(ctx, tx, messages) }); err != nil {
-			b.culprit = unknownCulprit
-			return nil, err
-		}
+		return nil, a.callBatchHandler(ctx, tx, b, messages)
 	}
 	return firstUnhandled, nil
 }

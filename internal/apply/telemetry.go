@@ -37,6 +37,7 @@ type instruments struct {
 
 	messages, commits, consumed metric.Int64Counter
 	duration                    metric.Float64Histogram
+	watchdog                    *txn.Watchdog
 }
 
 func newInstruments(config *Config) (*instruments, error) {
@@ -55,6 +56,10 @@ func newInstruments(config *Config) (*instruments, error) {
 	in.commits = counter("oncepost.consumer.commits", "{transaction}", "Transactions by outcome: committed, rolled_back or unknown.")
 	in.consumed = counter("messaging.client.consumed.messages", "{message}", "Records that were given an outcome.")
 	var err error
+	in.watchdog, err = txn.NewWatchdog(txn.WatchdogConfig{
+		Code: "handler", Owner: attribute.String("consumer", config.Name), PerOperation: abandonedPerMessage, Logger: config.Logger, Meter: meter,
+	})
+	errs = errors.Join(errs, err)
 	in.duration, err = meter.Float64Histogram("messaging.process.duration", metric.WithUnit("s"), telemetry.Seconds,
 		metric.WithDescription("Duration of a batch's transaction."))
 	// Each series starts at zero, or a rate over it would miss its first increase.

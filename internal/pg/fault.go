@@ -68,6 +68,12 @@ func Ambiguous(err error) bool {
 	return code != "" && FaultOf(err) == Message && slices.Contains([]string{"28", "53", "58", "F0", "XX"}, code[:2])
 }
 
+// SuggestsReplica reports whether err is how a server in recovery refuses one of oncepost's
+// own statements: as a write, as a serializable transaction, or as a lock that it cannot give.
+func SuggestsReplica(err error) bool {
+	return err != nil && slices.Contains([]string{"25006", "0A000", "55000"}, Code(err))
+}
+
 // MarkInternal marks an error from one of oncepost's own statements. A missing grant or
 // table there is no message's fault; only data that the server refuses is.
 func MarkInternal(err error) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/singleflight"
 )
 
 // Timeout bounds one of oncepost's own exchanges with the database.
@@ -22,29 +23,48 @@ type Querier interface {
 // silent or has become a replica, the pool's other connections may be as bad, so
 // they are tested. The error is marked as [MarkInternal].
 func Bounded(ctx context.Context, pool *pgxpool.Pool, limit time.Duration, exchange func(context.Context) error) error {
+	started := time.Now()
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := exchange(bounded)
 	if err == nil {
 		return nil
 	}
-	if bounded.Err() != nil && ctx.Err() == nil {
-		dropUnusable(ctx, pool)
+	timedOut := bounded.Err() != nil && ctx.Err() == nil
+	if timedOut {
 		err = fmt.Errorf("PostgreSQL gave no connection or no answer within %s: %w", limit, err)
-	} else if Code(err) == "25006" {
-		dropUnusable(ctx, pool)
+	}
+	// Callers with little patience never reach the limit, and must not leave silent connections to the next.
+	if timedOut || SuggestsReplica(err) || bounded.Err() != nil && time.Since(started) > suspectAfter {
+		select {
+		case <-testIdle(pool):
+		case <-ctx.Done():
+		}
 	}
 	return MarkInternal(err)
 }
 
-// A connection that takes this long over a trivial statement leads nowhere.
-const testTimeout = 2 * time.Second
+const (
+	suspectAfter = 500 * time.Millisecond
+	// A connection that takes this long over a trivial statement leads nowhere.
+	testTimeout = 2 * time.Second
+)
+
+var idleTests singleflight.Group
+
+// testIdle starts [dropUnusable], unless that is under way for the pool. The channel tells of its end.
+func testIdle(pool *pgxpool.Pool) <-chan singleflight.Result {
+	return idleTests.DoChan(fmt.Sprintf("%p", pool), func() (any, error) {
+		dropUnusable(pool)
+		return nil, nil
+	})
+}
 
 // dropUnusable closes the idle connections that are silent or cannot write, each
 // of which would cost another failure. The pool is the caller's, so the others,
 // and those in use, stay as they are.
-func dropUnusable(ctx context.Context, pool *pgxpool.Pool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), testTimeout)
+func dropUnusable(pool *pgxpool.Pool) {
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	defer cancel()
 	var tests sync.WaitGroup
 	for _, conn := range pool.AcquireAllIdle(ctx) {

@@ -62,6 +62,9 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 		_, err := tx.Exec(ctx, table.insert, row.Values()...)
 		return pg.MarkInternal(err)
 	}
+	if err := t.gone(); err != nil {
+		return err
+	}
 	if t.aborted() {
 		return errAborted
 	}
@@ -71,7 +74,7 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 	}
 	t.buffers[i].rows = append(t.buffers[i].rows, row)
 	t.buffered += row.Size()
-	if t.unwatched && !t.conn.Conn().PgConn().IsBusy() {
+	if t.unwatched && !t.conn.PgConn().IsBusy() {
 		return t.noteInternal(t.flush(ctx, nil))
 	}
 	return nil
@@ -79,10 +82,14 @@ func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 
 // Flush writes what tx has buffered.
 func Flush(ctx context.Context, tx pgx.Tx) error {
-	if t := owner(ctx, tx); t != nil {
-		return t.noteInternal(t.flush(ctx, nil))
+	t := owner(ctx, tx)
+	if t == nil {
+		return nil
 	}
-	return nil
+	if err := t.gone(); err != nil {
+		return err
+	}
+	return t.noteInternal(t.flush(ctx, nil))
 }
 
 // flush sends the buffered rows, together with what more queues.

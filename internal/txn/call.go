@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/sqlscan"
 )
@@ -38,22 +39,33 @@ type call struct {
 	unwatched bool
 }
 
-// Call runs the user's code for an operation, or for several if that is nil.
+// Call runs the user's code for an operation. It belongs inside [Tx.Supervise].
 // After an error, sorted for [pg.FaultOf], the transaction can only be closed.
 func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.Context, pgx.Tx) error) error {
+	return t.run(ctx, operation, &operation.Identity, code)
+}
+
+// CallBatch is [Tx.Call] for a batch handler. only is the batch's one operation, or nil if it has more.
+func (t *Tx) CallBatch(ctx context.Context, only *identity.Identity, code func(context.Context, pgx.Tx) error) error {
+	return t.run(ctx, nil, only, code)
+}
+
+func (t *Tx) run(ctx context.Context, operation *Operation, subject *identity.Identity, code func(context.Context, pgx.Tx) error) error {
 	bounded, cancel := context.WithTimeout(context.WithValue(ctx, txKey{}, t), t.options.Timeout)
 	defer cancel()
 	err := t.changeUnseen(ctx)
 	t.call, t.called = call{operation: operation}, true
 	if err == nil {
-		err = t.withCause(Protect(func() error { return code(bounded, &handle{Tx: t.raw, owner: t, ctx: bounded}) }))
+		err = t.withCause(t.watch.Call(subject, func() error { return code(bounded, &handle{Tx: t.raw, owner: t, ctx: bounded}) }))
 	}
 	t.settings.endCall()
 
-	conn := t.conn.Conn().PgConn()
+	conn := t.conn.PgConn()
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		err = fmt.Errorf("the handler passed its timeout of %s: %w", t.options.Timeout, err)
 	}
+	// Code that gave up waiting may have left behind a goroutine that has the connection.
+	t.discard = t.discard || err != nil && bounded.Err() != nil && (ctx.Err() == nil || t.unwatched)
 	switch {
 	case ctx.Err() != nil:
 		return pg.Blame(pg.Outage, context.Cause(ctx))
@@ -109,7 +121,7 @@ func (t *Tx) withCause(err error) error {
 	switch {
 	case err == nil && t.aborted():
 		err = errAborted
-	case err == nil && (t.fatal != nil || t.conn.Conn().IsClosed()):
+	case err == nil && (t.fatal != nil || t.conn.IsClosed()):
 		return cause
 	}
 	if t.fatal == nil && !t.aborted() && pg.Code(err) != "" {

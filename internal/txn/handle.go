@@ -101,12 +101,12 @@ func (h *handle) LargeObjects() pgx.LargeObjects {
 // Conn gives up watching the call, so it needs a transaction of its own, and its events are written at once.
 func (h *handle) Conn() *pgx.Conn {
 	t := h.owner
-	if t.askingOwner.Load() > 0 || t.unwatched || t.conn == nil {
+	if t.askingOwner.Load() > 0 || t.unwatched || t.gone() != nil {
 		return h.Tx.Conn()
 	}
 	t.unwatched = true
 	effects := sqlscan.Unreadable("calls tx.Conn, whose statements oncepost cannot see")
-	if t.conn.Conn().PgConn().IsBusy() {
+	if t.conn.PgConn().IsBusy() {
 		t.cannotShare(effects.Unshareable)
 		t.changeAnything()
 	} else if err := t.prepareFor(h.ctx, &effects, nil); err != nil {
@@ -153,7 +153,7 @@ func (h *handle) beforeSavepoint(ctx context.Context, command sqlscan.SavepointC
 
 // note sees the error of a statement of the user's code, and returns it.
 func (t *Tx) note(err error) error {
-	if err == nil || t.conn == nil {
+	if err == nil || t.gone() != nil {
 		return err
 	}
 	switch code := pg.Code(err); {
@@ -164,7 +164,7 @@ func (t *Tx) note(err error) error {
 		if t.options.Calls == Separate && slices.Contains([]string{"55P03", "40P01", "53200"}, code) {
 			t.contention = err
 		}
-	case t.conn.Conn().IsClosed():
+	case t.conn.IsClosed():
 		if t.cause == nil {
 			t.cause = err
 		}

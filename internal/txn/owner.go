@@ -13,7 +13,7 @@ type txKey struct{}
 // owner returns the transaction behind tx, or nil if it is the user's own. It
 // goes by the connection, so that it sees through any wrapper around tx.
 func owner(ctx context.Context, tx pgx.Tx) *Tx {
-	if h, is := tx.(*handle); is && h.owner.conn != nil {
+	if h, is := tx.(*handle); is {
 		return h.owner
 	}
 	// A wrapper leads to the handle's Conn, which must not take this for the user's call.

@@ -17,6 +17,9 @@ const (
 	role              = "role"
 	synchronousCommit = "synchronous_commit"
 
+	// The idle limit frees the locks of a process that froze or was cut off.
+	setLimits = `set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true)`
+
 	// selectAndSet sets the names $1 to the values $2 in order, and returns the values that they had.
 	selectAndSet = `
 		select pg_catalog.current_setting(name, true),
@@ -64,12 +67,10 @@ type settings struct {
 
 // queueLimits sets the transaction's limits, and reads the settings that oncepost depends on.
 func (s *settings) queueLimits(batch *pgx.Batch, lockTimeout, idleTimeout string) {
-	// The idle limit frees the locks of a process that froze or was cut off.
 	batch.Queue(`
 		select current_setting('session_authorization'), current_setting('role'), current_setting('search_path'),
 		       current_setting('statement_timeout'), current_setting('synchronous_commit'),
-		       current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'),
-		       set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true)`,
+		       current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'), `+setLimits,
 		lockTimeout, idleTimeout).QueryRow(func(row pgx.Row) error {
 		var v [9]string
 		s.list = []setting{
@@ -191,7 +192,7 @@ func (t *Tx) noteSetBy(sql string, tag pgconn.CommandTag) {
 // earlier call, as a fixed SET LOCAL ROLE does. If so, this call takes those values over.
 func (t *Tx) stillInEffect(sql string) (tag pgconn.CommandTag, is bool) {
 	s := t.known.statement(sql)
-	if s == nil || !s.OnlySets || t.fatal != nil || t.aborted() || slices.ContainsFunc(s.Settings, func(c sqlscan.Setting) bool {
+	if s == nil || !s.OnlySets || t.fatal != nil || t.gone() != nil || t.aborted() || slices.ContainsFunc(s.Settings, func(c sqlscan.Setting) bool {
 		known := t.settings.find(c.Name)
 		return known == nil || !known.stale || known.setBy != sql
 	}) {
@@ -251,6 +252,9 @@ func (t *Tx) cannotRestore(err error) error {
 // runShielded runs oncepost's statements with the role and settings that the transaction
 // began with, and then gives the user's code back its own, which its deferred triggers need too.
 func (t *Tx) runShielded(ctx context.Context, statements func(context.Context) error) error {
+	if err := t.gone(); err != nil {
+		return err
+	}
 	err := t.withFirstSettings(ctx, statements)
 	if pg.Code(err) == "42501" && t.called {
 		// A function or a trigger may have set the role. If a shield does not help, a grant is missing.

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -15,8 +16,8 @@ const earlyInspections = 3
 
 // before gets the transaction ready for a statement of the user's code.
 func (t *Tx) before(ctx context.Context, sql string, arguments []any) error {
-	if t.fatal != nil {
-		return t.fatal
+	if err := cmp.Or(t.gone(), t.fatal); err != nil {
+		return err
 	}
 	s, err := t.scan(ctx, sql)
 	if err != nil {
@@ -53,8 +54,8 @@ func (t *Tx) beforeParsing(ctx context.Context, batch *pgx.Batch) error {
 const maxUninspected = 100
 
 func (t *Tx) prepareFor(ctx context.Context, effects *sqlscan.Effects, arguments []any) error {
-	if t.fatal != nil {
-		return t.fatal
+	if err := cmp.Or(t.gone(), t.fatal); err != nil {
+		return err
 	}
 	t.cannotShare(effects.Unshareable)
 	if effects.Unreadable {

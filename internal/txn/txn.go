@@ -1,10 +1,12 @@
 // Package txn is the one transaction wrapper behind the consumer, requests and
 // effects. It runs the user's code where that code cannot commit, keeps one call's
 // settings from the next call and from oncepost's own statements, buffers the
-// rows that it enqueues, and tells a rolled-back commit from an unknown one.
+// rows that it enqueues, gives up on a call that ignores its context, and tells a
+// rolled-back commit from an unknown one.
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +31,9 @@ var ErrUnknown = errors.New("the commit's outcome is unknown")
 var ErrRestart = pg.Blame(pg.Contention, errors.New("the transaction must start again, with what oncepost has learnt of the handler"))
 
 const (
-	idleSlack = 5 * time.Second
+	idleSlack       = 5 * time.Second
+	defaultGrace    = 100 * time.Millisecond
+	rollbackTimeout = time.Second
 
 	// A COMMIT sent by the user's code would store receipts for work not yet
 	// done. COMMIT runs a held cursor's query, and this one fails, so only
@@ -62,14 +66,22 @@ type Options struct {
 	// LockTimeout bounds each wait for a lock, half of Timeout if zero. It is
 	// shorter so that waiting for others is not taken for slowness.
 	LockTimeout time.Duration
+	// Grace is how long a call or a commit is still waited for after its context ends, 100 ms if zero.
+	Grace time.Duration
 }
 
 // Tx is an open transaction. It is not safe for concurrent use.
 type Tx struct {
 	pool    *pgxpool.Pool
-	conn    *pgxpool.Conn
+	pooled  *pgxpool.Conn
+	conn    *pgx.Conn
 	raw     pgx.Tx
 	options Options
+
+	watch Watch
+	// committing is closed when the COMMIT, if one was sent, has its reply or has been cut off.
+	committing chan struct{}
+	closed     bool
 
 	known *knowledge
 	// findings are those that the transaction began with.
@@ -106,31 +118,36 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 	if options.LockTimeout == 0 {
 		options.LockTimeout = options.Timeout / 2
 	}
-	t := &Tx{pool: pool, options: options}
+	options.Grace = cmp.Or(options.Grace, defaultGrace)
+	t := &Tx{pool: pool, options: options, watch: Watch{Timeout: options.Timeout, Grace: options.Grace}}
 	var batch pgx.Batch
 	batch.BeginTx(pgx.TxOptions{IsoLevel: options.Isolation})
-	t.settings.queueLimits(&batch, milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack))
+	lockTimeout, idleTimeout := milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack)
 	if guarded {
+		t.settings.queueLimits(&batch, lockTimeout, idleTimeout)
 		t.known = options.Profile.knowledge()
 		t.findings = t.known.findings.Load()
 		batch.Queue(guard)
+	} else {
+		batch.Queue(`select `+setLimits, lockTimeout, idleTimeout)
 	}
 	if first != nil {
 		first(&batch)
 	}
 	err := t.bounded(ctx, func(ctx context.Context) (err error) {
-		if t.conn, err = pool.Acquire(ctx); err != nil {
+		if t.pooled, err = pool.Acquire(ctx); err != nil {
 			return err
 		}
-		results := t.conn.Conn().SendBatch(ctx, &batch)
+		t.conn = t.pooled.Conn()
+		results := t.conn.SendBatch(ctx, &batch)
 		t.raw = results.Tx()
 		return results.Close()
 	})
 	if err != nil {
-		t.Close()
+		t.Close(ctx)
 		return nil, err
 	}
-	t.conn.Conn().PgConn().CustomData()[connKey] = t
+	t.conn.PgConn().CustomData()[connKey] = t
 	return t, nil
 }
 
@@ -141,7 +158,7 @@ func RunInternal(ctx context.Context, pool *pgxpool.Pool, statements func(contex
 	if err != nil {
 		return err
 	}
-	defer t.Close()
+	defer t.Close(ctx)
 	if err := t.bounded(ctx, func(ctx context.Context) error { return statements(ctx, t.raw) }); err != nil {
 		return err
 	}
@@ -162,8 +179,8 @@ func (t *Tx) send(ctx context.Context, batch *pgx.Batch) error {
 	return t.bounded(ctx, func(ctx context.Context) error { return t.raw.SendBatch(ctx, batch).Close() })
 }
 
-// Commit writes the buffered rows and what last queues, then commits. Once the
-// COMMIT is on its way, the end of ctx does not interrupt it.
+// Commit writes the buffered rows and what last queues, then commits. If ctx ends
+// with the COMMIT on its way, that is left to finish, and the outcome is [ErrUnknown].
 func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
 	if err := t.checkSharing(ctx, t.called); err != nil {
 		return err
@@ -194,8 +211,29 @@ func (t *Tx) commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return pg.Blame(pg.Outage, err)
 	}
+	// Cutting a COMMIT off would cancel its wait for a synchronous standby, or undo work that is all but done.
+	var err error
+	t.committing = make(chan struct{})
+	go func() {
+		defer close(t.committing)
+		err = t.sendCommit(context.WithoutCancel(ctx))
+	}()
+	select {
+	case <-t.committing:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case <-t.committing:
+		return err
+	case <-time.After(t.options.Grace):
+		return pg.Blame(pg.Outage, fmt.Errorf("%w: PostgreSQL had not answered: %w", ErrUnknown, context.Cause(ctx)))
+	}
+}
+
+func (t *Tx) sendCommit(ctx context.Context) error {
 	var reply error
-	err := t.bounded(context.WithoutCancel(ctx), func(ctx context.Context) error {
+	err := t.bounded(ctx, func(ctx context.Context) error {
 		reply = t.raw.Commit(ctx)
 		return reply
 	})
@@ -215,38 +253,49 @@ func (t *Tx) commit(ctx context.Context) error {
 // refused reports whether the server refused to commit and carried on. Such an
 // error is not marked as [pg.MarkInternal], since a deferred constraint is the message's fault.
 func (t *Tx) refused(reply error) bool {
-	return pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.Conn().IsClosed()
+	return pg.Code(reply) != "" && pg.Code(reply) != "40003" && !t.conn.IsClosed()
 }
 
-func (t *Tx) aborted() bool { return t.conn.Conn().PgConn().TxStatus() == 'E' }
+func (t *Tx) aborted() bool { return t.conn.PgConn().TxStatus() == 'E' }
 
 // Close rolls back unless the transaction has ended, and frees its connection.
-func (t *Tx) Close() {
-	if t.conn == nil {
+// What is left to do once ctx has ended is done in the background.
+func (t *Tx) Close(ctx context.Context) {
+	if t.conn == nil || t.gone() != nil {
 		return
 	}
-	delete(t.conn.Conn().PgConn().CustomData(), connKey)
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	t.closed, t.fatal = true, pgx.ErrTxClosed
+	if ctx.Err() != nil {
+		pg.ReleaseAfter(t.pool, t.pooled, func() { t.end(context.WithoutCancel(ctx)) })
+	} else if t.end(ctx); t.conn.IsClosed() {
+		pg.ReleaseAfter(t.pool, t.pooled, func() {})
+	} else {
+		t.pooled.Release()
+	}
+}
+
+func (t *Tx) end(ctx context.Context) {
+	if t.committing != nil {
+		<-t.committing
+	}
+	delete(t.conn.PgConn().CustomData(), connKey)
+	ctx, cancel := context.WithTimeout(ctx, rollbackTimeout)
 	defer cancel()
 	// The pool destroys a connection that is left in a transaction, so errors need no handling.
 	if t.raw != nil {
 		_ = t.raw.Rollback(ctx)
 	}
 	if t.discard {
-		_ = t.conn.Conn().Close(ctx)
+		_ = t.conn.Close(ctx)
 	}
-	t.conn.Release()
-	t.conn, t.fatal = nil, pgx.ErrTxClosed
 }
 
 func (t *Tx) bounded(ctx context.Context, exchange func(context.Context) error) error {
 	err := pg.Bounded(ctx, t.pool, max(t.options.LockTimeout+idleSlack, pg.Timeout), exchange)
-	if pg.Code(err) == "25006" {
-		if t.settings.readOnly {
-			return pg.Blame(pg.Message, fmt.Errorf("the handler made the transaction read-only, so its outcome cannot be stored: %w", err))
-		}
-		t.discard = true // it leads to a replica
+	if pg.Code(err) == "25006" && t.settings.readOnly {
+		return pg.Blame(pg.Message, fmt.Errorf("the handler made the transaction read-only, so its outcome cannot be stored: %w", err))
 	}
+	t.discard = t.discard || pg.SuggestsReplica(err)
 	return err
 }
 

@@ -113,7 +113,12 @@ func (s *Store) Release(ctx context.Context, tx pgx.Tx, c ClaimedEffect, end Att
 	case errors.Is(err, pgx.ErrNoRows):
 		return false, nil
 	case err == nil && fenced && end.Answer != nil && !end.OnlyIfLeased:
-		err = exec(ctx, tx, s.schema.SQL(keepLateAnswer), c.Key, c.Token, c.Number, declined, body)
+		err = s.KeepLateAnswer(ctx, tx, c, *end.Answer)
 	}
 	return fenced, err
+}
+
+// KeepLateAnswer stores the answer to an attempt that no longer has its lease, if the effect still waits for one.
+func (s *Store) KeepLateAnswer(ctx context.Context, db Querier, c ClaimedEffect, answer Answer) error {
+	return exec(ctx, db, s.schema.SQL(keepLateAnswer), c.Key, c.Token, c.Number, answer.Declined, answer.Body)
 }
