@@ -21,6 +21,8 @@ import (
 type KafkaConfig struct {
 	// Version is a release of Apache Kafka. The default is KafkaVersion.
 	Version string
+	// ZooKeeper keeps the cluster's state there and not in KRaft. It is for releases before 4.0.
+	ZooKeeper bool
 	// HeapMB bounds the JVM's heap. The default is 512.
 	HeapMB int
 	// FullJIT turns on the optimising compiler: a slower start and a faster
@@ -86,6 +88,7 @@ type Kafka struct {
 	dir       string
 	ready     func(context.Context) error
 	process   *process
+	zooKeeper *process // nil with KRaft
 }
 
 // StartKafka creates a cluster and returns when it serves clients. It needs
@@ -96,7 +99,12 @@ func StartKafka(ctx context.Context, config KafkaConfig) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = k.format(ctx, config.FormatArgs); err == nil {
+	if config.ZooKeeper {
+		err = k.startZooKeeper(ctx)
+	} else {
+		err = k.format(ctx, config.FormatArgs)
+	}
+	if err == nil {
 		err = k.Start(ctx)
 	}
 	if err != nil {
@@ -162,6 +170,9 @@ func (k *Kafka) writeProperties() (string, error) {
 		"advertised.listeners=" + strings.Join(advertised, ","),
 		"listener.security.protocol.map=" + strings.Join(protocols, ","),
 	}, k.Properties)
+	if k.zooKeeper != nil {
+		lines = slices.DeleteFunc(lines, isKRaftProperty)
+	}
 	path := filepath.Join(k.dir, "server.properties")
 	return path, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600)
 }
@@ -205,7 +216,9 @@ func (k *Kafka) Stop() error { return k.process.stop(syscall.SIGTERM) }
 func (k *Kafka) Kill() error { return k.process.stop(syscall.SIGKILL) }
 
 // Close ends the server and removes its data.
-func (k *Kafka) Close() error { return errors.Join(k.Kill(), os.RemoveAll(k.dir)) }
+func (k *Kafka) Close() error {
+	return errors.Join(k.Kill(), k.zooKeeper.stop(syscall.SIGKILL), os.RemoveAll(k.dir))
+}
 
 // Brokers returns the plaintext listener's address.
 func (k *Kafka) Brokers() []string { return []string{k.Addr(plainListener)} }
