@@ -14,28 +14,38 @@ const (
 )
 
 // AskAnyBroker runs a read-only request that any broker can answer, and returns
-// the first result. franz-go waits ten seconds or more for a broker that has gone
-// silent, but sends each request to the next broker in turn, so the request is
-// repeated while none has returned. The slower calls end with ctx.
+// the first answer. franz-go waits ten seconds or more for a broker that has gone
+// silent, and gives up on a load balancer that hangs up for a dead one. But it
+// sends each request to the next broker in turn, so the request is repeated when
+// a call is slow or fails. The slower calls end with ctx.
 func AskAnyBroker[T any](ctx context.Context, ask func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
 	}
 	results := make(chan result, maxAsked)
-	for asked := 1; ; asked++ {
-		go func() {
-			value, err := ask()
-			results <- result{value, err}
-		}()
-		var another <-chan time.Time
-		if asked < maxAsked && ctx.Err() == nil {
-			another = time.After(askAnotherAfter)
+	var failed result
+	for asked, ended := 0, 0; ; {
+		var slow <-chan time.Time
+		if asked == 0 || asked < maxAsked && ctx.Err() == nil {
+			asked, slow = asked+1, time.After(askAnotherAfter)
+			go func() {
+				value, err := ask()
+				results <- result{value, err}
+			}()
+		}
+		if ended == asked {
+			return failed.value, failed.err
 		}
 		select {
-		case first := <-results:
-			return first.value, first.err
-		case <-another:
+		case r := <-results:
+			if r.err == nil || Refused(r.err) != nil {
+				return r.value, r.err
+			}
+			if ended++; failed.err == nil {
+				failed = r // later ones may only say that ctx ended
+			}
+		case <-slow:
 		}
 	}
 }
