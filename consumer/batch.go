@@ -27,6 +27,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 	defer w.applier.Release(permit)
 
 	b := w.newBatch(len(records), &w.liveBisector)
+	b.Automatic = w.breaker.probesLive
 	b.OffsetAfter = func(n int) (int64, int32) {
 		after := w.stream.After(n)
 		return after.Offset, after.Epoch
@@ -43,6 +44,9 @@ func (w *worker) liveBatch(ctx context.Context) error {
 		return err
 	}
 	w.stream.Take(len(b.Items))
+	if len(b.Items) > 0 && !w.liveBisector.Narrowing() {
+		w.breaker.probesLive = false
+	}
 	return nil
 }
 
@@ -65,26 +69,45 @@ func (w *worker) replayBatch(ctx context.Context) error {
 	if len(due) == 0 {
 		return w.endReplay(ctx)
 	}
-	b, records := w.newBatch(len(due), &w.replayBisector), make([]*kgo.Record, len(due))
-	for i, row := range due {
-		records[i] = fromQuarantine(w.key, &row.Record)
-		b.Items[i].QuarantineID, b.Items[i].MayBeOvertaken = row.ID, !row.Holds
-	}
+	defer w.recounts.soon()
+	b, records := w.batchOfRows(due, &w.replayBisector)
 	return w.applyBatch(ctx, permit, b, records)
 }
 
+func (w *worker) batchOfRows(rows []positionstore.Quarantined, bisector *apply.Bisector) (*apply.Batch, []*kgo.Record) {
+	b, records := w.newBatch(len(rows), bisector), make([]*kgo.Record, len(rows))
+	for i, row := range rows {
+		records[i] = fromQuarantine(w.key, &row.Record)
+		b.Items[i].QuarantineID, b.Items[i].MayBeOvertaken = row.ID, !row.Holds
+	}
+	return b, records
+}
+
 func (w *worker) newBatch(size int, bisector *apply.Bisector) *apply.Batch {
-	return &apply.Batch{Items: make([]apply.Item, size), Position: *w.position.Load(), Bisector: bisector, FirstName: w.registration.firstName()}
+	return &apply.Batch{
+		Items: make([]apply.Item, size), Position: *w.position.Load(), Usage: *w.usage.Load(), Bisector: bisector, FirstName: w.registration.firstName(),
+	}
 }
 
 // applyBatch decodes the records into the batch, and applies it. Either step may shorten it.
 func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.Batch, records []*kgo.Record) error {
-	if err := w.reader.readBatch(b, records); err != nil {
+	var err error
+	if w.isCareful() && len(records) > 0 {
+		err = w.applyCarefully(ctx, permit, b, records)
+	} else if err = w.reader.readBatch(b, records); err == nil {
+		err = w.applier.Apply(ctx, permit, b)
+	}
+	if err != nil {
 		return withRecord(b, err)
 	}
-	if err := w.applier.Apply(ctx, permit, b); err != nil {
-		return withRecord(b, err)
+	if usage := b.Usage; usage != *w.usage.Load() {
+		w.usage.Store(&usage)
+		w.recounts.eventually()
 	}
+	if b.HasFailure() {
+		w.retries.look()
+	}
+	w.redecoding.yielded = true
 	w.setPosition(b.Position)
 	return nil
 }
@@ -95,11 +118,12 @@ func (w *worker) endReplay(ctx context.Context) error {
 	err := w.savePosition(ctx, &p, func(ctx context.Context, tx pgx.Tx) (err error) {
 		p.ReplayDue = false
 		p.Held, err = w.positions.CountHeld(ctx, tx, w.key)
-		w.applier.PauseAtLimits(&p)
+		w.applier.PauseAtLimits(&p, w.usage.Load())
 		return err
 	})
 	if err == nil {
-		w.replayBisector = apply.Bisector{}
+		w.replayBisector, w.retries.bisector = apply.Bisector{}, apply.Bisector{}
+		w.recounts.soon()
 		w.setPosition(p)
 	}
 	return err

@@ -19,6 +19,7 @@ import (
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // Config is a consumer's settings. Brokers, Group, Topics and Handler are required.
@@ -60,14 +61,27 @@ type Config struct {
 
 	// Timeout bounds one call of the handler. The default is 15 s.
 	Timeout time.Duration
-	// MaxAttempts is how often a failing message is tried by itself. The default is 5.
+	// MaxAttempts is how often a failing message is tried by itself before it
+	// goes to quarantine. The default is 5.
 	MaxAttempts int
 	// RetryDelay is the wait after the first attempt. It doubles each time, up to
 	// a minute, and the partition waits too. The default is 100 ms.
 	RetryDelay time.Duration
+	// RetryInterval is the first wait before a message in quarantine is tried
+	// again, unless its error was [Permanent]. Later waits grow by half, up to
+	// 15 minutes, and other keys flow meanwhile. The default is 15 s.
+	RetryInterval time.Duration
+	// RetryPeriod is how long after its first failure a message is still tried
+	// again. Then it waits for an operator. The default is 3 days.
+	RetryPeriod time.Duration
 	// MaxFailures is how many records in a row may fail, decoding included,
-	// before their partition pauses. The default is 100.
+	// before their partition pauses. It then tries one message every
+	// RetryInterval, and goes on when one succeeds. The default is 100.
 	MaxFailures int
+	// MaxQuarantined and MaxQuarantineBytes bound what one partition keeps in
+	// quarantine. At either it pauses. The defaults are 100,000 records and 1 GiB.
+	MaxQuarantined     int
+	MaxQuarantineBytes int64
 	// MaxHeld is how many records may be held before their partition pauses. The default is 10,000.
 	MaxHeld int
 	// DisableHolding lets later messages of a key pass one that is quarantined.
@@ -133,6 +147,10 @@ func (c *Config) complete(poolSize int) (err error) {
 		positive("Timeout", &c.Timeout, 15*time.Second),
 		positive("MaxAttempts", &c.MaxAttempts, 5),
 		positive("RetryDelay", &c.RetryDelay, 100*time.Millisecond),
+		positive("RetryInterval", &c.RetryInterval, 15*time.Second),
+		positive("RetryPeriod", &c.RetryPeriod, 72*time.Hour),
+		positive("MaxQuarantined", &c.MaxQuarantined, 100_000),
+		positive("MaxQuarantineBytes", &c.MaxQuarantineBytes, 1<<30),
 		positive("MaxFailures", &c.MaxFailures, 100),
 		positive("MaxHeld", &c.MaxHeld, 10_000),
 		positive("Concurrency", &c.Concurrency, max(poolSize-1, 1)),
@@ -149,13 +167,15 @@ func (c *Config) forApply(schema pg.Schema, logger *slog.Logger) apply.Config {
 		Name: c.Name, Group: c.Group, Topics: c.Topics, Schema: schema, Handler: apply.Handler{One: c.Handler.one, Many: c.Handler.many},
 		TopicsShareIDs: c.TopicsShareIDs, DisableHolding: c.DisableHolding, HoldFailedOnly: c.HoldFailedOnly,
 		MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures, MaxHeld: c.MaxHeld,
+		MaxQuarantined: c.MaxQuarantined, MaxQuarantineBytes: c.MaxQuarantineBytes,
+		Retry:   positionstore.Schedule{Interval: c.RetryInterval, Period: c.RetryPeriod},
 		Timeout: c.Timeout, RetryDelay: c.RetryDelay, BatchTime: c.BatchTime,
 		Concurrency: c.Concurrency, BatchSize: c.BatchSize, Isolation: c.Isolation,
 		Logger: logger, MeterProvider: c.MeterProvider, TracerProvider: c.TracerProvider,
 	}
 }
 
-func positive[T int | time.Duration](name string, value *T, fallback T) error {
+func positive[T int | ~int64](name string, value *T, fallback T) error {
 	if *value < 0 {
 		return fmt.Errorf("%s %v is negative", name, *value)
 	}

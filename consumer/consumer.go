@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/apply"
@@ -31,10 +32,15 @@ type Consumer struct {
 	applier      *apply.Applier
 	registration *registration
 	restores     *restoreRecorder
-	logger       *slog.Logger
-	instruments  *instruments
+	// id tells this member from the other owners of a partition.
+	id          uuid.UUID
+	logger      *slog.Logger
+	instruments *instruments
 
 	databaseOutage, kafkaOutage, workOutage *outage.Log
+
+	// redecoded has a positionstore.Key for each partition whose unreadable records have been tried again.
+	redecoded sync.Map
 
 	running atomic.Bool
 	session atomic.Pointer[session]
@@ -52,7 +58,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	}
 	logger := telemetry.Logger(config.Logger).With("consumer", config.Name)
 	c := &Consumer{
-		config: config, pool: pool, schema: schema, logger: logger,
+		config: config, pool: pool, schema: schema, id: uuid.New(), logger: logger,
 		receipts: inboxstore.NewStore(schema, config.Name), positions: positionstore.NewStore(schema),
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
 		workOutage: outage.NewLog(logger, "partitions"),

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/kafka"
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // releaseTimeout bounds each step of giving partitions up: waiting for their
@@ -150,7 +152,7 @@ func (s *session) newWorker(key positionstore.Key) *worker {
 		key: key, config: s.config, schema: c.schema, logger: s.logger,
 		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config}, applier: c.applier,
 		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
-		waiting: c.workOutage.Waiter(), endSession: s.end,
+		waiting: c.workOutage.Waiter(), endSession: s.end, owner: c.id, redecoded: &c.redecoded,
 		done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true,
 	}
 	w.stopped, w.stop = context.WithCancel(context.Background())
@@ -171,16 +173,35 @@ func (s *session) release(workers []*worker, commit bool) {
 		case <-waiting.Done():
 		}
 	}
+	var released sync.WaitGroup
+	released.Go(func() { s.recordRelease(workers) })
 	if commit {
 		committing, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 		defer cancel()
 		_ = s.committer.commit(committing, workers) // the next owner starts from the stored position anyway
 	}
+	released.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range workers {
 		delete(s.workers, w.key)
 	}
+}
+
+// recordRelease tells the next owners that this one did not die. If it fails,
+// the worst that follows is a batch in careful mode.
+func (s *session) recordRelease(workers []*worker) {
+	var keys []positionstore.Key
+	for _, w := range workers {
+		keys = append(keys, w.key)
+	}
+	if len(keys) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
+	defer cancel()
+	c := s.consumer
+	_ = txn.RunInternal(ctx, c.pool, func(ctx context.Context, tx pgx.Tx) error { return c.positions.Release(ctx, tx, keys, c.id) })
 }
 
 func (s *session) allWorkers() []*worker {

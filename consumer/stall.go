@@ -55,15 +55,11 @@ func withRecord(b *apply.Batch, err error) error {
 }
 
 // loadStall takes over the last owner's stall, to go on timing it or to clear it.
-func (w *worker) loadStall(ctx context.Context) error {
-	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
-		last, found, err := w.positions.LastStall(ctx, tx, w.key)
-		if found {
-			w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true})
-		}
-		return err
-	})
-	w.stallLoaded = err == nil
+func (w *worker) loadStall(ctx context.Context, tx pgx.Tx) error {
+	last, found, err := w.positions.LastStall(ctx, tx, w.key)
+	if found {
+		w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true})
+	}
 	return err
 }
 

@@ -36,8 +36,8 @@ func newInstruments(config *Config) (*instruments, error) {
 const observeTimeout = time.Second
 
 type gauges struct {
-	lag, position, paused, quarantine metric.Int64ObservableGauge
-	stalled                           metric.Float64ObservableGauge
+	lag, position, paused, quarantine, retrying metric.Int64ObservableGauge
+	stalled                                     metric.Float64ObservableGauge
 }
 
 // registerGauges reports on the partitions that this process owns, so sums over processes are right.
@@ -53,6 +53,7 @@ func (in *instruments) registerGauges(currentSession func() *session) (metric.Re
 		position:   gauge("oncepost.consumer.position", "{offset}", "The stored position: the next offset to handle."),
 		paused:     gauge("oncepost.consumer.paused", "{partition}", "1 for a paused partition, with the reason; else 0."),
 		quarantine: gauge("oncepost.consumer.quarantine", "{record}", "Records in quarantine by reason, held ones included."),
+		retrying:   gauge("oncepost.consumer.retrying", "{record}", "Failed records in quarantine that will be tried again with no operator."),
 	}
 	var err error
 	g.stalled, err = in.meter.Float64ObservableGauge("oncepost.consumer.stalled", metric.WithUnit("s"),
@@ -63,10 +64,10 @@ func (in *instruments) registerGauges(currentSession func() *session) (metric.Re
 	return in.meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
 		if s := currentSession(); s != nil {
 			g.observePositions(ctx, s, observer)
-			g.observeQuarantine(ctx, s, observer)
+			g.observeQuarantine(s, observer)
 		}
 		return nil
-	}, g.lag, g.position, g.paused, g.quarantine, g.stalled)
+	}, g.lag, g.position, g.paused, g.quarantine, g.retrying, g.stalled)
 }
 
 func (g gauges) observePositions(ctx context.Context, s *session, observer metric.Observer) {
@@ -95,22 +96,17 @@ func (g gauges) observePositions(ctx context.Context, s *session, observer metri
 	}
 }
 
-func (g gauges) observeQuarantine(ctx context.Context, s *session, observer metric.Observer) {
-	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
-	defer cancel()
-	counts, err := s.consumer.positions.Counts(ctx, s.consumer.pool, s.config.Name)
-	if err != nil {
-		return
-	}
+func (g gauges) observeQuarantine(s *session, observer metric.Observer) {
 	for _, w := range s.allWorkers() {
-		records := map[positionstore.Reason]int64{positionstore.Failed: 0, positionstore.Held: 0}
-		for _, count := range counts {
-			if count.Topic == w.key.Topic && count.Partition == w.key.Partition {
-				records[count.Reason] = count.Records
-			}
+		usage := w.usage.Load()
+		if usage == nil {
+			continue
 		}
-		for reason, n := range records {
-			observer.ObserveInt64(g.quarantine, n, partitionAttributes(w.key, attribute.String("reason", string(reason))))
+		observer.ObserveInt64(g.retrying, usage.Retrying, partitionAttributes(w.key))
+		for _, reason := range positionstore.Reasons {
+			if n := usage.Of(reason); n > 0 || reason == positionstore.Failed || reason == positionstore.Held {
+				observer.ObserveInt64(g.quarantine, n, partitionAttributes(w.key, attribute.String("reason", string(reason))))
+			}
 		}
 	}
 }

@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/apply"
@@ -38,6 +42,10 @@ type worker struct {
 	checkpoints *checkpointReader
 	committer   *committer
 
+	// owner and redecoded are the Consumer's id and redecoded.
+	owner     uuid.UUID
+	redecoded *sync.Map
+
 	// waiting paces the retries in an outage.
 	waiting *outage.Waiter
 	// endSession stops every worker, when the consumer has lost its name.
@@ -51,6 +59,8 @@ type worker struct {
 
 	// position is the row as last committed, nil before it is first read. What it points to never changes.
 	position atomic.Pointer[positionstore.Position]
+	// usage is what the partition has in quarantine, nil before it is first counted. What it points to never changes.
+	usage atomic.Pointer[positionstore.Usage]
 	// committed is what Kafka last got, or nil. The committer's lock guards it.
 	committed *checkpoint
 	// stalledSince is for the gauge, and is set only while a record is being retried.
@@ -63,8 +73,19 @@ type worker struct {
 	stream                       *kafka.Stream
 	liveBisector, replayBisector apply.Bisector
 	// stall is nil while the partition makes progress.
-	stall       *stall
-	stallLoaded bool
+	stall *stall
+	// started says that the worker has recorded itself as the partition's owner.
+	started bool
+	// deaths decides whether it runs in careful mode, and carefulLeft for how many more messages at most.
+	deaths      positionstore.Deaths
+	carefulLeft int
+	// outlivedWait says that the process lived through the wait before a suspect's last run.
+	outlivedWait bool
+
+	recounts   recounts
+	retries    retries
+	breaker    breaker
+	redecoding redecoding
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -91,6 +112,7 @@ func (w *worker) run(ctx context.Context) {
 			_ = outage.Sleep(ctx, rand.N(10*time.Millisecond))
 		default:
 			if errors.Is(err, txn.ErrUnknown) {
+				w.recounts.soon()
 				w.logger.Warn("the commit's outcome is unknown; the stored position will settle it", "partition", w.key.String())
 			}
 			w.stale = true
@@ -107,19 +129,28 @@ func (w *worker) step(ctx context.Context) (err error) {
 	switch {
 	case w.stale:
 		return w.readPosition(ctx)
-	case !w.stallLoaded:
-		return w.loadStall(ctx)
+	case !w.started:
+		return w.start(ctx)
 	case w.stall.isOver(position):
 		return w.clearStall(ctx)
-	case position.ReplayDue:
-		err = w.replayBatch(ctx)
-	case position.Pause != "":
+	case hasCome(w.recounts.at):
+		return w.recount(ctx)
+	case w.replayIsDue():
+		err = w.runBatches(ctx, w.replayBatch, w.replayIsDue)
+	case hasCome(w.breaker.probeAt):
+		w.startProbe()
+		return nil
+	case w.retryIsDue():
+		return w.runBatches(ctx, w.retryBatch, w.retryIsDue)
+	case w.redecodingIsDue():
+		return w.redecode(ctx)
+	case !w.takesLiveRecords():
 		w.closeStream()
 		w.await(ctx, nil)
 	case w.stream == nil:
 		return w.openStream(ctx)
-	case w.stream.Pending():
-		err = w.liveBatch(ctx)
+	case w.liveIsDue():
+		err = w.runBatches(ctx, w.liveBatch, w.liveIsDue)
 	default:
 		w.awaitRecords(ctx)
 		return nil // this does not end an outage, since what arrived may be an error
@@ -131,10 +162,46 @@ func (w *worker) step(ctx context.Context) (err error) {
 	return err
 }
 
-// await returns when records arrive, the stored position changes, or ctx ends.
+func (w *worker) replayIsDue() bool { return w.position.Load().ReplayDue }
+
+func (w *worker) takesLiveRecords() bool {
+	return w.position.Load().Pause == "" || w.breaker.probesLive
+}
+
+func (w *worker) liveIsDue() bool {
+	return w.takesLiveRecords() && w.stream != nil && w.stream.Pending()
+}
+
+// hasCome is false for the zero time, which means never.
+func hasCome(t time.Time) bool { return !t.IsZero() && time.Until(t) <= 0 }
+
+// start comes before the worker's first batch, and takes over what the last owner left.
+func (w *worker) start(ctx context.Context) error {
+	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		if w.deaths, err = w.positions.TakeOver(ctx, tx, w.key, w.owner, w.position.Load().NextOffset); err != nil {
+			return err
+		}
+		return w.loadStall(ctx, tx)
+	})
+	if err != nil {
+		return err
+	}
+	w.started, w.carefulLeft, w.recounts.at = true, w.config.BatchSize, time.Now()
+	if w.isCareful() {
+		w.logger.Warn("workers have died at this place, so the next batch runs one message at a time", "partition", w.key.String(), "deaths", w.deaths.Count)
+	}
+	return nil
+}
+
+// await returns when records arrive, the stored position changes, other work falls due, or ctx ends.
 func (w *worker) await(ctx context.Context, records <-chan struct{}) {
+	var due <-chan time.Time
+	if times := slices.DeleteFunc([]time.Time{w.recounts.at, w.breaker.probeAt, w.nextRetry()}, time.Time.IsZero); len(times) > 0 {
+		due = time.After(time.Until(slices.MinFunc(times, time.Time.Compare)))
+	}
 	select {
 	case <-records:
+	case <-due:
 	case <-w.changed:
 		w.stale = true
 	case <-ctx.Done():
@@ -146,6 +213,7 @@ func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 func (w *worker) setPosition(p positionstore.Position) {
 	before := w.position.Swap(&p)
 	signal(w.committer.moved)
+	w.breaker.follow(p.Pause, w.config.RetryInterval)
 	switch {
 	case p.Pause != "" && (before == nil || before.Pause != p.Pause):
 		w.logger.Error("partition paused", "partition", w.key.String(), "reason", string(p.Pause), "cause", p.PauseDetail, "remedy", p.Pause.Remedy(w.schema))

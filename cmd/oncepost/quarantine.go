@@ -42,7 +42,7 @@ func (c *quarantineList) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	table := app.Table("ID", "CONSUMER", "RECORD", "KEY", "MESSAGE", "REASON", "SINCE", "CAUSE")
+	table := app.Table("ID", "CONSUMER", "RECORD", "KEY", "MESSAGE", "REASON", "SINCE", "NEXT TRY", "CAUSE")
 	var listed int64
 	for q, err := range a.Records(ctx, filter, 0) {
 		if err != nil {
@@ -53,7 +53,7 @@ func (c *quarantineList) Run(ctx context.Context, app *cli.App) error {
 			break
 		}
 		if !c.JSON {
-			table.Row(q.ID, q.Consumer, recordPlace(q), cli.Shorten(string(q.Key), 32), cli.Shorten(q.MessageID, 40), recordState(q), q.QuarantinedAt, cli.Shorten(q.Cause, 80))
+			table.Row(q.ID, q.Consumer, recordPlace(q), cli.Shorten(string(q.Key), 32), cli.Shorten(q.MessageID, 40), recordState(q), q.QuarantinedAt, q.NextRetry, cli.Shorten(q.Cause, 80))
 		} else if err := app.PrintJSON(q); err != nil {
 			return err
 		}
@@ -98,6 +98,12 @@ func (c *quarantineShow) Run(ctx context.Context, app *cli.App) error {
 	table.Row("Reason", recordState(q.RecordSummary))
 	table.Row("Cause", q.Cause)
 	table.Row("Attempts", q.Attempts)
+	for _, failure := range q.Errors {
+		table.Row("Error", cli.Text(failure.At)+": "+failure.Error)
+	}
+	if q.NextRetry != nil {
+		table.Row("Next try", *q.NextRetry)
+	}
 	table.Row("Since", q.QuarantinedAt)
 	if q.Behind > 0 {
 		table.Row("Holds", prose.Plural(q.Behind, "later record")+" of its key")

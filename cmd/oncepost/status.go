@@ -69,12 +69,9 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 	}
 	if len(r.Attention) == 0 {
 		app.Printf("Nothing needs attention.\n")
-	} else {
-		app.Printf("Needs attention:\n")
 	}
-	for _, a := range r.Attention {
-		app.Printf("  [%s] %s\n      %s\n", a.Kind, cli.Text(a.Problem), cli.Text(a.Next))
-	}
+	printFindings(app, "Needs attention", r.Attention)
+	printFindings(app, "Healing by itself", r.Healing)
 	app.Printf("\n")
 	if err := printTopics(app, r.ByTopic()); err != nil {
 		return err
@@ -90,6 +87,15 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 	table.Row("Effects", describeEffects(r))
 	table.Row("As of", r.At)
 	return table.Flush()
+}
+
+func printFindings(app *cli.App, heading string, found []admin.Attention) {
+	if len(found) > 0 {
+		app.Printf("%s:\n", heading)
+	}
+	for _, a := range found {
+		app.Printf("  [%s] %s\n      %s\n", a.Kind, cli.Text(a.Problem), cli.Text(a.Next))
+	}
 }
 
 // printTopics sums up the partitions of each consumer and topic.

@@ -1,16 +1,38 @@
 # The thresholds are starting points. Services are told apart by a "namespace" label, if they have one.
 # Drop OncepostWorkersSilent if you consume no topic, and OncepostRelaysSilent if you run no relay;
 # with several services, repeat those two with a matcher for each.
+# Severity "info" is for a fault that is healing by itself: show it, and wake nobody. The others need a person.
 groups:
   - name: oncepost
     rules:
       - alert: OncepostPartitionPaused
-        expr: max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused) > 0
+        expr: |-
+          max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused{reason!~"failures|too_many_held"}) > 0
+          or max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused) > 0
+            and on (namespace, consumer, topic, partition) oncepost_consumer_retrying == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.topic }}/{{ $labels.partition }} is paused: {{ $labels.reason }}"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
+
+      - alert: OncepostPartitionProbing
+        expr: &probing |-
+          max by (namespace, consumer, topic, partition) (oncepost_consumer_paused{reason=~"failures|too_many_held|"}) > 0
+            and on (namespace, consumer, topic, partition) oncepost_consumer_retrying > 0
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.partition }} is paused by failures, and goes on when a retry succeeds"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#run-of-failures
+
+      - alert: OncepostPartitionNotHealing
+        expr: *probing
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.partition }} has been paused by failures for 15 minutes"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#run-of-failures
 
       # The second half is for a partition that is stuck with no error to show, as in a call that never returns.
       - alert: OncepostConsumerStalled
@@ -41,12 +63,30 @@ groups:
           summary: "No worker reports a partition: all are down, or cannot reach Kafka or PostgreSQL"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-worker
 
+      - alert: OncepostMessagesRetrying
+        expr: &retrying sum by (namespace, consumer, topic) (oncepost_consumer_retrying) > 0
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: "Messages of {{ $labels.topic }} failed, and are being retried"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
+
+      - alert: OncepostMessagesNotHealing
+        expr: *retrying
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.topic }} have been failing for 15 minutes"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
+
       - alert: OncepostMessageFailed
-        expr: sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason="failed"}) > 0
+        expr: |-
+          sum by (namespace, consumer, topic) (oncepost_consumer_quarantine{reason="failed"})
+          - sum by (namespace, consumer, topic) (oncepost_consumer_retrying) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "A message of {{ $labels.topic }} kept failing, and is in quarantine"
+          summary: "A message of {{ $labels.topic }} failed, and has no retry to come"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-failed
 
       - alert: OncepostMessageConflict

@@ -6,6 +6,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="gap"}', values: 1x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="1",reason="failures"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="1"}', values: 0x30}
     alert_rule_test:
       - alertname: OncepostPartitionPaused
         eval_time: 20m
@@ -14,13 +16,64 @@ tests:
             exp_annotations:
               summary: "in/0 is paused: gap"
               runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
+          - exp_labels: {severity: critical, consumer: ledger, topic: in, partition: "1", reason: failures}
+            exp_annotations:
+              summary: "in/1 is paused: failures"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
   - name: OncepostPartitionPaused stays quiet
     interval: 1m
     input_series:
-      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="failures"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
     alert_rule_test:
       - alertname: OncepostPartitionPaused
         eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostPartitionProbing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="failures"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionProbing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: info, consumer: ledger, topic: in, partition: "0"}
+            exp_annotations:
+              summary: "in/0 is paused by failures, and goes on when a retry succeeds"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#run-of-failures
+  - name: OncepostPartitionProbing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionProbing
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostPartitionNotHealing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="failures"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionNotHealing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger, topic: in, partition: "0"}
+            exp_annotations:
+              summary: "in/0 has been paused by failures for 15 minutes"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#run-of-failures
+  - name: OncepostPartitionNotHealing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="failures"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
+    alert_rule_test:
+      - alertname: OncepostPartitionNotHealing
+        eval_time: 14m
         exp_alerts: []
 
   - name: OncepostConsumerStalled fires
@@ -116,22 +169,67 @@ tests:
         eval_time: 20m
         exp_alerts: []
 
+  - name: OncepostMessagesRetrying fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessagesRetrying
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: info, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "Messages of in failed, and are being retried"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
+  - name: OncepostMessagesRetrying stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 0x30}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 3x30}
+    alert_rule_test:
+      - alertname: OncepostMessagesRetrying
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostMessagesNotHealing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostMessagesNotHealing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "Messages of in have been failing for 15 minutes"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
+  - name: OncepostMessagesNotHealing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 1x10 0x20}
+    alert_rule_test:
+      - alertname: OncepostMessagesNotHealing
+        eval_time: 20m
+        exp_alerts: []
+
   - name: OncepostMessageFailed fires
     interval: 1m
     input_series:
-      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 1x30}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 3x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 2x30}
     alert_rule_test:
       - alertname: OncepostMessageFailed
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, consumer: ledger, topic: in}
             exp_annotations:
-              summary: "A message of in kept failing, and is in quarantine"
+              summary: "A message of in failed, and has no retry to come"
               runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-failed
   - name: OncepostMessageFailed stays quiet
     interval: 1m
     input_series:
-      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 1x10 0x20}
+      - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="failed"}', values: 3x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 3x30}
       - {series: 'oncepost_consumer_quarantine{consumer="ledger",topic="in",partition="0",reason="held"}', values: 1x30}
     alert_rule_test:
       - alertname: OncepostMessageFailed

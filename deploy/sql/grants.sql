@@ -33,7 +33,7 @@ grant select (consumer, tenant, source, message_id) on quarantine to :"api";
 
 -- The worker: positions, quarantine, and noting a restore.
 grant select, insert on consumer_group, consumer_topic to :"worker";
-grant select, insert, update on consumer_position to :"worker";
+grant select, insert, update on consumer_position, consumer_owner to :"worker";
 grant select, insert, update, delete on quarantine to :"worker";
 grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"worker";
 grant insert on audit to :"worker";
@@ -65,7 +65,7 @@ grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at
 grant insert on effect_attempt, effect_restore to :"operator";
 grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"operator";
 -- oncepost consumer rename and bind.
-grant update (consumer) on consumer_inbox, inbox_batch, quarantine, consumer_topic to :"operator";
+grant update (consumer) on consumer_inbox, inbox_batch, quarantine, consumer_owner, consumer_topic to :"operator";
 grant insert, update (consumer) on consumer_group to :"operator";
 grant insert, update (renamed_to) on consumer_name to :"operator";
 grant insert, update (retention), delete on consumer_retention to :"operator";

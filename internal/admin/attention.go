@@ -11,7 +11,7 @@ import (
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
-// Attention is something that will not mend itself.
+// Attention is something that has stopped, and what comes next.
 type Attention struct {
 	// Kind is stable, and is the anchor of its entry in docs/runbook.md.
 	Kind    string `json:"kind"`
@@ -19,33 +19,51 @@ type Attention struct {
 	Next    string `json:"next"`
 }
 
+// healingLimit is how long a fault may last before it needs attention, though it is still being retried.
+const healingLimit = 15 * time.Minute
+
+// findings sorts what has stopped by whether it needs a person.
+type findings struct{ attention, healing []Attention }
+
+// add puts a finding under healing if it is expected to end by itself.
+func (f *findings) add(heals bool, found Attention) {
+	if heals {
+		f.healing = append(f.healing, found)
+	} else {
+		f.attention = append(f.attention, found)
+	}
+}
+
 // holdingReasons are those of the records that others can be held behind.
 const holdingReasons = "failed,undecodable,no_identity"
 
-// needsAttention puts what has stopped before what is merely waiting.
-func (a *Admin) needsAttention(s Status, stale time.Duration) []Attention {
-	return slices.Concat(a.checkPauses(s), a.checkStalls(s, stale), a.checkConsumers(s, stale),
-		a.checkOutbox(s, stale), a.checkEffects(s, stale), a.checkQuarantine(s))
+// check puts what has stopped before what is merely waiting.
+func (a *Admin) check(s Status, stale time.Duration) (f findings) {
+	a.checkPauses(&f, s)
+	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkEffects(s, stale))
+	a.checkQuarantine(&f, s)
+	return f
 }
 
-func (a *Admin) checkPauses(s Status) (needs []Attention) {
+func (a *Admin) checkPauses(f *findings, s Status) {
 	if pause := s.EffectsPaused; pause != nil {
-		needs = append(needs, Attention{"effects-paused", "Effects are paused: " + pause.Why(),
-			"reconcile with the provider, then: " + a.command("effect resume")})
+		f.add(false, Attention{"effects-paused", "Effects are paused: " + pause.Why(), "reconcile with the provider, then: " + a.command("effect resume")})
 	}
 	for _, p := range s.Partitions {
 		problem := fmt.Sprintf("%s is paused on %s (%s): %s", p.Consumer, p.key(), p.Pause, p.PauseDetail)
 		switch which := partitionFlags(p.key()); {
 		case p.Pause.LosesRecords():
-			needs = append(needs, Attention{"records-missing", problem, "to go on without them: " + a.command("consumer accept-gap %s", which)})
+			f.add(false, Attention{"records-missing", problem, "to go on without them: " + a.command("consumer accept-gap %s", which)})
 		case p.Pause == positionstore.Failures:
-			needs = append(needs, Attention{"run-of-failures", problem, "after a fix: " + a.command("quarantine retry %s", which) +
-				"; if the records really are broken: " + a.command("consumer resume %s", which)})
+			f.add(s.isHealing(p.Consumer), Attention{"run-of-failures", problem, "it goes on when a probe succeeds; after a fix: " +
+				a.command("quarantine retry %s", which) + "; if the records really are broken: " + a.command("consumer resume %s", which)})
+		case p.Pause == positionstore.QuarantineFull:
+			f.add(false, Attention{"quarantine-full", problem, "retry or discard records: " + a.command("quarantine list %s", which)})
 		case p.Pause != "":
-			needs = append(needs, Attention{"too-many-held", problem, a.command("quarantine list --with-reason %s %s", holdingReasons, which)})
+			f.add(s.isHealing(p.Consumer) && !s.holdsForOperator(p.Consumer),
+				Attention{"too-many-held", problem, a.command("quarantine list --with-reason %s %s", holdingReasons, which)})
 		}
 	}
-	return needs
 }
 
 func (a *Admin) checkStalls(s Status, stale time.Duration) (needs []Attention) {
@@ -128,23 +146,43 @@ func (a *Admin) checkEffects(s Status, stale time.Duration) (needs []Attention) 
 	return needs
 }
 
-func (a *Admin) checkQuarantine(s Status) (needs []Attention) {
+func (a *Admin) checkQuarantine(f *findings, s Status) {
 	for _, count := range s.Quarantine {
 		list := a.command("quarantine list --consumer %s --with-reason %s", safetext.ShellWord(count.Consumer), count.Reason)
 		problem := fmt.Sprintf("%s has %s in quarantine", count.Consumer, count)
 		switch count.Reason {
 		case positionstore.Failed:
-			needs = append(needs, Attention{"message-failed", problem, list})
+			if count.Retrying > 0 {
+				f.add(s.isHealing(count.Consumer), Attention{"message-retrying", fmt.Sprintf("%s has %s being retried, the oldest for %s; the next try is in %s",
+					count.Consumer, prose.Plural(count.Retrying, "failed message"), prose.Duration(s.At.Sub(*count.FailingSince)), prose.Duration(max(count.NextRetry.Sub(s.At), 0))), list})
+			}
+			if count.Records -= count.Retrying; count.Records > 0 {
+				f.add(false, Attention{"message-failed", fmt.Sprintf("%s has %s in quarantine, with no retry to come", count.Consumer, count), list})
+			}
 		case positionstore.Conflict:
-			needs = append(needs, Attention{"message-conflict", problem, list})
+			f.add(false, Attention{"message-conflict", problem, list})
 		case positionstore.Held:
-			needs = append(needs, Attention{"messages-held", problem + ", each behind an earlier message of its key",
-				"resolve those, with a worker running: " + a.command("quarantine list --consumer %s --with-reason %s", safetext.ShellWord(count.Consumer), holdingReasons)})
+			f.add(s.isHealing(count.Consumer) && !s.holdsForOperator(count.Consumer), Attention{"messages-held", problem + ", each behind an earlier message of its key",
+				"they follow once those are resolved, with a worker running: " + a.command("quarantine list --consumer %s --with-reason %s", safetext.ShellWord(count.Consumer), holdingReasons)})
 		default:
-			needs = append(needs, Attention{"record-unusable", problem, list})
+			f.add(false, Attention{"record-unusable", problem, list})
 		}
 	}
-	return needs
+}
+
+// isHealing reports whether the consumer has failed messages that are being retried, and not for too long.
+func (s Status) isHealing(consumer string) bool {
+	hasNoWorker := slices.ContainsFunc(s.Partitions, func(p PartitionStatus) bool { return p.Consumer == consumer && p.Workers != nil && *p.Workers == 0 })
+	return !hasNoWorker && slices.ContainsFunc(s.Quarantine, func(c QuarantineCount) bool {
+		return c.Consumer == consumer && c.Retrying > 0 && s.At.Sub(*c.FailingSince) < healingLimit
+	})
+}
+
+// holdsForOperator reports whether the consumer has records that may hold a key and have no retry to come.
+func (s Status) holdsForOperator(consumer string) bool {
+	return slices.ContainsFunc(s.Quarantine, func(c QuarantineCount) bool {
+		return c.Consumer == consumer && c.Reason != positionstore.Held && c.Reason != positionstore.Conflict && c.Records > c.Retrying
+	})
 }
 
 // partitionFlags returns the flags that select one partition.

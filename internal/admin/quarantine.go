@@ -27,7 +27,7 @@ type (
 )
 
 // Reasons are all of them, in the order in which they are listed.
-var Reasons = positionstore.Reasons
+var Reasons = positionstore.Reasons[:]
 
 // recordsPerTransaction bounds a step of a retry or discard, since the records' partitions wait for it.
 const recordsPerTransaction = 500
@@ -54,8 +54,12 @@ func (a *Admin) NextStep(r RecordDetail) string {
 		return "an earlier record of its key goes first: " + a.command("quarantine show %d", r.WaitsFor)
 	case r.Retry, r.Reason == positionstore.Held:
 		return "a running worker will replay it in its turn"
+	case r.NextRetry != nil:
+		return "a running worker will try it again; to do so at once: " + retry + "; to give it up: " + discard
 	case r.Reason == positionstore.Conflict:
 		return "its ID was used for other content; have it sent under a new ID if it is wanted, then: " + discard
+	case r.Reason != positionstore.Failed:
+		return "it is tried again when a worker starts; to do so at once: " + retry + "; to give it up: " + discard
 	}
 	return "after a fix: " + retry + "; to give it up: " + discard
 }

@@ -11,8 +11,10 @@ import (
 // Status is the installation at a glance.
 type Status struct {
 	// At is by the database's clock, from which all ages are measured.
-	At        time.Time   `json:"at"`
+	At time.Time `json:"at"`
+	// Attention needs a person. Healing has stopped too, but is expected to go on by itself.
 	Attention []Attention `json:"attention"`
+	Healing   []Attention `json:"healing"`
 	Positions
 	Quarantine    []QuarantineCount `json:"quarantine"`
 	Outbox        OutboxStatus      `json:"outbox"`
@@ -50,6 +52,7 @@ func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err 
 	if err != nil {
 		return Status{}, err
 	}
-	s.Attention = a.needsAttention(s, stale)
+	found := a.check(s, stale)
+	s.Attention, s.Healing = found.attention, found.healing
 	return s, nil
 }

@@ -28,6 +28,9 @@ type Config struct {
 
 	TopicsShareIDs, DisableHolding, HoldFailedOnly bool
 	MaxAttempts, MaxFailures, MaxHeld              int
+	MaxQuarantined                                 int
+	MaxQuarantineBytes                             int64
+	Retry                                          positionstore.Schedule
 	Timeout, RetryDelay, BatchTime                 time.Duration
 	Concurrency, BatchSize                         int
 	Isolation                                      pgx.TxIsoLevel

@@ -72,7 +72,10 @@ func (a *Applier) prepare(ctx context.Context, b *Batch) error {
 	}
 	if cause := b.Bisector.quarantineCause; cause != nil && first.quarantine == nil {
 		first.Quarantine(positionstore.Failed, cause)
-		first.quarantine.Attempts = b.Bisector.attempts
+		first.quarantine.Attempts, first.quarantine.Errors = b.Bisector.attempts, b.Bisector.errors
+		if !isPermanent(cause) {
+			first.quarantine.Retry = a.config.Retry
+		}
 	}
 	if !a.config.DisableHolding {
 		heldKeys, err := a.heldKeys(ctx, b)
@@ -81,7 +84,11 @@ func (a *Applier) prepare(ctx context.Context, b *Batch) error {
 		}
 		b.hold(heldKeys, a.config.HoldFailedOnly)
 	}
-	if !b.isReplay() {
+	switch {
+	case b.isReplay():
+	case b.Automatic:
+		b.endAtProbe()
+	default:
 		b.endAtFailureLimit(int64(a.config.MaxFailures))
 	}
 	return nil
@@ -189,11 +196,18 @@ func (b *Batch) collectResults() error {
 // updatePosition brings the offset, the counts of held and failed records, and
 // any pause that follows from them, up to date with the batch.
 func (a *Applier) updatePosition(b *Batch) {
-	p := &b.Position
+	p, wasOpen, before := &b.Position, b.Position.Pause == positionstore.Failures, b.Usage.Records
 	for i := range b.Items {
 		it := &b.Items[i]
-		if it.quarantine != nil && it.quarantine.Holds {
+		held := it.QuarantineID != 0 && !it.MayBeOvertaken
+		switch holds := it.quarantine != nil && it.quarantine.Holds; {
+		case holds && !held:
 			p.Held++
+		case held && !holds:
+			p.ReplayDue = true // for the records behind it
+		}
+		if it.quarantine != nil && it.QuarantineID == 0 {
+			b.Usage.Add(it.quarantine)
 		}
 		// A replay that fails again is no new failure, but one that works shows that the fault is fixed.
 		if failures := it.failuresInARow(p.Failures); failures == 0 || !b.isReplay() {
@@ -202,8 +216,11 @@ func (a *Applier) updatePosition(b *Batch) {
 	}
 	if !b.isReplay() {
 		p.NextOffset, p.LeaderEpoch = b.OffsetAfter(len(b.Items))
-		a.PauseAtLimits(p)
 	}
+	if !b.isReplay() || b.Automatic {
+		a.pauseAtLimits(p, &b.Usage, b.Usage.Records > before)
+	}
+	b.closesBreaker = wasOpen && p.Pause != positionstore.Failures
 }
 
 // queueQuarantineChanges stores the records that go to quarantine or stay there,
@@ -218,6 +235,9 @@ func (a *Applier) queueQuarantineChanges(last *pgx.Batch, b *Batch) {
 		}
 	}
 	a.positions.QueueResolve(last, resolved)
+	if b.closesBreaker {
+		a.positions.QueueRetryNow(last, b.Position.Key)
+	}
 }
 
 // RetryAfterError asks for the next batch after this wait. The failure has been
@@ -245,6 +265,12 @@ func (a *Applier) planRetry(permit Permit, b *Batch, err error) error {
 			b.Bisector.failed(len(b.Items), b.culprit)
 			return RetryAfterError(0)
 		}
+		// An automatic retry must not stop the partition, so it waits for its next time. That is no attempt.
+		if b.Automatic && b.isReplay() && b.culprit != noCulprit {
+			b.Bisector.noteError(err)
+			b.Bisector.giveUp(err)
+			return RetryAfterError(0)
+		}
 	case len(b.Items) > 1:
 		b.Bisector.failed(len(b.Items), b.culprit)
 		return RetryAfterError(0)
@@ -256,7 +282,12 @@ func (a *Applier) planRetry(permit Permit, b *Batch, err error) error {
 
 // countAttempt follows the failure of a message that was alone in its transaction.
 func (a *Applier) countAttempt(b *Batch, err error) RetryAfterError {
-	if !b.Bisector.failedAlone(err, errors.Is(err, txn.ErrCutOff) || pg.Ambiguous(err), a.config.MaxAttempts) {
+	ambiguous, maxAttempts := errors.Is(err, txn.ErrCutOff) || pg.Ambiguous(err), a.config.MaxAttempts
+	if b.Automatic {
+		// A retried message has already failed beyond doubt, and other keys wait while it runs.
+		ambiguous, maxAttempts = ambiguous && !b.isReplay(), 1
+	}
+	if !b.Bisector.failedAlone(err, ambiguous, maxAttempts) {
 		return 0
 	}
 	a.instruments.attemptFailed(b, err)

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/oncepost/oncepost/internal/identity"
@@ -16,6 +17,11 @@ type Batch struct {
 	Items []Item
 	// Position is a copy of the stored one. It is changed and saved with the batch.
 	Position positionstore.Position
+	// Usage is what the partition has in quarantine. A live batch adds to it.
+	Usage positionstore.Usage
+	// Automatic says that no operator asked for this replay, or that live records
+	// probe a paused partition. Each record then gets one attempt.
+	Automatic bool
 	// OffsetAfter returns where the partition stands once the first n items are
 	// done. It is nil for a replay, which does not move the offset.
 	OffsetAfter func(n int) (next int64, leaderEpoch int32)
@@ -26,6 +32,8 @@ type Batch struct {
 
 	// culprit is the index of the item that the handler failed on, or one of the constants below.
 	culprit int
+	// closesBreaker says that the batch ends a pause for failures.
+	closesBreaker bool
 }
 
 const (
@@ -40,6 +48,11 @@ const (
 func (b *Batch) Culprit() *Item { return &b.Items[min(max(b.culprit, 0), len(b.Items)-1)] }
 
 func (b *Batch) isReplay() bool { return b.OffsetAfter == nil }
+
+// HasFailure reports whether the batch sends a message to quarantine, or leaves it there, as failed.
+func (b *Batch) HasFailure() bool {
+	return slices.ContainsFunc(b.Items, func(it Item) bool { return it.quarantine != nil && it.quarantine.Reason == positionstore.Failed })
+}
 
 // Record is a Kafka record. It is an interface so that the client's own record
 // serves as it is, and headers are looked at only when they are needed.
@@ -84,6 +97,13 @@ func (it *Item) Quarantine(reason positionstore.Reason, cause error) {
 		ID: it.QuarantineID, Record: it.Record.ForQuarantine(), Identity: it.Entry.Identity,
 		Reason: reason, Cause: safetext.Error(cause), Holds: reason == positionstore.Held,
 	}
+}
+
+// QuarantineAsFailed is for a message that has failed so many attempts. It waits for an operator.
+func (it *Item) QuarantineAsFailed(cause error, attempts int) {
+	it.Quarantine(positionstore.Failed, cause)
+	it.quarantine.Attempts = attempts
+	it.quarantine.Errors = []positionstore.Failure{{At: time.Now(), Error: it.quarantine.Cause}}
 }
 
 // IsUnreadable reports whether the record has no identity or could not be decoded.

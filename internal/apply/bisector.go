@@ -2,7 +2,11 @@ package apply
 
 import (
 	"cmp"
+	"slices"
 	"time"
+
+	"github.com/oncepost/oncepost/internal/safetext"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // Bisector sizes the batches from one source of records. After a failure it
@@ -27,6 +31,8 @@ type Bisector struct {
 	excused bool
 	// quarantineCause is its last error, once it has no attempt left.
 	quarantineCause error
+	// errors are those of its last attempts, newest first.
+	errors []positionstore.Failure
 }
 
 // One bad message is often followed by others, so after a failure the batch size starts here and doubles.
@@ -46,13 +52,21 @@ func (s *Bisector) notePace(n int, took, allowed time.Duration) {
 // startAt names a batch's first record. If that is a new one, the count of attempts starts again.
 func (s *Bisector) startAt(first int64) {
 	if first != s.first {
-		s.first, s.attempts, s.excused, s.quarantineCause = first, 0, false, nil
+		s.first = first
+		s.forgetAttempts()
 	}
 }
 
+func (s *Bisector) forgetAttempts() {
+	s.attempts, s.excused, s.quarantineCause, s.errors = 0, false, nil, nil
+}
+
+// Narrowing reports whether a message that failed is still to be found, or to be quarantined.
+func (s *Bisector) Narrowing() bool { return s.suspects > 0 || s.quarantineCause != nil }
+
 // committed notes that n records have their outcomes.
 func (s *Bisector) committed(n int) {
-	s.attempts, s.excused, s.quarantineCause = 0, false, nil
+	s.forgetAttempts()
 	switch {
 	case s.suspects > n:
 		s.suspects -= n
@@ -80,9 +94,20 @@ func (s *Bisector) failedAlone(err error, ambiguous bool, maxAttempts int) bool 
 		s.excused = true
 		return true
 	}
-	if s.attempts++; s.attempts < maxAttempts && !isPermanent(err) {
+	s.attempts++
+	s.noteError(err)
+	if s.attempts < maxAttempts && !isPermanent(err) {
 		return true
 	}
-	s.quarantineCause, s.suspects, s.maxBatch = err, 0, sizeAfterFailure
+	s.giveUp(err)
 	return false
+}
+
+func (s *Bisector) noteError(err error) {
+	s.errors = slices.Insert(s.errors[:min(len(s.errors), positionstore.KeptErrors-1)], 0, positionstore.Failure{At: time.Now(), Error: safetext.Error(err)})
+}
+
+// giveUp makes the next batch quarantine the first record.
+func (s *Bisector) giveUp(err error) {
+	s.quarantineCause, s.suspects, s.maxBatch = err, 0, sizeAfterFailure
 }

@@ -2,15 +2,25 @@ package apply
 
 import (
 	"fmt"
+	"slices"
 
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
-// PauseAtLimits pauses the position if it has reached MaxFailures or MaxHeld,
-// and resumes it if not. It leaves a pause for missing records as it is.
-func (a *Applier) PauseAtLimits(p *positionstore.Position) {
+// PauseAtLimits pauses the position if it has reached one of the limits on
+// quarantine, and resumes it if not. It leaves a pause for missing records as it is.
+func (a *Applier) PauseAtLimits(p *positionstore.Position, usage *positionstore.Usage) {
+	a.pauseAtLimits(p, usage, false)
+}
+
+// pauseAtLimits lets a partition run with a full quarantine until that has grown.
+func (a *Applier) pauseAtLimits(p *positionstore.Position, usage *positionstore.Usage, grown bool) {
 	switch {
 	case p.Pause.LosesRecords():
+		return
+	case a.isFull(usage) && (grown || p.Pause == positionstore.QuarantineFull):
+		p.Pause, p.PauseDetail = positionstore.QuarantineFull, fmt.Sprintf("quarantine has %d records and %d bytes of it; the limits are %d and %d",
+			usage.Records, usage.Bytes, a.config.MaxQuarantined, a.config.MaxQuarantineBytes)
 	case p.Failures >= int64(a.config.MaxFailures):
 		p.Pause, p.PauseDetail = positionstore.Failures, fmt.Sprintf("%d records in a row have failed", p.Failures)
 	case p.Held >= int64(a.config.MaxHeld):
@@ -18,6 +28,22 @@ func (a *Applier) PauseAtLimits(p *positionstore.Position) {
 	default:
 		p.Pause = ""
 	}
+	// Programs of schema version 1 take an unknown pause for a gap. Accepting it then skips nothing.
+	p.ResumeOffset = p.NextOffset
+}
+
+func (a *Applier) isFull(usage *positionstore.Usage) bool {
+	return usage.Records >= int64(a.config.MaxQuarantined) || usage.Bytes >= a.config.MaxQuarantineBytes
+}
+
+// CanProbe reports whether a live record may probe the paused partition: it might be held.
+func (a *Applier) CanProbe(p *positionstore.Position) bool { return p.Held < int64(a.config.MaxHeld) }
+
+// endAtProbe keeps the items up to the first that will reach the handler, since
+// those before it say nothing of the fault. If there is none, it keeps one.
+func (b *Batch) endAtProbe() {
+	probe := slices.IndexFunc(b.Items, func(it Item) bool { return it.quarantine == nil || it.quarantine.Reason == positionstore.Failed })
+	b.Items = b.Items[:max(probe, 0)+1]
 }
 
 // endAtFailureLimit drops the items after the one that will pause the partition.

@@ -172,6 +172,9 @@ func (in *instruments) logAttributes(key positionstore.Key, it *Item) []slog.Att
 		return attributes
 	}
 	attributes = append(attributes, slog.String("reason", string(it.quarantine.Reason)))
+	if it.quarantine.Reason == positionstore.Failed {
+		attributes = append(attributes, slog.Bool("permanent", it.quarantine.Retry.Interval == 0))
+	}
 	// A decoder's error is left out, since it tends to quote the payload.
 	if it.quarantine.Reason != positionstore.Undecodable {
 		attributes = append(attributes, slog.String("cause", it.quarantine.Cause))

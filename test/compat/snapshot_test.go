@@ -89,7 +89,7 @@ func (s *service) renameAnInbox() {
 // pausePartitions stores each pause as a worker would, without staging its cause.
 func (s *service) pausePartitions() {
 	store := positionstore.NewStore(s.schema)
-	for number, reason := range []positionstore.Pause{"gap", "truncated", "topic_recreated", "compacted", "unreadable", "failures", "too_many_held"} {
+	for number, reason := range []positionstore.Pause{"gap", "truncated", "topic_recreated", "compacted", "unreadable", "failures", "too_many_held", "quarantine_full"} {
 		s.commit(func(ctx context.Context, tx pgx.Tx) error {
 			key := positionstore.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
 			if err := store.Create(ctx, tx, positionstore.Position{Key: key, TopicID: uuid.New(), Group: "paused"}); err != nil {

@@ -34,7 +34,7 @@ var grants = map[Job]map[string]string{
 	"worker": {
 		"installation": canUpdate, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert + " DELETE", "inbox_batch": canWrite,
 		"consumer_retention": canUpsert, "consumer_position": canUpsert, "quarantine": canWrite,
-		"consumer_name": canRead, "consumer_group": canInsert, "consumer_topic": canInsert,
+		"consumer_name": canRead, "consumer_group": canInsert, "consumer_topic": canInsert, "consumer_owner": canUpsert,
 	},
 	"relay": {
 		"installation": canRead, "outbox": canDelete, "outbox_hold": canWrite, "outbox_delivery": canWrite,
@@ -53,7 +53,7 @@ var grants = map[Job]map[string]string{
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,
 		"consumer_position": canUpdate, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
 		"relay_lease": canRead, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
-		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "last_rename": "UPDATE",
+		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canUpdate, "last_rename": "UPDATE",
 	},
 }
 

@@ -118,6 +118,7 @@ func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (install
 	batch.Queue(s.schema.SQL(touchPositions), from)
 	move("consumer_position", &done.Positions)
 	move("quarantine", &done.Quarantined)
+	move("consumer_owner", nil)
 	move("inbox_batch", nil)
 	move("consumer_inbox", &done.Receipts)
 	move("consumer_group", nil)

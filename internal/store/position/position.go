@@ -29,7 +29,7 @@ func (k Key) String() string { return fmt.Sprintf("%s/%d", k.Topic, k.Partition)
 // Pause is why a partition takes no more records. It is empty while it runs.
 type Pause string
 
-// The reasons for a pause. The last two end by themselves once quarantine is dealt with.
+// The reasons for a pause. The last three end by themselves once their cause has gone.
 const (
 	Gap            Pause = "gap"
 	Truncated      Pause = "truncated"
@@ -38,10 +38,13 @@ const (
 	Unreadable     Pause = "unreadable"
 	Failures       Pause = "failures"
 	TooManyHeld    Pause = "too_many_held"
+	QuarantineFull Pause = "quarantine_full"
 )
 
 // LosesRecords reports whether carrying on means accepting that records are gone.
-func (p Pause) LosesRecords() bool { return p != "" && p != Failures && p != TooManyHeld }
+func (p Pause) LosesRecords() bool {
+	return p != "" && p != Failures && p != TooManyHeld && p != QuarantineFull
+}
 
 // Remedy says what an operator can do about the pause.
 func (p Pause) Remedy(schema pg.Schema) string {
@@ -49,8 +52,10 @@ func (p Pause) Remedy(schema pg.Schema) string {
 	case p.LosesRecords():
 		return "to carry on without the missing records, run: " + schema.Command("consumer accept-gap")
 	case p == Failures:
-		return "fix the handler and run: " + schema.Command("quarantine retry --all") +
+		return "it goes on when a probe succeeds; after a fix, to retry at once, run: " + schema.Command("quarantine retry --all") +
 			"; if the records really are broken, run: " + schema.Command("consumer resume")
+	case p == QuarantineFull:
+		return "see " + schema.Command("quarantine list") + ", then retry or discard records"
 	default:
 		return "see " + schema.Command("quarantine list") + ", then retry or discard the records that others are held behind"
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
@@ -56,22 +57,33 @@ type Quarantined struct {
 	Attempts int
 	// Holds makes later records of the key wait.
 	Holds bool
+	// Errors, newest first, and Retry are for a record that has failed. They are written, and never read back here.
+	Errors []Failure
+	Retry  Schedule
 }
 
 const (
 	// A record that is read again after a seek keeps its row, and so its order among the rows of its key.
 	insertQuarantined = `
 		insert into {schema}.quarantine as q (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers,
-			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds)
-		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12, nullif($13, ''), $14, $15, $16, $17)
+			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, errors, failed_at, retry_at)
+		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12, nullif($13, ''), $14, $15, $16, $17, nullif($18, '')::jsonb,
+			case when $14 = 'failed' then now() end, case when $19::interval > '0' and $19 <= $20::interval then now() + $19 end)
 		on conflict (consumer, topic, partition, "offset", topic_id, leader_epoch) do update set
 			reason = case when q.holds is null then excluded.reason else q.reason end,
 			cause = case when q.holds is null then excluded.cause else q.cause end,
-			holds = coalesce(q.holds, excluded.holds)
+			retry_at = case when q.holds is null then excluded.retry_at else q.retry_at end,
+			failed_at = coalesce(q.failed_at, excluded.failed_at), holds = coalesce(q.holds, excluded.holds)
 		returning id`
 	updateQuarantined = `
 		update {schema}.quarantine set tenant = nullif($2, ''), source = $3, message_id = nullif($4, ''),
-			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false
+			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false,
+			errors = coalesce(jsonb_path_query_array(nullif($9, '')::jsonb || coalesce(errors, '[]'), '$[0 to $n - 1]', jsonb_build_object('n', $10::integer)), errors),
+			failed_at = coalesce(failed_at, case when $5 = 'failed' then now() end),
+			retry_at = (
+				select now() + wait
+				from coalesce(now() - failed_at, '0') age, greatest($11::interval, least($11 + age / 2, $13::interval)) wait
+				where $11 > '0' and age + wait <= $12::interval)
 		where id = $1`
 	selectHeld = `
 		select hash from unnest($4::bytea[]) hash
@@ -93,12 +105,17 @@ const (
 					select true from {schema}.quarantine
 					where` + byKey + `and holds = sha256(q.key) and id < q.id and reason <> 'held' and not retry limit 1) is null)
 				order by id limit $4)
-			order by id limit $4)
+			order by id limit $4)` + rowsOfDue
+
+	// rowsOfDue reads the rows that "due" lists, in its order, until they have $5 bytes.
+	rowsOfDue = `
 		select id, "offset", leader_epoch, key, value, headers, timestamp_ms, holds is not null from (
-			select *, sum(size) over (order by id) - size as bytes_before from (
-				select *, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + pg_column_size(headers) as size
-				from {schema}.quarantine where id = any(array(table due))) due) sized
-		where bytes_before < $5 order by id`
+			select q.*, n, sum(` + rowSize + `) over (order by n rows unbounded preceding exclude current row) as bytes_before
+			from unnest(array(table due)) with ordinality due (id, n), lateral (select * from {schema}.quarantine where id = due.id limit 1) q) sized
+		where coalesce(bytes_before, 0) < $5 order by n`
+	// The size of a stored array is that after compression, so the headers are measured one by one.
+	rowSize = `coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) +
+		case when headers = '{}' then 0 else (select sum(octet_length(part)) from unnest(headers) part) end`
 )
 
 // QueueQuarantine stores the record and sets its ID, or updates it if it has one.
@@ -108,17 +125,23 @@ func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, q *Quarantined) {
 		hash := HashKey(q.Record.Key)
 		holds = hash[:]
 	}
+	var errors []byte
+	if len(q.Errors) > 0 {
+		errors, _ = json.Marshal(q.Errors) // their text is escaped, so it is valid UTF-8
+	}
 	id, r := q.Identity, &q.Record
 	if q.ID != 0 {
-		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds)
+		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
+			string(errors), KeptErrors, q.Retry.Interval, q.Retry.Period, MaxRetryWait)
 		return
 	}
 	headers := make([][]byte, 0, 2*len(r.Headers))
 	for _, header := range r.Headers {
 		headers = append(headers, []byte(header.Key), header.Value)
 	}
-	batch.Queue(s.schema.SQL(insertQuarantined), p.Consumer, p.Topic, p.Partition, [16]byte(p.TopicID), r.Offset, r.LeaderEpoch,
+	batch.Queue(s.schema.SQL(insertQuarantined), p.Consumer, p.Topic, p.Partition, p.TopicID, r.Offset, r.LeaderEpoch,
 		r.Key, r.Value, headers, r.Timestamp.UnixMilli(), id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
+		string(errors), q.Retry.Interval, q.Retry.Period,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&q.ID) })
 }
 
@@ -151,10 +174,15 @@ func (s *Store) HeldKeys(ctx context.Context, tx pgx.Tx, key Key, keys map[KeyHa
 }
 
 // Due returns the rows to replay next, oldest first, within a count and about so many bytes.
-func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) (due []Quarantined, err error) {
+func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) ([]Quarantined, error) {
+	return s.readRows(ctx, tx, selectDue, key.Consumer, key.Topic, key.Partition, count, bytes)
+}
+
+// readRows runs a statement that ends in rowsOfDue.
+func (s *Store) readRows(ctx context.Context, tx pgx.Tx, statement string, args ...any) (due []Quarantined, err error) {
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
-		batch.Queue(s.schema.SQL(selectDue), key.Consumer, key.Topic, key.Partition, count, bytes).Query(func(rows pgx.Rows) (err error) {
+		batch.Queue(s.schema.SQL(statement), args...).Query(func(rows pgx.Rows) (err error) {
 			due, err = pgx.CollectRows(rows, scanDue)
 			return err
 		})
@@ -174,26 +202,4 @@ func scanDue(row pgx.CollectableRow) (Quarantined, error) {
 		r.Headers = append(r.Headers, RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
 	}
 	return q, err
-}
-
-// CountHeld counts the rows that hold a key.
-func (s *Store) CountHeld(ctx context.Context, tx pgx.Tx, key Key) (count int64, err error) {
-	err = tx.QueryRow(ctx, s.schema.SQL(`select count(*) from {schema}.quarantine where`+byKey+`and holds is not null`),
-		key.Consumer, key.Topic, key.Partition).Scan(&count)
-	return count, err
-}
-
-// Count is how many of a partition's records are in quarantine for a reason.
-type Count struct {
-	Topic     string
-	Partition int32
-	Reason    Reason
-	Records   int64
-}
-
-// Counts sums up a consumer's quarantine.
-func (s *Store) Counts(ctx context.Context, db pg.Querier, consumer string) ([]Count, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(`
-		select topic, partition, reason, count(*) from {schema}.quarantine where consumer = $1 group by 1, 2, 3`), consumer)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[Count])
 }

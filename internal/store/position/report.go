@@ -3,7 +3,6 @@ package positionstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -15,7 +14,7 @@ import (
 )
 
 // Reasons are all that a record can be in quarantine for, in the order in which they are listed.
-var Reasons = []Reason{Failed, Held, Undecodable, NoIdentity, Conflict}
+var Reasons = [...]Reason{Failed, Held, Undecodable, NoIdentity, Conflict}
 
 // NullBytes is base64 in JSON, and keeps null apart from empty as Kafka does.
 type NullBytes []byte
@@ -41,6 +40,8 @@ type RecordSummary struct {
 	Attempts      int       `json:"attempts"`
 	Retry         bool      `json:"marked_for_retry"`
 	QuarantinedAt time.Time `json:"quarantined_at"`
+	// NextRetry is when the worker will try it again with no operator, or nil if it will not.
+	NextRetry *time.Time `json:"next_retry"`
 }
 
 // RecordDetail is all that is stored of a quarantined record.
@@ -49,6 +50,8 @@ type RecordDetail struct {
 	Value     NullBytes     `json:"value_base64"`
 	Headers   []ShownHeader `json:"headers"`
 	Timestamp time.Time     `json:"timestamp"`
+	// Errors are the handler's last, newest first.
+	Errors []Failure `json:"errors"`
 	// Behind counts the later records of its key that wait for it.
 	Behind int64 `json:"holds"`
 	// WaitsFor is the ID of the first record of its key, or 0 if none is before it.
@@ -83,35 +86,32 @@ func (f RecordFilter) MatchesAll() bool {
 }
 
 const (
-	// RecordsPerPage is how many [Store.Records] reads with one statement.
+	// RecordsPerPage is the most that [Store.Records] reads with one statement.
 	RecordsPerPage = 2000
-	// reasonCountLimit is where counting one consumer's records stops.
-	reasonCountLimit = 100_000
+	// keyBytesPerPage ends a page sooner, since a key can be as long as a record.
+	keyBytesPerPage = 4 << 20
 )
 
 const (
 	summaryColumns = `
 		id, consumer, topic, partition, "offset", key, coalesce(tenant, ''), coalesce(source, ''), coalesce(message_id, ''),
-		reason, cause, attempts, retry, quarantined_at `
-	selectSummaries = `select` + summaryColumns + `from {schema}.quarantine
+		reason, cause, attempts, retry, quarantined_at, case when reason = 'failed' then retry_at end `
+	selectMatches = `select * from {schema}.quarantine
 		where id > $1 and ($2::bigint[] is null or id = any($2))
 		  and ($3 = '' or consumer = $3) and ($4 = '' or topic = $4) and ($5::integer is null or partition = $5)
 		  and ($6 = ''::bytea or key = $6) and ($7 = '' or tenant = $7) and ($8 = '' or message_id = $8)
-		  and ($9::text[] is null or reason = any($9)) and strpos(lower(cause), lower($10)) > 0
+		  and ($9::text[] is null or reason = any($9)) and ($10 = '' or strpos(lower(cause), lower($10)) > 0)
 		  and ($11::timestamptz is null or quarantined_at >= $11) and ($12::timestamptz is null or quarantined_at < $12)
 		order by id limit $13`
-	selectDetail = `select` + summaryColumns + `, value, headers, timestamp_ms,
+	selectSummaries = `select` + summaryColumns + `from (
+			select *, sum(octet_length(key)) over (order by id rows unbounded preceding exclude current row) as bytes_before
+			from (` + selectMatches + `) matches) sized
+		where coalesce(bytes_before, 0) < $14 order by id`
+	selectDetail = `select` + summaryColumns + `, value, headers, timestamp_ms, coalesce(errors, '[]'),
 			(select count(*) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id > q.id),
 			(select coalesce(min(id), 0) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id < q.id)
 		from {schema}.quarantine q where id = $1`
 	holdsSameKey = `(o.consumer, o.topic, o.partition, o.holds) = (q.consumer, q.topic, q.partition, q.holds)`
-
-	// The limit applies to each consumer, so that a flood under one does not hide another's records.
-	countByReason = `
-		select c.consumer, reason, count(*), sum(count(*)) over (partition by c.consumer) >= $1
-		from (select distinct consumer from {schema}.consumer_position) c,
-			lateral (select reason from {schema}.quarantine q where q.consumer = c.consumer limit $1) q
-		group by 1, 2 order by 1, 2`
 )
 
 // Records yields the matches that have an ID above after, in order. It reads in
@@ -124,12 +124,14 @@ func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter,
 				yield(RecordSummary{}, err)
 				return
 			}
+			keyBytes := 0
 			for _, record := range page {
+				keyBytes += len(record.Key)
 				if last = record.ID; !yield(record, nil) {
 					return
 				}
 			}
-			if len(page) < RecordsPerPage {
+			if len(page) < RecordsPerPage && keyBytes < keyBytesPerPage {
 				return
 			}
 		}
@@ -139,13 +141,9 @@ func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter,
 func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
 	// The statement takes null, not an empty array, to match all.
 	ids := append([]int64(nil), f.IDs...)
-	var reasons []string
-	for _, reason := range f.Reasons {
-		reasons = append(reasons, string(reason))
-	}
 	// Unprepared, so that it is planned for the filters that are set.
 	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), pgx.QueryExecModeExec, after, ids, f.Consumer, f.Topic, f.Partition,
-		append([]byte{}, f.Key...), f.Tenant, f.MessageID, reasons, f.Cause, f.Since, f.Until, RecordsPerPage)
+		append([]byte{}, f.Key...), f.Tenant, f.MessageID, reasonNames(f.Reasons), f.Cause, f.Since, f.Until, RecordsPerPage, keyBytesPerPage)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
 }
 
@@ -162,7 +160,7 @@ func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
 	var headers [][]byte
 	var timestamp int64
 	err = row.Scan(&r.ID, &r.Consumer, &r.Topic, &r.Partition, &r.Offset, &r.Key, &r.Tenant, &r.Source, &r.MessageID,
-		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.Value, &headers, &timestamp, &r.Behind, &r.WaitsFor)
+		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.NextRetry, &r.Value, &headers, &timestamp, &r.Errors, &r.Behind, &r.WaitsFor)
 	// JSON has no form for a year past 9999, which a producer can write.
 	if r.Timestamp = time.UnixMilli(timestamp).UTC(); r.Timestamp.Year() < 0 || r.Timestamp.Year() > 9999 {
 		r.Timestamp = time.Time{}
@@ -171,27 +169,4 @@ func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
 		r.Headers = append(r.Headers, ShownHeader{Name: string(pair[0]), Value: pair[len(pair)-1]})
 	}
 	return r, err
-}
-
-// ReasonCount is how many of a consumer's records are in quarantine for a reason.
-type ReasonCount struct {
-	Consumer string `json:"consumer"`
-	Reason   Reason `json:"reason"`
-	Records  int64  `json:"records"`
-	// AtLeast says that counting stopped early.
-	AtLeast bool `json:"at_least,omitzero"`
-}
-
-// String gives "3 failed", or "100000+ held".
-func (c ReasonCount) String() string {
-	if c.AtLeast {
-		return fmt.Sprintf("%d+ %s", c.Records, c.Reason)
-	}
-	return fmt.Sprintf("%d %s", c.Records, c.Reason)
-}
-
-// CountByReason sums up every consumer's quarantine, quickly however large it is.
-func (s *Store) CountByReason(ctx context.Context, db pg.Querier) ([]ReasonCount, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(countByReason), reasonCountLimit)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[ReasonCount])
 }

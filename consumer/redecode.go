@@ -1,0 +1,85 @@
+package consumer
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/apply"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	"github.com/oncepost/oncepost/internal/txn"
+)
+
+// redecoding goes through the records that could not be decoded or identified
+// before this program started, since it may have a fix. It does so once for each
+// partition, and writes nothing for a record that still cannot be read.
+type redecoding struct {
+	// The rows that are left have IDs above after, and at most last.
+	after, last int64
+	// yielded says that another batch has run since the last page.
+	yielded bool
+}
+
+func (w *worker) startRedecoding(last int64) {
+	if _, done := w.redecoded.Load(w.key); done || last == 0 {
+		w.redecoded.Store(w.key, true)
+	} else {
+		w.redecoding = redecoding{last: last, yielded: true}
+	}
+}
+
+// redecodingIsDue lets pages take turns with live batches. A live stall must not stop them.
+func (w *worker) redecodingIsDue() bool {
+	r := &w.redecoding
+	return r.after < r.last && !w.suspectsLiveRecord() &&
+		(r.yielded || w.stall != nil || !w.takesLiveRecords() || w.stream != nil && !w.stream.Pending())
+}
+
+// redecode reads a page of the rows, and marks for replay those that can now be read.
+func (w *worker) redecode(ctx context.Context) error {
+	r := &w.redecoding
+	var rows []positionstore.Quarantined
+	var mended []int64
+	err := w.runBatches(ctx, func(ctx context.Context) error {
+		permit, err := w.applier.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		defer w.applier.Release(permit)
+		err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+			rows, err = w.positions.Unreadable(ctx, tx, w.key, w.config.BatchSize, w.config.BatchBytes, r.after, r.last)
+			return err
+		})
+		for _, row := range rows {
+			// Careful mode leaves decoding to the replay, which names each record first.
+			if w.isCareful() || w.canRead(&row) {
+				mended = append(mended, row.ID)
+			}
+		}
+		return err
+	}, func() bool { return false })
+	if err == nil && len(mended) > 0 {
+		w.stale = true
+		err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
+			_, err := w.positions.Retry(ctx, tx, mended)
+			return err
+		})
+	}
+	switch {
+	case err != nil:
+		return err
+	case len(rows) > 0 && rows[len(rows)-1].ID < r.last:
+		r.after, r.yielded = rows[len(rows)-1].ID, false
+	default:
+		*r = redecoding{}
+		w.redecoded.Store(w.key, true)
+	}
+	return nil
+}
+
+// canRead is also true if the decoder reports an outage, which the replay will wait out.
+func (w *worker) canRead(row *positionstore.Quarantined) bool {
+	it := apply.Item{MayBeOvertaken: !row.Holds}
+	_, _ = w.reader.read(fromQuarantine(w.key, &row.Record), &it)
+	return !it.IsUnreadable()
+}

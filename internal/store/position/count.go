@@ -1,0 +1,126 @@
+package positionstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+)
+
+// Usage is what one partition has in quarantine. Its worker counts it now and
+// then and adds to it in between, so that neither a batch nor a scrape has to count.
+type Usage struct {
+	// byReason is in the order of [Reasons].
+	byReason [len(Reasons)]int64
+	// Retrying is how many of the failed records have an automatic retry.
+	Retrying int64
+	// Records and Bytes are the totals. Bytes is of keys, values and headers, before compression.
+	Records, Bytes int64
+	// LastUnreadable is the ID of the newest row that could not be decoded or identified, as last counted.
+	LastUnreadable int64
+}
+
+// Of returns how many records are there for the reason.
+func (u *Usage) Of(reason Reason) int64 { return u.byReason[slices.Index(Reasons[:], reason)] }
+
+// Add counts a new row.
+func (u *Usage) Add(q *Quarantined) {
+	u.byReason[slices.Index(Reasons[:], q.Reason)]++
+	if q.Retry.Interval > 0 && q.Retry.Interval <= q.Retry.Period {
+		u.Retrying++
+	}
+	u.Records++
+	u.Bytes += int64(len(q.Record.Key) + len(q.Record.Value))
+	for _, header := range q.Record.Headers {
+		u.Bytes += int64(len(header.Key) + len(header.Value))
+	}
+}
+
+// Usage counts a partition's quarantine.
+func (s *Store) Usage(ctx context.Context, tx pgx.Tx, key Key) (u Usage, err error) {
+	var batch pgx.Batch
+	pg.Indexed(&batch, func() {
+		batch.Queue(s.schema.SQL(`
+			select reason, count(*), count(retry_at) filter (where reason = 'failed'), sum(`+rowSize+`)::bigint, max(id)
+			from {schema}.quarantine where`+byKey+`group by reason`), key.Consumer, key.Topic, key.Partition).Query(func(rows pgx.Rows) error {
+			var reason Reason
+			var records, retrying, bytes, last int64
+			_, err := pgx.ForEachRow(rows, []any{&reason, &records, &retrying, &bytes, &last}, func() error {
+				if i := slices.Index(Reasons[:], reason); i >= 0 { // a later release may have other reasons
+					u.byReason[i] = records
+				}
+				u.Retrying, u.Records, u.Bytes = u.Retrying+retrying, u.Records+records, u.Bytes+bytes
+				if reason == Undecodable || reason == NoIdentity {
+					u.LastUnreadable = max(u.LastUnreadable, last)
+				}
+				return nil
+			})
+			return err
+		})
+	})
+	err = tx.SendBatch(ctx, &batch).Close()
+	return u, err
+}
+
+// CountHeld counts the rows that hold a key.
+func (s *Store) CountHeld(ctx context.Context, tx pgx.Tx, key Key) (count int64, err error) {
+	err = tx.QueryRow(ctx, s.schema.SQL(`select count(*) from {schema}.quarantine where`+byKey+`and holds is not null`),
+		key.Consumer, key.Topic, key.Partition).Scan(&count)
+	return count, err
+}
+
+// ReasonCount is how many of a consumer's records are in quarantine for a reason.
+type ReasonCount struct {
+	Consumer string `json:"consumer"`
+	Reason   Reason `json:"reason"`
+	Records  int64  `json:"records"`
+	// AtLeast says that counting stopped early.
+	AtLeast bool `json:"at_least,omitzero"`
+	// Retrying is how many of them have an automatic retry. The times are about those.
+	Retrying     int64      `json:"retrying,omitzero"`
+	NextRetry    *time.Time `json:"next_retry,omitzero"`
+	FailingSince *time.Time `json:"failing_since,omitzero"`
+}
+
+// String gives "3 failed", or "100000+ held".
+func (c ReasonCount) String() string {
+	if c.AtLeast {
+		return fmt.Sprintf("%d+ %s", c.Records, c.Reason)
+	}
+	return fmt.Sprintf("%d %s", c.Records, c.Reason)
+}
+
+const (
+	// reasonCountLimit applies to each consumer and reason, so that a flood of one kind hides no other.
+	reasonCountLimit = 100_000
+
+	// The order keeps the planner to the index, which reads no more rows than it counts.
+	countByReason = `
+		select c.consumer, r.reason, q.records, q.records >= $2, q.retrying, q.next_retry, q.failing_since
+		from (select distinct consumer from {schema}.consumer_position) c, unnest($1::text[]) r (reason), lateral (
+			select count(*) as records, count(retry_at) filter (where reason = 'failed') as retrying,
+				min(retry_at) filter (where reason = 'failed') as next_retry,
+				min(coalesce(failed_at, retry_at)) filter (where reason = 'failed' and retry_at is not null) as failing_since
+			from (
+				select reason, retry_at, failed_at from {schema}.quarantine
+				where consumer = c.consumer and reason = r.reason order by topic, partition, id limit $2) q) q
+		where q.records > 0 order by 1, 2`
+)
+
+// CountByReason sums up every consumer's quarantine, quickly however large it is.
+func (s *Store) CountByReason(ctx context.Context, db pg.Querier) ([]ReasonCount, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(countByReason), reasonNames(Reasons[:]), reasonCountLimit)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[ReasonCount])
+}
+
+// reasonNames returns nil for none.
+func reasonNames(reasons []Reason) (names []string) {
+	for _, reason := range reasons {
+		names = append(names, string(reason))
+	}
+	return names
+}
