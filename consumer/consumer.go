@@ -80,9 +80,9 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 // back, at no cost in attempts, and Run waits for their handlers to return.
 //
 // It waits out any outage. It fails at the start on what waiting cannot mend,
-// such as a schema that needs migrating, a refused password or [ErrNewName].
-// Later it fails only if it loses its name or its group: see [ErrRenamed] and
-// [ErrGroupBound].
+// such as a schema that needs migrating, a refused password, a Kafka older than
+// 2.8 or [ErrNewName]. Later it fails only if it loses its name or its group:
+// see [ErrRenamed] and [ErrGroupBound].
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.running.CompareAndSwap(false, true) {
 		return errors.New("consumer: Run is already running")

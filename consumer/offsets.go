@@ -44,7 +44,7 @@ func (c *committer) run(ctx context.Context, workers func() []*worker, waiting *
 		}
 		_ = waiting.Until(ctx, func() error {
 			err := c.commit(ctx, workers())
-			if errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
+			if errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.StaleMemberEpoch) {
 				signal(c.moved) // a rebalance is no outage; try again in the new generation
 				return nil
 			}

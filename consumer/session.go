@@ -80,7 +80,10 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	var topics map[string]topicInfo
 	var refusal error
 	err = c.kafkaOutage.Waiter().Until(ctx, func() (err error) {
-		if topics, err = s.cluster.describeTopics(ctx, c.config.Topics); first && kafka.Refused(err) != nil {
+		if err = kafka.CheckVersion(ctx, client, c.config.Topics...); err == nil {
+			topics, err = s.cluster.describeTopics(ctx, c.config.Topics)
+		}
+		if first && kafka.Refused(err) != nil {
 			refusal = kafka.Refused(err)
 			return nil
 		}

@@ -65,7 +65,7 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 // releases the lease, and returns nil, within 8 seconds whatever the servers do.
 //
 // It waits out outages. It fails only at the start, on what no retry can fix:
-// the wrong schema version, or a refused login or certificate.
+// the wrong schema version, a refused login or certificate, or a Kafka older than 2.8.
 func (r *Relay) Run(ctx context.Context) error {
 	if err := r.run(ctx); ctx.Err() == nil {
 		return fmt.Errorf("relay: %w", err)
@@ -87,7 +87,7 @@ func (r *Relay) run(ctx context.Context) error {
 	limits := roundLimits{} // kept from term to term
 	for started, announce := false, true; ; {
 		// A relay that cannot reach Kafka leaves the lease to one that can.
-		err := r.ping(ctx)
+		err := r.ping(ctx, !started)
 		if refused := kafka.Refused(err); refused != nil && !started {
 			return refused
 		}
@@ -104,7 +104,8 @@ func (r *Relay) run(ctx context.Context) error {
 	}
 }
 
-func (r *Relay) ping(ctx context.Context) error {
+// ping checks the cluster's version only at the start, since that lists every topic.
+func (r *Relay) ping(ctx context.Context, starting bool) error {
 	client, err := r.config.newClient()
 	if err != nil {
 		return err
@@ -112,10 +113,15 @@ func (r *Relay) ping(ctx context.Context) error {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, r.config.PublishTimeout)
 	defer cancel()
-	if err := client.Ping(ctx); err != nil {
+	if starting {
+		err = kafka.CheckVersion(ctx, client)
+	} else {
+		err = client.Ping(ctx)
+	}
+	if err != nil && !errors.Is(err, kafka.ErrUnsupported) {
 		return fmt.Errorf("reach Kafka: %w", err)
 	}
-	return nil
+	return err
 }
 
 // runTerm stands by until the lease is free, then publishes until something fails.
