@@ -123,7 +123,7 @@ func TestAMessageThatKillsTheProcessIsQuarantinedWithinSixDeaths(t *testing.T) {
 	for value, batch := range map[string]bool{"kills the handler": true, "kills the decoder": false} {
 		t.Run(value, func(t *testing.T) {
 			f := newFixture(t, 3)
-			records := numbered("m", 500, 500, "v")
+			records := keyed("m", 500, 500, "v")
 			records[250].Value = []byte(value)
 			f.send(records...)
 			require.LessOrEqual(t, f.supervise(mortal{Batch: batch, Timeout: 3 * time.Second}, 499), 6)
@@ -132,7 +132,7 @@ func TestAMessageThatKillsTheProcessIsQuarantinedWithinSixDeaths(t *testing.T) {
 			require.Equal(t, []string{"m250:failed"}, f.quarantine())
 			require.True(t, one[bool](f, `select retry_at is null and cause like 'it kills the process%' from oncepost.quarantine`))
 
-			f.send(numbered("later", 300, 300, "v")...)
+			f.send(keyed("later", 300, 300, "v")...)
 			f.settle()
 			require.Less(t, one[int](f, `select count(distinct xid::text) from done where id like 'later%'`), 100, "batches did not come back")
 		})
@@ -141,7 +141,7 @@ func TestAMessageThatKillsTheProcessIsQuarantinedWithinSixDeaths(t *testing.T) {
 
 func TestRetriesOfOtherMessagesDoNotHideAKiller(t *testing.T) {
 	f := newFixture(t, 1)
-	f.send(numbered("failing", 3, 3, "poison")...)
+	f.send(keyed("failing", 3, 3, "poison")...)
 	process, ended := f.startMortal(mortal{})
 	f.settle()
 	require.NoError(t, process.Kill())
@@ -154,11 +154,12 @@ func TestRetriesOfOtherMessagesDoNotHideAKiller(t *testing.T) {
 // The kills come so soon after each start that the same slow message is running every time.
 func TestKillsFromOutsideDoNotFrameASlowMessage(t *testing.T) {
 	f := newFixture(t, 1)
-	f.send(slices.Concat([]*kgo.Record{record("slow", "k", "slow")}, numbered("m", 20, 20, "v"))...)
+	f.send(slices.Concat([]*kgo.Record{record("slow", "k", "slow")}, keyed("m", 20, 20, "v"))...)
 	lock, err := f.pool.Begin(t.Context())
 	require.NoError(t, err)
 	defer func() { _ = lock.Rollback(context.Background()) }()
-	testenv.Exec(t, lock, `select pg_advisory_xact_lock(1)`)
+	_, err = lock.Exec(t.Context(), `select pg_advisory_xact_lock(1)`)
+	require.NoError(t, err)
 
 	waits := 0
 	for kill := range 8 {

@@ -28,8 +28,8 @@ func (f *fixture) awaitDone(count int) {
 	f.await("the messages have applied", fmt.Sprintf(`count(*) >= %d from done`, count))
 }
 
-// numbered returns records with the IDs prefix0, prefix1 and so on, spread over so many keys.
-func numbered(prefix string, count, keys int, value string) (records []*kgo.Record) {
+// keyed returns records with the IDs prefix0, prefix1 and so on, spread over so many keys.
+func keyed(prefix string, count, keys int, value string) (records []*kgo.Record) {
 	for i := range count {
 		records = append(records, record(fmt.Sprint(prefix, i), fmt.Sprint(prefix, i%keys), value))
 	}
@@ -45,7 +45,7 @@ func TestMessagesThatFailedInAnOutageApplyByThemselvesInOrder(t *testing.T) {
 			if kind == "batch" {
 				f.config.Handler = consumer.HandleBatch(f.decode, f.noteAll)
 			}
-			f.send(slices.Concat(numbered("a", 60, 20, "poison"), numbered("b", 90, 85, "poison"))...)
+			f.send(slices.Concat(keyed("a", 60, 20, "poison"), keyed("b", 90, 85, "poison"))...)
 			f.start()
 			f.awaitPause(positionstore.Failures)
 			f.await("both kinds of probe have failed", `count(*) > 100 and max(attempts) > 2 from oncepost.quarantine where reason = 'failed'`)
@@ -152,10 +152,10 @@ func TestARetryThatMeetsAnOutageStopsNothingElse(t *testing.T) {
 func TestTheBreakerClosesWhenARunOfBadRecordsEnds(t *testing.T) {
 	f := newFixture(t, 1)
 	f.config.RetryInterval, f.config.MaxFailures = 100*time.Millisecond, 5
-	f.send(numbered("bad", 5, 5, "garbage")...)
+	f.send(keyed("bad", 5, 5, "garbage")...)
 	f.start()
 	f.awaitPause(positionstore.Failures)
-	f.send(slices.Concat(numbered("worse", 300, 300, "garbage"), numbered("good", 20, 3, "v"))...)
+	f.send(slices.Concat(keyed("worse", 300, 300, "garbage"), keyed("good", 20, 3, "v"))...)
 	f.awaitDone(20)
 	require.Len(t, f.quarantine(), 305)
 }
@@ -172,7 +172,7 @@ func TestAWorkerThatStartsReadsUnreadableRecordsAgain(t *testing.T) {
 		return f.decode(r)
 	}, f.note)
 	nameless := &kgo.Record{Key: []byte("n"), Value: []byte("v"), Headers: []kgo.RecordHeader{{Key: "old-id", Value: []byte("nameless")}}}
-	f.send(slices.Concat(numbered("never", 7, 7, "never"), []*kgo.Record{record("one", "k", "garbage"), record("two", "k", "v"), nameless})...)
+	f.send(slices.Concat(keyed("never", 7, 7, "never"), []*kgo.Record{record("one", "k", "garbage"), record("two", "k", "v"), nameless})...)
 	stop := f.start()
 	f.settle()
 	stop()

@@ -37,19 +37,19 @@ func TestStatusMeasuresLagFromPositionsAndOutlastsKafka(t *testing.T) {
 
 	report, kinds := s.status()
 	require.Equal(t, new(int64(2)), report.Partitions[0].Lag)
-	require.Equal(t, []string{"no-worker", "no-relay", "message-failed"}, kinds)
+	require.Equal(t, []string{"no-worker", "no-relay", "message-retrying"}, kinds)
 	require.Regexp(t, `^Needs attention:\n  \[no-worker\]`, s.must("status"))
 	s.refuses("3 things to attend to", "status", "--check")
 
 	report, kinds = s.status("--brokers=")
 	require.Nil(t, report.Partitions[0].Lag)
-	require.Equal(t, []string{"no-relay", "message-failed"}, kinds)
+	require.Equal(t, []string{"no-relay", "message-retrying"}, kinds)
 
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
 	_, kinds = s.status("--brokers", silent.Addr().String())
-	require.Equal(t, []string{"kafka-down", "no-relay", "message-failed"}, kinds)
+	require.Equal(t, []string{"kafka-down", "no-relay", "message-retrying"}, kinds)
 }
 
 func TestWatchReportsChangesUntilItIsInterrupted(t *testing.T) {

@@ -17,7 +17,7 @@ groups:
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-paused
 
       - alert: OncepostPartitionProbing
-        expr: &probing |-
+        expr: |-
           max by (namespace, consumer, topic, partition) (oncepost_consumer_paused{reason=~"failures|too_many_held|"}) > 0
             and on (namespace, consumer, topic, partition) oncepost_consumer_retrying > 0
         for: 1m
@@ -27,7 +27,9 @@ groups:
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#run-of-failures
 
       - alert: OncepostPartitionNotHealing
-        expr: *probing
+        expr: |-
+          max by (namespace, consumer, topic, partition) (oncepost_consumer_paused{reason=~"failures|too_many_held|"}) > 0
+            and on (namespace, consumer, topic, partition) oncepost_consumer_retrying > 0
         for: 15m
         labels: {severity: critical}
         annotations:
@@ -64,7 +66,7 @@ groups:
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#no-worker
 
       - alert: OncepostMessagesRetrying
-        expr: &retrying sum by (namespace, consumer, topic) (oncepost_consumer_retrying) > 0
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_retrying) > 0
         for: 1m
         labels: {severity: info}
         annotations:
@@ -72,7 +74,7 @@ groups:
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
 
       - alert: OncepostMessagesNotHealing
-        expr: *retrying
+        expr: sum by (namespace, consumer, topic) (oncepost_consumer_retrying) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
