@@ -57,6 +57,19 @@ func (w *worker) runBatches(ctx context.Context, batch func(context.Context) err
 	}
 }
 
+// endCarefulIfIdle is called with no work at hand. If no record waits either, the deaths were not this partition's doing.
+func (w *worker) endCarefulIfIdle(ctx context.Context) error {
+	if w.breaker.isOpen() || hasCome(w.retries.at) {
+		return nil
+	}
+	end, err := w.cluster.offsetAt(ctx, w.stream.Partition(), latest)
+	if err != nil || w.position.Load().NextOffset < end {
+		return nil // the stream reports on a partition that cannot be read
+	}
+	w.deaths = positionstore.Deaths{}
+	return w.saveActivity(ctx, positionstore.NoActivity)
+}
+
 // applyCarefully applies the first record alone, or quarantines it if it has killed the process often enough.
 func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *apply.Batch, records []*kgo.Record) error {
 	d, it := &w.deaths, &b.Items[0]
@@ -108,6 +121,9 @@ func (w *worker) announce(ctx context.Context) error {
 			return err
 		}
 		w.outlivedWait = true
+	}
+	if txn.AnyAbandoned() {
+		return nil // the suspect would not be alone
 	}
 	return w.saveActivity(ctx, positionstore.Running)
 }

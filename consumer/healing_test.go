@@ -73,6 +73,7 @@ func TestRetriesAreStoredGrowAndEnd(t *testing.T) {
 		}
 		return nil
 	})
+	f.config.BatchSize = 1 // so that every call is an attempt
 	f.send(record("bad", "k", "v"), record("behind", "k", "v"))
 	const wait = `round(extract(epoch from retry_at - (errors->0->>'at')::timestamptz) / 60)::int from oncepost.quarantine where reason = 'failed'`
 	f.config.RetryInterval = time.Minute
@@ -147,6 +148,22 @@ func TestARetryThatMeetsAnOutageStopsNothingElse(t *testing.T) {
 	require.Equal(t, attempts, one[int](f, `select attempts from oncepost.quarantine where message_id = 'first'`))
 	down.Store(false)
 	f.awaitDone(3)
+}
+
+func TestAMessageHealsThoughItsFirstCallIsStuckForGood(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Timeout, f.config.RetryInterval = 2*time.Second, time.Second
+	var calls atomic.Int32
+	f.before(func(context.Context, pgx.Tx, *message) error {
+		if calls.Add(1) == 1 {
+			<-t.Context().Done()
+		}
+		return nil
+	})
+	f.send(record("stuck", "k", "v"))
+	f.start()
+	f.awaitDone(1)
+	require.Empty(t, f.quarantine())
 }
 
 func TestTheBreakerClosesWhenARunOfBadRecordsEnds(t *testing.T) {

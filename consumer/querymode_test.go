@@ -29,3 +29,19 @@ func TestMessagesApplyOnceInEveryQueryMode(t *testing.T) {
 		require.Equal(t, []string{"1", "2", "3"}, f.done())
 	})
 }
+
+func TestQuarantineHoldsAndReplaysInEveryQueryMode(t *testing.T) {
+	inEveryQueryMode(t, func(t *testing.T, f *fixture) {
+		f.send(record("1", "k", "poison"), record("2", "k", "v"), record("3", "other", "v"))
+		f.start()
+		f.settle()
+		f.send(record("4", "k", "v"))
+		f.settle()
+		require.Equal(t, []string{"1:failed", "2:held", "4:held"}, f.quarantine())
+
+		f.mended.Store(true)
+		f.operate(f.store.Retry, "reason = 'failed'")
+		f.settle()
+		require.Equal(t, []string{"3", "1", "2", "4"}, f.done())
+	})
+}

@@ -152,8 +152,13 @@ func (w *worker) step(ctx context.Context) (err error) {
 	case w.liveIsDue():
 		err = w.runBatches(ctx, w.liveBatch, w.liveIsDue)
 	default:
-		w.awaitRecords(ctx)
-		return nil // this does not end an outage, since what arrived may be an error
+		if w.isCareful() {
+			err = w.endCarefulIfIdle(ctx)
+		}
+		if err == nil {
+			w.awaitRecords(ctx)
+		}
+		return err // this does not end an outage, since what arrived may be an error
 	}
 	if err == nil {
 		w.waiting.Succeeded()

@@ -27,6 +27,10 @@ import (
 const MaxAbandoned = 64
 
 const (
+	// A call may be stuck for good though its cause has gone. So an operation at its limit gets
+	// another after this wait, which doubles each time, while half of MaxAbandoned is free.
+	anotherCallAfter = 10 * time.Second
+
 	maxStackDump = 32 << 20
 	maxStack     = 8 << 10
 )
@@ -123,6 +127,7 @@ func (d *Watchdog) Admit(subject *identity.Identity) error {
 		}
 	}
 	switch {
+	case earlier >= d.perOperation && len(d.calls) < MaxAbandoned/2 && time.Since(latest.started)-latest.timeout > anotherCallAfter<<min(earlier-d.perOperation, 20):
 	case earlier >= d.perOperation && time.Since(latest.started) > latest.timeout:
 		return latest.failure()
 	case earlier >= d.perOperation:
