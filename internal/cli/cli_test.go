@@ -231,6 +231,7 @@ func TestReadinessNamesTheServerThatIsDownAndHealthIgnoresIt(t *testing.T) {
 		lines             string
 	}{
 		{database, brokers, http.StatusOK, `^postgresql: ok\nkafka: ok\n$`},
+		{database, silent.Addr().String() + "," + brokers, http.StatusOK, `^postgresql: ok\nkafka: ok\n$`},
 		{database, silent.Addr().String(), http.StatusServiceUnavailable, `^postgresql: ok\nkafka: down: .+\n$`},
 		{"postgres://u@" + silent.Addr().String() + "/d", brokers, http.StatusServiceUnavailable, `^postgresql: down: .+\nkafka: ok\n$`},
 	} {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/prose"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
@@ -51,7 +52,7 @@ func listenAdmin(ctx context.Context, app *App, address string, needs Needs, met
 			pool.Close()
 			return nil, err
 		}
-		probes = append(probes, probe{"kafka", client.Ping})
+		probes = append(probes, probe{"kafka", func(ctx context.Context) error { return kafka.Ping(ctx, client) }})
 		closeProbes = func() { client.Close(); closeSoon(pool) }
 	}
 	listener, err := Listen(ctx, "--admin-listen", address)

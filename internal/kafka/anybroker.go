@@ -61,6 +61,16 @@ func AskMetadata(ctx context.Context, client *kgo.Client, topics ...string) (*km
 	})
 }
 
+// Ping succeeds if any broker answers. franz-go's own waits for each in turn, a silent one included.
+func Ping(ctx context.Context, client *kgo.Client) error {
+	_, err := AskAnyBroker(ctx, func() (*kmsg.MetadataResponse, error) {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{} // none; nil means all
+		return request.RequestWith(ctx, client)
+	})
+	return err
+}
+
 // retrying sends a request to one broker, and again if the connection breaks,
 // as it does when a slower call of [AskAnyBroker] is cancelled on it.
 type retrying struct{ broker *kgo.Broker }
