@@ -47,6 +47,9 @@ func useCluster(t *testing.T) cluster {
 // restore brings back every broker, and waits until all replicas are in sync.
 func (c cluster) restore(t *testing.T) {
 	t.Helper()
+	for id := int32(1); id <= 3; id++ {
+		c.Broker(id).Proxy.Heal()
+	}
 	require.NoError(t, c.Restore(t.Context()))
 	c.AwaitInSync(t)
 }

@@ -10,6 +10,7 @@ type moment int
 
 const (
 	afterStatement moment = iota
+	midRoundTrip
 	beforeCommit
 	afterCommit
 )
@@ -53,6 +54,12 @@ func (p *Proxy) CutAfter(text string) *Fault {
 // TerminateAfter ends the backend once it has answered the statement's round trip.
 func (p *Proxy) TerminateAfter(text string) *Fault {
 	return p.arm(&Fault{text: text, moment: afterStatement, terminate: true})
+}
+
+// SilenceAfter loses the connection just after the statement, before the end of
+// its round trip. The server is never told, and goes on waiting for the rest.
+func (p *Proxy) SilenceAfter(text string) *Fault {
+	return p.arm(&Fault{text: text, moment: midRoundTrip})
 }
 
 // Done is closed when the fault fires, which is before the client can notice.

@@ -26,6 +26,7 @@ type session struct {
 	// Owned by forwardRequests.
 	transaction transaction
 	sent        int64 // round trips
+	lost        bool  // the server must not learn that the client has gone
 
 	// Owned by forwardReplies.
 	answered int64
@@ -62,7 +63,9 @@ func (s *session) run() {
 		}
 	})
 	_ = s.forwardRequests()
-	s.cut()
+	if !s.lost {
+		s.cut()
+	}
 	replies.Wait()
 	if waiting := s.pending.Load(); waiting != nil {
 		waiting.putBack()
@@ -95,6 +98,9 @@ func (s *session) forwardRequests() error {
 		}
 		// A server that has gone may have said why: forwardReplies passes that on, and cuts.
 		_ = s.server.forward(request, s.client)
+		if s.lost {
+			_ = s.server.out.Flush()
+		}
 	}
 }
 
@@ -105,9 +111,15 @@ func (s *session) inspectRequest(request frame) error {
 	}
 	if step.runs {
 		for _, fault := range s.proxy.matching(step.ran.text) {
-			if fault.moment != afterStatement {
+			switch {
+			case fault.moment == beforeCommit, fault.moment == afterCommit:
 				s.transaction.noteMatch(fault)
-			} else if fault.take() {
+			case !fault.take():
+			case fault.moment == midRoundTrip:
+				s.lost = true
+				s.silent.Store(true)
+				close(fault.fired)
+			default:
 				s.await(fault, step)
 			}
 		}

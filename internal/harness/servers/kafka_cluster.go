@@ -118,6 +118,10 @@ func (c *KafkaCluster) start(ctx context.Context, config KafkaClusterConfig) err
 }
 
 func newNode(ctx context.Context, config KafkaClusterConfig, id int32, role string) (*Kafka, error) {
+	archive, err := classArchive(ctx, config.Logger)
+	if err != nil {
+		return nil, err
+	}
 	node, err := newKafka(ctx, KafkaConfig{
 		HeapMB: cmp.Or(config.HeapMB, 384), Logger: config.Logger,
 		Listeners:  []KafkaListener{{Name: proxiedListener}},
@@ -126,9 +130,29 @@ func newNode(ctx context.Context, config KafkaClusterConfig, id int32, role stri
 	if err != nil {
 		return nil, err
 	}
-	// Verifying Kafka's own classes takes a large part of each start.
-	node.jvmFlags = append(node.jvmFlags, "-Xms128m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+	node.jvmFlags = slices.Concat(node.jvmFlags, quickStart, []string{"-XX:SharedArchiveFile=" + archive})
 	return node, nil
+}
+
+// Verifying Kafka's own classes takes a large part of each start.
+var quickStart = []string{"-Xms128m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
+
+// classArchive returns a file of the classes that a node loads, made on first
+// use, which saves a third of each start. A JVM that cannot use it ignores it.
+func classArchive(ctx context.Context, log *slog.Logger) (string, error) {
+	const name = "classes.jsa"
+	dir, err := cached(ctx, log, "kafka-classes-"+KafkaVersion, func(dir string) error {
+		node, err := newKafka(ctx, KafkaConfig{Logger: log})
+		if err != nil {
+			return err
+		}
+		node.jvmFlags = slices.Concat(node.jvmFlags, quickStart, []string{"-XX:ArchiveClassesAtExit=" + filepath.Join(dir, name)})
+		if err = errors.Join(os.Mkdir(dir, 0o755), node.format(ctx, nil)); err == nil {
+			err = node.Start(ctx)
+		}
+		return errors.Join(err, node.Stop(), node.Close())
+	})
+	return filepath.Join(dir, name), err
 }
 
 func (c *KafkaCluster) addBroker(ctx context.Context, config KafkaClusterConfig, id int32, voters string) error {
@@ -175,11 +199,10 @@ func (c *KafkaCluster) ProxiedBrokers() []string {
 // Broker returns the broker with an ID of 1, 2 or 3.
 func (c *KafkaCluster) Broker(id int32) *KafkaBroker { return c.brokers[id-1] }
 
-// Restore thaws, reconnects and starts whichever brokers need it.
+// Restore thaws and starts whichever brokers need it.
 func (c *KafkaCluster) Restore(ctx context.Context) error {
 	var group errgroup.Group
 	for _, broker := range c.brokers {
-		broker.Proxy.Heal()
 		group.Go(func() error {
 			if broker.node.process.running() {
 				return broker.Thaw()

@@ -24,6 +24,9 @@ type PostgresConfig struct {
 	Version int
 	// Settings are lines of postgresql.conf without quotes, as "wal_level=logical".
 	Settings []string
+	// DiskMB, if set, puts the data on a file system of its own with that size,
+	// for FillDisk. It is kept in memory, and needs Linux.
+	DiskMB int
 	// Logger is told of downloads. It may be nil.
 	Logger *slog.Logger
 }
@@ -38,6 +41,8 @@ type Postgres struct {
 	dir      string
 	password string
 	user     account
+	diskMB   int
+	disk     *disk // nil unless diskMB is set
 	process  *process
 }
 
@@ -48,7 +53,7 @@ func StartPostgres(ctx context.Context, config PostgresConfig) (*Postgres, error
 	if err != nil {
 		return nil, err
 	}
-	p, err := newPostgres(ctx, binDir, rand.Text(), config.Settings)
+	p, err := newPostgres(ctx, binDir, rand.Text(), config.Settings, config.DiskMB)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +66,7 @@ func StartPostgres(ctx context.Context, config PostgresConfig) (*Postgres, error
 	return p, nil
 }
 
-func newPostgres(ctx context.Context, binDir, password string, settings []string) (*Postgres, error) {
+func newPostgres(ctx context.Context, binDir, password string, settings []string, diskMB int) (*Postgres, error) {
 	user, err := serverUser()
 	if err != nil {
 		return nil, err
@@ -81,7 +86,25 @@ func newPostgres(ctx context.Context, binDir, password string, settings []string
 	if err := user.chown(dir); err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	return &Postgres{Port: port, Settings: slices.Clone(settings), binDir: binDir, dir: dir, password: password, user: user}, nil
+	p := &Postgres{Port: port, Settings: slices.Clone(settings), binDir: binDir, dir: dir, password: password, user: user, diskMB: diskMB}
+	if diskMB > 0 {
+		if p.disk, err = mountDisk(ctx, filepath.Join(dir, "disk"), diskMB, user); err == nil {
+			err = p.emptyDataDir()
+		}
+		if err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+	}
+	return p, nil
+}
+
+// emptyDataDir readies DataDir for initdb or pg_basebackup.
+func (p *Postgres) emptyDataDir() error {
+	if err := os.RemoveAll(p.DataDir()); err != nil || p.disk == nil {
+		return err
+	}
+	data := filepath.Join(p.disk.path, "data")
+	return errors.Join(os.RemoveAll(data), os.Mkdir(data, 0o700), p.user.chown(data), os.Symlink(data, p.DataDir()))
 }
 
 func (p *Postgres) initialize(ctx context.Context) error {
@@ -136,7 +159,16 @@ func (p *Postgres) Stop() error { return p.process.stop(syscall.SIGINT) }
 func (p *Postgres) Kill() error { return p.process.stop(syscall.SIGQUIT) }
 
 // Close ends the server and removes its data.
-func (p *Postgres) Close() error { return errors.Join(p.Kill(), os.RemoveAll(p.dir)) }
+func (p *Postgres) Close() error { return errors.Join(p.Kill(), p.disk.close(), os.RemoveAll(p.dir)) }
+
+// Running reports whether the server has been started and has not ended.
+func (p *Postgres) Running() bool { return p.process.running() }
+
+// FillDisk takes all the free space of a server that has a DiskMB.
+func (p *Postgres) FillDisk() error { return p.disk.fill() }
+
+// FreeDisk gives back what FillDisk took. A server that could not write its log has ended, and needs a Start.
+func (p *Postgres) FreeDisk() error { return p.disk.free() }
 
 // URL connects to the database "postgres" as the superuser.
 func (p *Postgres) URL() string { return p.url("disable") }
@@ -189,13 +221,21 @@ func (p *Postgres) baseBackup(ctx context.Context, flags ...string) (*Postgres, 
 	if !exists(filepath.Join(p.binDir, "pg_basebackup")) {
 		return nil, fmt.Errorf("%s has no pg_basebackup; install PostgreSQL or micromamba", p.binDir)
 	}
-	backup, err := newPostgres(ctx, p.binDir, p.password, p.Settings)
+	backup, err := newPostgres(ctx, p.binDir, p.password, p.Settings, p.diskMB)
 	if err != nil {
 		return nil, err
 	}
-	args := append([]string{"--dbname", p.URL(), "--pgdata", backup.DataDir(), "--checkpoint", "fast", "--no-sync"}, flags...)
-	if err := run(p.Command(ctx, "pg_basebackup", args...)); err != nil {
+	if err := p.copyTo(ctx, backup, flags...); err != nil {
 		return nil, errors.Join(err, backup.Close())
 	}
 	return backup, nil
+}
+
+// copyTo replaces the data of a stopped server with a base backup of this one.
+func (p *Postgres) copyTo(ctx context.Context, target *Postgres, flags ...string) error {
+	if err := target.emptyDataDir(); err != nil {
+		return err
+	}
+	args := append([]string{"--dbname", p.URL(), "--pgdata", target.DataDir(), "--checkpoint", "fast", "--no-sync"}, flags...)
+	return run(p.Command(ctx, "pg_basebackup", args...))
 }

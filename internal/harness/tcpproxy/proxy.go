@@ -1,5 +1,5 @@
-// Package tcpproxy forwards TCP connections on loopback, and can lose them as a
-// network does: with no word to either end.
+// Package tcpproxy forwards TCP connections on loopback, and breaks them as a
+// network does: by cutting them, or by losing them with no word to either end.
 package tcpproxy
 
 import (
@@ -15,6 +15,9 @@ type Proxy struct {
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
+	droppingReplies atomic.Bool
+	dropped         atomic.Int64
+
 	mu          sync.Mutex
 	target      string
 	partitioned bool
@@ -23,6 +26,7 @@ type Proxy struct {
 
 // link is a client's connection and the one made for it to the target.
 type link struct {
+	client net.Conn
 	silent atomic.Bool
 }
 
@@ -93,6 +97,33 @@ func (p *Proxy) Heal() {
 	p.partitioned = false
 }
 
+// CutAll closes the open connections, and returns their number. It leaves silent ones alone.
+func (p *Proxy) CutAll() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cut := 0
+	for l := range p.links {
+		if !l.silent.Load() {
+			_ = l.client.Close()
+			cut++
+		}
+	}
+	return cut
+}
+
+// DropReplies lets requests reach the target, and drops its answers until RestoreReplies.
+func (p *Proxy) DropReplies() { p.droppingReplies.Store(true) }
+
+// RestoreReplies ends DropReplies, and cuts the connections, which have missed bytes.
+func (p *Proxy) RestoreReplies() {
+	p.CutAll()
+	p.droppingReplies.Store(false)
+	p.CutAll()
+}
+
+// Dropped counts the bytes that were not passed on, so far.
+func (p *Proxy) Dropped() int64 { return p.dropped.Load() }
+
 // Silent counts the silent connections that their clients still hold open.
 func (p *Proxy) Silent() int {
 	p.mu.Lock()
@@ -109,7 +140,7 @@ func (p *Proxy) Silent() int {
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
-	l := new(link)
+	l := &link{client: client}
 	p.mu.Lock()
 	target := p.target
 	l.silent.Store(p.partitioned)
@@ -123,7 +154,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	defer forget()
 
 	if l.silent.Load() {
-		l.forward(nil, client)
+		p.forward(l, nil, client)
 		return
 	}
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
@@ -133,18 +164,20 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	var both sync.WaitGroup
-	both.Go(func() { l.forward(client, server) })
-	l.forward(server, client)
+	both.Go(func() { p.forward(l, client, server) })
+	p.forward(l, server, client)
 	forget()
 	both.Wait()
 }
 
 // forward copies until from ends, and passes that end on unless the link is silent.
-func (l *link) forward(to, from net.Conn) {
+func (p *Proxy) forward(l *link, to, from net.Conn) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
-		if n > 0 && !l.silent.Load() {
+		if l.silent.Load() || to == l.client && p.droppingReplies.Load() {
+			p.dropped.Add(int64(n))
+		} else if n > 0 {
 			_, _ = to.Write(buffer[:n]) // the other direction's read reports a broken connection
 		}
 		if err != nil {
