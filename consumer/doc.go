@@ -14,12 +14,13 @@
 //   - Do everything through the transaction. A handler can run again after a
 //     rollback, even one caused by another message; only its writes are undone.
 //     For an outside call, record an effect.
-//   - now() is the same for the whole batch, and SET LOCAL lasts through it.
+//   - now() is the same for the whole batch.
 //   - When the business says no, call [Message.Refuse] and return nil. A refusal
 //     commits, with whatever the handler wrote, and is final.
 //   - An error or a panic rolls the batch back. The consumer finds the message at
-//     fault, tries it a few times, and then moves it to quarantine. Later
-//     messages of its key are held behind it, and other keys flow.
+//     fault, tries it a few times, and then moves it to quarantine, where it is
+//     tried again at growing intervals. Later messages of its key are held
+//     behind it, and other keys flow.
 //   - An outage, a deadlock, a rebalance and a shutdown cost no attempt.
 //
 // [Handle] takes one message at a time. [HandleBatch] takes a batch's new

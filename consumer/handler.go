@@ -118,8 +118,8 @@ func decoder[T any](decode func(*kgo.Record) (T, error)) func(*kgo.Record, ident
 }
 
 // Permanent marks a handler's error as one that trying again cannot mend, so
-// that its message is quarantined without further attempts. An outage or a
-// deadlock inside err still costs nothing. It keeps nil.
+// that its message is quarantined at once and waits for an operator. An outage
+// or a deadlock inside err still costs nothing. It keeps nil.
 func Permanent(err error) error { return apply.Permanent(err) }
 
 // Transient marks an error of a handler or a decoder as an outage of something

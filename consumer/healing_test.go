@@ -36,6 +36,12 @@ func keyed(prefix string, count, keys int, value string) (records []*kgo.Record)
 	return records
 }
 
+// requireEachKeyInOrder is for records from keyed, with a prefix of one letter.
+func (f *fixture) requireEachKeyInOrder() {
+	require.Zero(f.t, one[int](f, `select count(*) from done early join done late using (key)
+		where early.seq < late.seq and substr(early.id, 2)::int > substr(late.id, 2)::int`))
+}
+
 func TestMessagesThatFailedInAnOutageApplyByThemselvesInOrder(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"ordinary", "batch"} {
@@ -57,8 +63,7 @@ func TestMessagesThatFailedInAnOutageApplyByThemselvesInOrder(t *testing.T) {
 			require.Empty(t, f.quarantine())
 			require.Equal(t, 150, one[int](f, `select count(distinct id) from done`))
 			require.Len(t, f.done(), 150)
-			require.Zero(t, one[int](f, `select count(*) from done early join done late using (key)
-				where early.seq < late.seq and substr(early.id, 2)::int > substr(late.id, 2)::int`))
+			f.requireEachKeyInOrder()
 			require.True(t, one[bool](f, `select pause_reason is null from oncepost.consumer_position`))
 		})
 	}

@@ -39,12 +39,14 @@ func (r *recounts) by(latest time.Time) {
 func (w *worker) recount(ctx context.Context) error {
 	began := time.Now()
 	var usage positionstore.Usage
-	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		usage, err = w.positions.Usage(ctx, tx, w.key)
-		return err
-	})
-	if err != nil {
-		return err
+	for more := true; more; {
+		err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+			more, err = w.positions.CountMore(ctx, tx, w.key, &usage)
+			return err
+		})
+		if err != nil {
+			return err
+		}
 	}
 	if p := *w.position.Load(); p.Pause == positionstore.QuarantineFull {
 		if w.applier.PauseAtLimits(&p, &usage); p.Pause != positionstore.QuarantineFull {
@@ -55,7 +57,7 @@ func (w *worker) recount(ctx context.Context) error {
 		}
 	}
 	if w.usage.Swap(&usage) == nil {
-		w.startRedecoding(usage.LastUnreadable)
+		w.startRedecoding(usage.LastUnreadable())
 	}
 	if usage.Retrying > 0 {
 		w.retries.look()

@@ -14,14 +14,17 @@ import (
 // Usage is what one partition has in quarantine. Its worker counts it now and
 // then and adds to it in between, so that neither a batch nor a scrape has to count.
 type Usage struct {
-	// byReason is in the order of [Reasons].
-	byReason [len(Reasons)]int64
+	// byReason and lastID, the newest row that was counted, are in the order of [Reasons].
+	byReason, lastID [len(Reasons)]int64
 	// Retrying is how many of the failed records have an automatic retry.
 	Retrying int64
 	// Records and Bytes are the totals. Bytes is of keys, values and headers, before compression.
 	Records, Bytes int64
-	// LastUnreadable is the ID of the newest row that could not be decoded or identified, as last counted.
-	LastUnreadable int64
+}
+
+// LastUnreadable returns the ID of the newest counted row that could not be decoded or identified, or 0.
+func (u *Usage) LastUnreadable() int64 {
+	return max(u.lastID[slices.Index(Reasons[:], Undecodable)], u.lastID[slices.Index(Reasons[:], NoIdentity)])
 }
 
 // Of returns how many records are there for the reason.
@@ -40,30 +43,36 @@ func (u *Usage) Add(q *Quarantined) {
 	}
 }
 
-// Usage counts a partition's quarantine.
-func (s *Store) Usage(ctx context.Context, tx pgx.Tx, key Key) (u Usage, err error) {
+const (
+	// usagePage is how many rows of each reason one statement counts.
+	usagePage = 20_000
+
+	countPage = `
+		select n - 1, page.* from unnest($4::text[], $5::bigint[]) with ordinality wanted (reason, after, n), lateral (
+			select count(*), count(retry_at) filter (where reason = 'failed'), coalesce(sum(size), 0)::bigint, coalesce(max(id), after)
+			from (
+				select id, reason, retry_at, ` + rowSize + ` as size from {schema}.quarantine
+				where` + byKey + `and reason = wanted.reason and id > after order by id limit $6) q) page`
+)
+
+// CountMore adds the next rows of a partition's quarantine to u, which starts as zero,
+// and reports whether there may be more. No statement takes long, however many there are.
+func (s *Store) CountMore(ctx context.Context, tx pgx.Tx, key Key, u *Usage) (more bool, err error) {
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
-		batch.Queue(s.schema.SQL(`
-			select reason, count(*), count(retry_at) filter (where reason = 'failed'), sum(`+rowSize+`)::bigint, max(id)
-			from {schema}.quarantine where`+byKey+`group by reason`), key.Consumer, key.Topic, key.Partition).Query(func(rows pgx.Rows) error {
-			var reason Reason
+		batch.Queue(s.schema.SQL(countPage), key.Consumer, key.Topic, key.Partition, reasonNames(Reasons[:]), u.lastID[:], usagePage).Query(func(rows pgx.Rows) error {
+			var reason int
 			var records, retrying, bytes, last int64
 			_, err := pgx.ForEachRow(rows, []any{&reason, &records, &retrying, &bytes, &last}, func() error {
-				if i := slices.Index(Reasons[:], reason); i >= 0 { // a later release may have other reasons
-					u.byReason[i] = records
-				}
+				u.byReason[reason], u.lastID[reason], more = u.byReason[reason]+records, last, more || records == usagePage
 				u.Retrying, u.Records, u.Bytes = u.Retrying+retrying, u.Records+records, u.Bytes+bytes
-				if reason == Undecodable || reason == NoIdentity {
-					u.LastUnreadable = max(u.LastUnreadable, last)
-				}
 				return nil
 			})
 			return err
 		})
 	})
 	err = tx.SendBatch(ctx, &batch).Close()
-	return u, err
+	return more, err
 }
 
 // CountHeld counts the rows that hold a key.

@@ -113,9 +113,9 @@ const (
 			select q.*, n, sum(` + rowSize + `) over (order by n rows unbounded preceding exclude current row) as bytes_before
 			from unnest(array(table due)) with ordinality due (id, n), lateral (select * from {schema}.quarantine where id = due.id limit 1) q) sized
 		where coalesce(bytes_before, 0) < $5 order by n`
-	// The size of a stored array is that after compression, so the headers are measured one by one.
+	// Headers that are stored compressed must be measured one by one.
 	rowSize = `coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) +
-		case when headers = '{}' then 0 else (select sum(octet_length(part)) from unnest(headers) part) end`
+		case when pg_column_compression(headers) is null then pg_column_size(headers) else (select sum(octet_length(part)) from unnest(headers) part) end`
 )
 
 // QueueQuarantine stores the record and sets its ID, or updates it if it has one.
