@@ -116,7 +116,7 @@ func (r *Relay) ping(ctx context.Context, starting bool) error {
 	if starting {
 		err = kafka.CheckVersion(ctx, client)
 	} else {
-		err = client.Ping(ctx)
+		err = kafka.Ping(ctx, client)
 	}
 	if err != nil && !errors.Is(err, kafka.ErrUnsupported) {
 		return fmt.Errorf("reach Kafka: %w", err)
