@@ -136,6 +136,10 @@ func (a *attempt) request(ctx context.Context, step string, send func(context.Co
 // endAfter decides how the attempt ends, from the result of its last request.
 func (a *attempt) endAfter(answer Answer, err error) effectstore.AttemptEnd {
 	if err == nil {
+		if len(answer.Body) > maxAnswer {
+			a.note("the answer's body of %d bytes is over the limit of %d, and was left out", len(answer.Body), maxAnswer)
+			answer.Body = nil
+		}
 		// If the lease was lost, another runner may have called again and succeeded. A decline is then out of date.
 		return effectstore.AttemptEnd{Answer: (*effectstore.Answer)(&answer), OnlyIfLeased: answer.Declined && a.kind.Provider.KeyLifetime > 0}
 	}

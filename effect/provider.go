@@ -40,6 +40,8 @@ func asRepeat(ctx context.Context) context.Context { return context.WithValue(ct
 
 func isRepeat(ctx context.Context) bool { return ctx.Value(repeatKey{}) != nil }
 
+const maxAnswer = 16 << 20
+
 // Answer is a provider's final answer for a key.
 type Answer struct {
 	// Declined says that the provider did not act and never will under this key.
@@ -47,6 +49,7 @@ type Answer struct {
 	Declined bool
 	// Body is stored with the effect and passed to the follow-up. It can be
 	// empty there, as when an operator resolved the effect without giving one.
+	// A body over 16 MiB is left out.
 	Body []byte
 }
 

@@ -24,6 +24,8 @@ const (
 	// A claim's context ends this long after the server's lock_timeout. The server's
 	// should fire first, because pgx closes a connection whose context has ended.
 	lockTimeoutMargin = 250 * time.Millisecond
+	// A commit gets at least this long to answer, or a short Wait would make healthy ones unknown.
+	minCommitWait = time.Second
 )
 
 // Func does an operation's work in tx, which it cannot commit. An error or a
@@ -38,9 +40,9 @@ type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 // receipt, the writes and the result together.
 //
 // It retries deadlocks, serialization failures and lost connections for up to
-// [Config.Wait]. If a commit's reply is lost, it claims the identity again on
-// the primary until that settles the matter or ctx's deadline passes; with no
-// deadline, for Wait more.
+// [Config.Wait]. If a commit's reply is lost, or takes longer than Wait, it claims
+// the identity again on the primary until that settles the matter or ctx's
+// deadline passes; with no deadline, for Wait more.
 //
 // It returns within about 200ms of the end of ctx. A COMMIT on its way is then left
 // to finish, and the outcome is [Unknown].
@@ -142,7 +144,9 @@ func (c *call) attempt(ctx context.Context) Report {
 	defer cancel()
 	r := receipt{id: c.id}
 	perCaller := receipt{id: perCallerIdentity(c.id, c.request.Caller)}
-	options := txn.Options{Profile: &c.profile, Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait}
+	options := txn.Options{
+		Profile: &c.profile, Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait, CommitWait: max(c.config.Wait, minCommitWait),
+	}
 	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) {
 		c.queueClaim(b, &r)
 		if c.request.KeyPerCaller {

@@ -23,15 +23,15 @@ func (c *auditCommand) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	entries, err := a.Audit(ctx, admin.AuditFilter{Text: c.Search, Since: c.Since.at, Limit: c.Limit})
-	if err != nil {
+	table := app.Table("AT", "ACTOR", "ACTION", "REASON", "SUBJECT")
+	list := listPrinter[admin.AuditEntry]{app: app, format: c.Report, table: table, addRow: func(e admin.AuditEntry) {
+		table.Row(e.At, e.Actor, e.Action, e.Reason, cli.Shorten(e.Subject, 300))
+	}}
+	if err := a.Audit(ctx, admin.AuditFilter{Text: c.Search, Since: c.Since.at, Limit: c.Limit}, list.print); err != nil {
 		return err
 	}
-	if len(entries) == 0 && !c.JSON {
+	if list.count == 0 && !c.JSON {
 		app.Notef("No entries.")
 	}
-	table := app.Table("AT", "ACTOR", "ACTION", "REASON", "SUBJECT")
-	return printList(app, c.Report, table, entries, func(e admin.AuditEntry) {
-		table.Row(e.At, e.Actor, e.Action, e.Reason, cli.Shorten(e.Subject, 300))
-	})
+	return table.Flush()
 }

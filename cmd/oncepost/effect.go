@@ -73,17 +73,18 @@ func (c *effectList) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	effects, more, err := a.Effects(ctx, c.Filter.filter(), c.Limit)
+	table := app.Table("KEY", "KIND", "STATE", "MESSAGE", "ATTEMPTS", "SINCE", "LAST")
+	list := listPrinter[admin.Effect]{app: app, format: c.Report, table: table, addRow: func(e admin.Effect) {
+		table.Row(e.Key, e.Kind, e.State, cli.Shorten(e.MessageID, 40), e.Attempts, e.CreatedAt, cli.Shorten(e.Detail, 80))
+	}}
+	more, err := a.Effects(ctx, c.Filter.filter(), c.Limit, list.print)
 	if err != nil {
 		return err
 	}
-	table := app.Table("KEY", "KIND", "STATE", "MESSAGE", "ATTEMPTS", "SINCE", "LAST")
-	err = printList(app, c.Report, table, effects, func(e admin.Effect) {
-		table.Row(e.Key, e.Kind, e.State, cli.Shorten(e.MessageID, 40), e.Attempts, e.CreatedAt, cli.Shorten(e.Detail, 80))
-	})
+	err = table.Flush()
 	if more {
 		app.Notef("There are more than these %d; use a filter or --limit.", c.Limit)
-	} else if len(effects) == 0 && !c.JSON {
+	} else if list.count == 0 && !c.JSON {
 		app.Notef("No effects. Finished ones are listed with --state succeeded,declined.")
 	}
 	return errors.Join(err, notePause(ctx, app, a))

@@ -9,9 +9,18 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// answer turns the inbox's report into a response. It leaves out an error's text,
-// which can quote other people's data.
-func (m *Middleware) answer(r *http.Request, report inbox.Report, location string) *response {
+// answer returns the response for the inbox's report, or 503 if too many large ones are being sent.
+func (m *Middleware) answer(in *incoming, report inbox.Report, location string) *response {
+	if answer := m.responseTo(in.request, report, location); in.memory.fitsAnswer(answer) {
+		return answer
+	}
+	return (&Problem{Status: http.StatusServiceUnavailable, Outcome: report.Outcome.String(), Key: report.Identity.ID,
+		Detail: "The server is busy sending other large answers. Retry with the same key, never with a new one, to get this one.",
+	}).response()
+}
+
+// responseTo leaves out an error's text, which can quote other people's data.
+func (m *Middleware) responseTo(r *http.Request, report inbox.Report, location string) *response {
 	problem := &Problem{Outcome: report.Outcome.String(), Key: report.Identity.ID}
 	switch report.Outcome {
 	case inbox.Applied, inbox.Replayed, inbox.Refused:

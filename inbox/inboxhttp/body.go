@@ -30,10 +30,13 @@ func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	if r.ContentLength > limit {
 		return tooLarge("The body", limit)
 	}
-	in.raw, err = io.ReadAll(http.MaxBytesReader(w, cmp.Or(r.Body, io.ReadCloser(http.NoBody)), limit))
+	body := http.MaxBytesReader(w, cmp.Or(r.Body, io.ReadCloser(http.NoBody)), limit)
+	in.raw, err = in.memory.readAll(r.Context(), body, limit)
 	closed := errors.Is(err, http.ErrBodyReadAfterClose)
 	if overLimit(err) {
 		return tooLarge("The body", limit)
+	} else if errors.Is(err, errNoMemory) {
+		return err
 	} else if err != nil && !closed {
 		return badRequest("The body did not arrive whole; send the request again with the same key.")
 	}
@@ -41,9 +44,9 @@ func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	switch {
 	// Parsing a multipart form leaves its last bytes unread, which can look like a whole body.
 	case r.MultipartForm != nil && len(r.MultipartForm.Value)+len(r.MultipartForm.File) > 0:
-		in.body, err = encodeMultipart(r, limit)
+		in.body, err = in.memory.buildContent(r.Context(), limit, func(limit int64) ([]byte, error) { return encodeMultipart(r, limit) })
 	case len(in.raw) == 0 && len(r.PostForm) > 0 && r.ContentLength <= maxEncodedLength(r.PostForm):
-		in.body = []byte(r.PostForm.Encode())
+		in.body, err = in.memory.buildContent(r.Context(), limit, func(int64) ([]byte, error) { return []byte(r.PostForm.Encode()), nil })
 		// Encode may escape more than the client did, so a length that was declared is the one that counts.
 		if r.ContentLength < 0 && int64(len(in.body)) > limit {
 			err = tooLarge("The body", limit)
@@ -53,7 +56,10 @@ func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	default:
 		// With no Content-Length, a drained body reads like an empty one. A Content-Type suggests that one was sent.
 		in.maybeDrained = r.ContentLength < 0 && len(in.raw) == 0 && r.Header.Get("Content-Type") != ""
-		in.body, in.encodings, err = decompress(in.raw, r.Header.Values("Content-Encoding"), limit)
+		in.body, err = in.memory.buildContent(r.Context(), limit, func(limit int64) (content []byte, err error) {
+			content, in.encodings, err = decompress(in.raw, r.Header.Values("Content-Encoding"), limit)
+			return content, err
+		})
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func (m *Middleware) Handle(handler Handler, fields ...string) http.Handler {
 			return result, err
 		}
 		report := m.do(in, Operation{Key: key, Fingerprint: fingerprint, Run: run}, v1)
-		answer := m.recordAndAnswer(in.request, report, "")
+		answer := m.recordAndAnswer(in, report, "")
 		if (report.Outcome == inbox.Applied || report.Outcome == inbox.Refused) && !report.Result.Repeat {
 			maps.Copy(answer.header, credentials)
 		}

@@ -17,6 +17,7 @@ type incoming struct {
 	request        *http.Request
 	tenant, caller string
 	keyPerCaller   bool
+	memory         *reservation
 
 	// raw is what could be read from the request, and body is the content: raw
 	// decompressed, or the form that middleware in front has parsed.
@@ -29,7 +30,7 @@ type incoming struct {
 
 // authenticate returns what it knows even with an error, for the log.
 func (m *Middleware) authenticate(r *http.Request, keyPerCaller bool) (in *incoming, err error) {
-	in = &incoming{request: r}
+	in = &incoming{request: r, memory: &reservation{budgets: m.budgets}}
 	if in.tenant, err = checkedName("tenant", m.config.Tenant(r)); err != nil || m.config.Caller == nil {
 		return in, err
 	}

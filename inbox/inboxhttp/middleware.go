@@ -35,7 +35,8 @@ type Config struct {
 	// Without it, an unknown outcome points at the request's own URL.
 	Location func(key string) string
 	// MaxBodyBytes bounds a request's body, both as sent and decompressed. The
-	// default is 1 MiB.
+	// default is 1 MiB. The sum over all requests is bounded too: a large
+	// body waits up to 5 s for its share of memory, and then gets 503.
 	MaxBodyBytes int64
 
 	// Logger gets a line for each request, and defaults to slog's.
@@ -48,6 +49,7 @@ type Config struct {
 type Middleware struct {
 	inbox       *inbox.Inbox
 	config      Config
+	budgets     *budgets
 	instruments instruments
 }
 
@@ -66,7 +68,7 @@ func New(box *inbox.Inbox, config Config) (*Middleware, error) {
 	if err != nil {
 		return nil, fmt.Errorf("inboxhttp: %w", err)
 	}
-	return &Middleware{inbox: box, config: config, instruments: instruments}, nil
+	return &Middleware{inbox: box, config: config, budgets: newBudgets(config.MaxBodyBytes), instruments: instruments}, nil
 }
 
 // Operation is what a request asks for.
@@ -108,7 +110,7 @@ func (m *Middleware) HandleOperation(prepare func(r *http.Request, body []byte) 
 				report = m.do(in, operation, append([]byte{}, v1.Fingerprint...))
 			}
 		}
-		return m.recordAndAnswer(in.request, report, operation.Location), nil
+		return m.recordAndAnswer(in, report, operation.Location), nil
 	})
 }
 
@@ -121,6 +123,8 @@ func (m *Middleware) route(keyPerCaller bool, serve func(*incoming) (*response, 
 		}
 		var answer *response
 		in, err := m.authenticate(r, keyPerCaller)
+		memory := in.memory
+		defer memory.release()
 		if err == nil {
 			// This comes before the transaction, so that a slow client holds no connection.
 			err = in.readBody(w, m.config.MaxBodyBytes)
@@ -128,6 +132,7 @@ func (m *Middleware) route(keyPerCaller bool, serve func(*incoming) (*response, 
 		if err == nil {
 			answer, err = serve(in)
 		}
+		memory.releaseBody()
 		if err != nil {
 			m.reject(w, r, in.tenant, err)
 			return
@@ -153,9 +158,9 @@ func (m *Middleware) do(in *incoming, operation Operation, fingerprintV1 []byte)
 }
 
 // recordAndAnswer logs and counts a request that reached the inbox, and returns its answer.
-func (m *Middleware) recordAndAnswer(r *http.Request, report inbox.Report, location string) *response {
-	answer := m.answer(r, report, location)
-	m.instruments.recordRequest(r.Context(), report, report.Outcome.String(), answer.status)
+func (m *Middleware) recordAndAnswer(in *incoming, report inbox.Report, location string) *response {
+	answer := m.answer(in, report, location)
+	m.instruments.recordRequest(in.request.Context(), report, report.Outcome.String(), answer.status)
 	return answer
 }
 
@@ -178,7 +183,8 @@ func (m *Middleware) Lookup(w http.ResponseWriter, r *http.Request, key string) 
 	if report.Cause != nil {
 		m.instruments.logFailedLookup(r.Context(), in.tenant, key, report.Cause)
 	}
-	m.answer(r, report, "").send(w)
+	defer in.memory.release()
+	m.answer(in, report, "").send(w)
 }
 
 // reject answers a request that never reached the inbox.

@@ -3,7 +3,6 @@ package inboxhttp
 import (
 	"bufio"
 	"bytes"
-	"io"
 	"net/http"
 	"net/textproto"
 	"strconv"
@@ -59,9 +58,10 @@ func decodeResponse(stored []byte) (*response, bool) {
 	if err != nil || status < http.StatusOK || status >= http.StatusInternalServerError {
 		return nil, false
 	}
-	reader := bufio.NewReaderSize(bytes.NewReader(rest), 256)
+	unread := bytes.NewReader(rest)
+	reader := bufio.NewReaderSize(unread, 256)
 	header, err := textproto.NewReader(reader).ReadMIMEHeader()
-	body, _ := io.ReadAll(reader)
+	body := rest[len(rest)-unread.Len()-reader.Buffered():]
 	takeCredentials(http.Header(header)) // schema version 1 stored all but Set-Cookie
 	return &response{status: status, header: http.Header(header), body: body}, err == nil
 }

@@ -53,8 +53,11 @@ func (f *fixture) quarantine(offset int64, messageID string) {
 
 func (f *fixture) audit() []admin.AuditEntry {
 	f.t.Helper()
-	entries, err := f.Audit(f.t.Context(), admin.AuditFilter{Limit: 100})
-	require.NoError(f.t, err)
+	var entries []admin.AuditEntry
+	require.NoError(f.t, f.Audit(f.t.Context(), admin.AuditFilter{Limit: 100}, func(e admin.AuditEntry) error {
+		entries = append(entries, e)
+		return nil
+	}))
 	return entries
 }
 

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"slices"
 
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
@@ -16,9 +15,7 @@ type (
 	AuditFilter = installstore.Filter
 )
 
-// Audit returns the latest entries that match, oldest first.
-func (a *Admin) Audit(ctx context.Context, filter AuditFilter) ([]AuditEntry, error) {
-	entries, err := installstore.Search(ctx, a.pool, a.schema, filter)
-	slices.Reverse(entries)
-	return entries, err
+// Audit passes the latest entries that match to visit, oldest first.
+func (a *Admin) Audit(ctx context.Context, filter AuditFilter, visit func(AuditEntry) error) error {
+	return installstore.EachEntry(ctx, a.pool, a.schema, filter, visit)
 }

@@ -53,16 +53,15 @@ type EffectFilter struct {
 	Kind string
 }
 
-// Effects returns up to limit effects, oldest first, and whether there are more.
-func (a *Admin) Effects(ctx context.Context, filter EffectFilter, limit int) (effects []Effect, more bool, err error) {
+// Effects passes up to limit effects to visit, oldest first, and reports whether there are more.
+func (a *Admin) Effects(ctx context.Context, filter EffectFilter, limit int, visit func(Effect) error) (more bool, err error) {
 	if limit < 1 || limit > EffectLimit {
-		return nil, false, invalidf("--limit must be 1 to %d", EffectLimit)
+		return false, invalidf("--limit must be 1 to %d", EffectLimit)
 	}
 	if len(filter.States) == 0 {
 		filter.States = effectstore.OpenStates
 	}
-	effects, err = a.effects.List(ctx, a.pool, effectstore.Filter{States: filter.States, Kind: filter.Kind, Limit: limit + 1})
-	return effects[:min(len(effects), limit)], len(effects) > limit, err
+	return a.effects.List(ctx, a.pool, effectstore.Filter{States: filter.States, Kind: filter.Kind, Limit: limit}, visit)
 }
 
 // Effect returns an effect with its bytes and the history of its attempts.
@@ -99,7 +98,11 @@ func (a *Admin) PlanRetryEffects(ctx context.Context, keys []string, filter Effe
 		return plan, invalidf("say which effects: give either their keys, or --state (and --kind, to narrow it)")
 	}
 	if byFilter {
-		plan.Effects, plan.More, err = a.Effects(ctx, filter, effectRetryLimit)
+		plan.More, err = a.Effects(ctx, filter, effectRetryLimit, func(e Effect) error {
+			e.Detail = "" // it can be long, and a retry has no use for it
+			plan.Effects = append(plan.Effects, e)
+			return nil
+		})
 		return plan, err
 	}
 	for _, key := range distinct(keys) {

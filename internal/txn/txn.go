@@ -68,6 +68,8 @@ type Options struct {
 	LockTimeout time.Duration
 	// Grace is how long a call or a commit is still waited for after its context ends, 100 ms if zero.
 	Grace time.Duration
+	// CommitWait, if set, is how long to wait for a commit's reply even if the context goes on.
+	CommitWait time.Duration
 }
 
 // Tx is an open transaction. It is not safe for concurrent use.
@@ -79,8 +81,8 @@ type Tx struct {
 	options Options
 
 	watch Watch
-	// committing is closed when the COMMIT, if one was sent, has its reply or has been cut off.
-	committing chan struct{}
+	// committing is set if a COMMIT was left to finish by itself, and is closed when it has.
+	committing <-chan struct{}
 	closed     bool
 
 	known *knowledge
@@ -213,22 +215,33 @@ func (t *Tx) commit(ctx context.Context) error {
 	}
 	// Cutting a COMMIT off would cancel its wait for a synchronous standby, or undo work that is all but done.
 	var err error
-	t.committing = make(chan struct{})
+	replied := make(chan struct{})
 	go func() {
-		defer close(t.committing)
+		defer close(replied)
 		err = t.sendCommit(context.WithoutCancel(ctx))
 	}()
+	var waited <-chan time.Time
+	if t.options.CommitWait > 0 {
+		waited = time.After(t.options.CommitWait)
+	}
 	select {
-	case <-t.committing:
+	case <-replied:
 		return err
+	case <-waited:
+		return t.leaveCommit(replied, fmt.Errorf("%s passed", t.options.CommitWait))
 	case <-ctx.Done():
 	}
 	select {
-	case <-t.committing:
+	case <-replied:
 		return err
 	case <-time.After(t.options.Grace):
-		return pg.Blame(pg.Outage, fmt.Errorf("%w: PostgreSQL had not answered: %w", ErrUnknown, context.Cause(ctx)))
+		return t.leaveCommit(replied, context.Cause(ctx))
 	}
+}
+
+func (t *Tx) leaveCommit(replied <-chan struct{}, cause error) error {
+	t.committing = replied
+	return pg.Blame(pg.Outage, fmt.Errorf("%w: PostgreSQL had not answered: %w", ErrUnknown, cause))
 }
 
 func (t *Tx) sendCommit(ctx context.Context) error {
@@ -265,7 +278,7 @@ func (t *Tx) Close(ctx context.Context) {
 		return
 	}
 	t.closed, t.fatal = true, pgx.ErrTxClosed
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || t.committing != nil {
 		pg.ReleaseAfter(t.pool, t.pooled, func() { t.end(context.WithoutCancel(ctx)) })
 	} else if t.end(ctx); t.conn.IsClosed() {
 		pg.ReleaseAfter(t.pool, t.pooled, func() {})

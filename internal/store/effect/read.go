@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -80,12 +81,38 @@ type Filter struct {
 	Limit  int
 }
 
-// List returns the oldest effects that match.
-func (s *Store) List(ctx context.Context, db Querier, filter Filter) ([]Summary, error) {
-	return s.summaries(ctx, db, `
-		select e.* from (select distinct unnest($1::text[])) s(state), lateral (
-			select * from {schema}.effect where state = s.state and $2 in ('', kind) order by created_at limit $3) e
-		order by created_at limit $3`, filter.States, filter.Kind, filter.Limit)
+const (
+	selectOldestKeys = `
+		select key from (select distinct unnest($1::text[])) s(state), lateral (
+			select key, created_at from {schema}.effect where state = s.state and $2 in ('', kind) order by created_at limit $3) e
+		order by created_at, key limit $3`
+	// A summary can have 25 KB of text.
+	summariesPerPage = 500
+)
+
+// List passes the oldest effects that match to visit, and reports whether there are more.
+// It holds all their keys but only a page of the rest, and has no statement open while visit runs.
+func (s *Store) List(ctx context.Context, db Querier, filter Filter, visit func(Summary) error) (more bool, err error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(selectOldestKeys), replan, filter.States, filter.Kind, filter.Limit+1)
+	keys, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return false, err
+	}
+	for page := range slices.Chunk(keys[:min(len(keys), filter.Limit)], summariesPerPage) {
+		effects, err := s.summaries(ctx, db, `select * from {schema}.effect where key = any($1)`, page)
+		if err != nil {
+			return false, err
+		}
+		for _, e := range effects {
+			if !slices.Contains(filter.States, e.State) {
+				continue // it has moved on since its key was read
+			}
+			if err := visit(e); err != nil {
+				return false, err
+			}
+		}
+	}
+	return len(keys) > filter.Limit, nil
 }
 
 // OfReceipt returns the effects of a message, and of their follow-ups.
