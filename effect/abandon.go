@@ -29,7 +29,7 @@ func (a *attempt) watchRequest(ctx context.Context, step string, send func() (An
 		return Answer{}, NotSent(err)
 	}
 	replies := make(chan reply, 1)
-	watch := &txn.Watch{Timeout: a.kind.Timeout, Grace: requestGrace, Revoke: func() { a.late = replies }}
+	watch := &txn.Watch{Timeout: a.kind.Timeout, Grace: requestGrace, OnAbandon: func() { a.late = replies }}
 	err := a.kind.requests.Run(ctx, watch, func() error {
 		defer close(replies)
 		return watch.Call(subject, func() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
+	"github.com/oncepost/oncepost/internal/harness/testenv"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 )
 
@@ -81,4 +82,25 @@ func TestShutdownLeavesAStuckCallBehindAsAmbiguous(t *testing.T) {
 	await(t, "the call is stuck", gate.arrived)
 	stop()
 	require.Equal(t, []string{"ambiguous"}, f.outcomes("a"))
+}
+
+func TestSilentConnectionsCostNoLease(t *testing.T) {
+	f := newFixture(t, neither)
+	f.kind.Timeout, f.kind.Concurrency = time.Minute, 1 // with no free slot, only renewals use the pool
+	gate := newGate(t)
+	f.holdFirstCall(gate.wait)
+	f.pay("a")
+	proxy, pool := testenv.ProxiedPool(t, f.url)
+	f.runOn(pool, effect.Config{Lease: 10 * time.Second})
+	await(t, "the call is under way", gate.arrived)
+	testenv.Eventually(t, "the pool is idle", func() bool { return pool.Stat().AcquiredConns() == 0 })
+	firstEnd := *f.story("a").DueAt
+	proxy.Silence()
+	testenv.Eventually(t, "the lease is renewed or lost", func() bool {
+		story := f.story("a")
+		return story.State != effectstore.Running || story.DueAt.After(firstEnd)
+	})
+	gate.open()
+	f.requirePaidOnce("a")
+	require.Equal(t, []string{"succeeded"}, f.outcomes("a"))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 var errLeaseLost = errors.New("the lease was lost")
@@ -105,7 +106,8 @@ func (r *Runner) renew(ctx context.Context) error {
 	for i, key := range keys {
 		tokens[i] = byKey[key].token
 	}
-	return r.bounded(ctx, func(ctx context.Context) error {
+	// A renewal that meets a silent connection must leave time for another before the leases end.
+	return pg.Bounded(ctx, r.pool, min(max(r.config.Lease/5, time.Second), pg.Timeout), func(ctx context.Context) error {
 		until := time.Now().Add(r.config.Lease)
 		held, err := r.store.Renew(ctx, r.pool, keys, tokens, r.config.Lease)
 		if err != nil {

@@ -71,18 +71,24 @@ func TestWorkThatEndsItsGoroutineRollsBack(t *testing.T) {
 	b.requireState(0, 0)
 }
 
-func TestASlowCommitIsUnknownAtOnceAndStillFinishes(t *testing.T) {
-	t.Parallel()
-	b := newBank(t)
+// holdCommits makes each COMMIT that changed the balance wait until release is called.
+func (b *bank) holdCommits() (release func()) {
+	t := b.t
 	b.exec(`create function slow() returns trigger language plpgsql as
 		$$ begin set local lock_timeout = 0; perform pg_advisory_xact_lock(1); return null; end $$;
 		create constraint trigger slow after update on account initially deferred for each row execute function slow()`)
 	blocker, err := b.pool.Begin(t.Context())
 	require.NoError(t, err)
-	defer blocker.Rollback(context.Background())
+	t.Cleanup(func() { _ = blocker.Rollback(context.Background()) })
 	_, err = blocker.Exec(t.Context(), `select pg_advisory_xact_lock(1)`)
 	require.NoError(t, err)
+	return func() { require.NoError(t, blocker.Rollback(t.Context())) }
+}
 
+func TestASlowCommitIsUnknownAtOnceAndStillFinishes(t *testing.T) {
+	t.Parallel()
+	b := newBank(t)
+	release := b.holdCommits()
 	pool := testenv.Pool(t, b.url)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := inBackground(func() inbox.Report { return b.inboxOn(pool, inbox.Config{}).Do(ctx, payment, content(30), credit(30)) })
@@ -92,7 +98,7 @@ func TestASlowCommitIsUnknownAtOnceAndStillFinishes(t *testing.T) {
 	pool.Close()
 
 	// Had either of them waited for the commit, that would have been cut off.
-	require.NoError(t, blocker.Rollback(t.Context()))
+	release()
 	requireOutcome(t, inbox.Replayed, pay(t, b.inbox(inbox.Config{}), payment, 30))
 	b.requireState(30, 1)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/oncepost/oncepost/cmd/ledger/internal/api"
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/cli"
+	"github.com/oncepost/oncepost/internal/outage"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
@@ -69,8 +70,12 @@ func (c *serveCommand) Run(ctx context.Context, app *cli.App) error {
 
 func (c *serveCommand) serve(ctx context.Context, listener net.Listener, handler *api.API, logger *slog.Logger) error {
 	const readTimeout = 15 * time.Second
+	// Requests that are still open near the end of the grace period are interrupted, so that each gets an answer.
+	requests, interrupt := outage.WithGrace(ctx, max(c.GracePeriod-3*time.Second, c.GracePeriod/2), errors.New("the server is stopping"))
+	defer interrupt(nil)
 	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return requests },
+		Handler:     handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: readTimeout, IdleTimeout: 2 * time.Minute,
 		// Room for an attempt whose commit goes unanswered, and for the one that settles it.
 		WriteTimeout: readTimeout + 2*(c.HandlerTimeout+2*c.Wait+10*time.Second),

@@ -20,7 +20,7 @@ var errRevoked = errors.New("the call ignored its context and has lost its trans
 // Supervise runs calls, which uses [Tx.Call] or [Tx.CallBatch], under the watchdog. It
 // may be used once. A call that is abandoned keeps the Tx, with its connection closed.
 func (t *Tx) Supervise(ctx context.Context, watchdog *Watchdog, calls func() error) error {
-	t.watch.Revoke = t.revoke
+	t.watch.OnAbandon = t.revoke
 	return watchdog.Run(ctx, &t.watch, calls)
 }
 

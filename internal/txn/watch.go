@@ -28,8 +28,8 @@ var errGoexit = pg.Blame(pg.Message, errors.New("the call ended its goroutine wi
 type Watch struct {
 	// Timeout bounds each call. Grace is how long a call has to return after Run's context ends.
 	Timeout, Grace time.Duration
-	// Revoke, if set, takes away what an abandoned call was given. It runs on Run's goroutine.
-	Revoke func()
+	// OnAbandon, if set, runs on Run's goroutine as soon as a call is abandoned.
+	OnAbandon func()
 
 	began time.Time
 	// call is when the call in progress started, in nanoseconds after began, or one of
@@ -119,11 +119,11 @@ func (w *Watch) await(ctx context.Context) (started time.Duration, stuck bool) {
 
 func (d *Watchdog) abandon(ctx context.Context, w *Watch, started time.Time) error {
 	call := &abandonedCall{started: started, timeout: w.Timeout, stack: d.stackOf(w.goroutine)}
+	if w.OnAbandon != nil {
+		w.OnAbandon()
+	}
 	if w.subject != nil {
 		call.subject = *w.subject
-	}
-	if w.Revoke != nil {
-		w.Revoke()
 	}
 	d.report(ctx, call)
 	if ctx.Err() != nil {

@@ -205,6 +205,18 @@ func TestSIGTERMLetsARequestInFlightFinish(t *testing.T) {
 	requireAccount(t, l, "acc-1", 30, 1)
 }
 
+func TestSIGTERMAnswersARequestThatWouldOutlastTheGracePeriod(t *testing.T) {
+	l := newLedger(t)
+	s := serve(t, l, rig.Args("--wait", "60s", "--handler-timeout", "120s", "--grace-period", "6s"))
+	lockAccounts(t, l)
+	pending := s.start(credit)
+	awaitWaiting(t, l, 1)
+	s.Signal(syscall.SIGTERM)
+	require.Equal(t, 503, pending().status)
+	require.Zero(t, s.Wait())
+	requireAccount(t, l, "acc-1", 0, 0)
+}
+
 func TestTheServerServesItsDocumentAndAnswersStrayRequestsWithProblems(t *testing.T) {
 	s := serve(t, newLedger(t))
 	document, err := os.ReadFile(documentPath)
