@@ -15,13 +15,9 @@ import (
 // liveBatch applies whatever has arrived from Kafka. It gets its permit before it
 // decompresses anything, so a partition that waits for one uses little memory.
 func (w *worker) liveBatch(ctx context.Context) error {
-	permit, err := w.applier.Acquire(ctx)
+	defer w.stream.Release()
+	records, permit, err := w.peek(ctx)
 	if err != nil {
-		return err
-	}
-	records, err := w.stream.Peek(w.applier.NextBatchSize(permit, &w.liveBisector), w.config.BatchBytes)
-	if err != nil {
-		w.applier.Release(permit)
 		return w.streamEnded(ctx, err)
 	}
 	defer w.applier.Release(permit)

@@ -70,6 +70,14 @@ type checkpointReader struct {
 	registration *registration
 	// formerGroups are those that the consumer used before its present one.
 	formerGroups []string
+	reading      sharedCalls[map[positionstore.Key]checkpoint]
+}
+
+// readOne is [checkpointReader.read] for one partition.
+func (r *checkpointReader) readOne(ctx context.Context, key positionstore.Key) (c checkpoint, found bool, err error) {
+	checkpoints, err := r.reading.do(ctx, "", r.read)
+	c, found = checkpoints[key]
+	return c, found, err
 }
 
 // read returns the group's committed offsets. For a partition that has none yet,

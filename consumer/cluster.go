@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/oncepost/oncepost/internal/kafka"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
@@ -24,40 +26,115 @@ const requestTimeout = 10 * time.Second
 type cluster struct {
 	client *kgo.Client
 	admin  *kadm.Client
+	// fetcher is told of every change of leader that an answer shows.
+	fetcher  *kafka.Fetcher
+	locating sharedCalls[[]kmsg.MetadataResponseTopic]
+}
+
+// sharedCalls lets the workers that ask one question at once, as hundreds do after an assignment, have one answer.
+type sharedCalls[T any] struct{ group singleflight.Group }
+
+// do needs ask to bound its own time, since it goes on when the first caller leaves.
+func (s *sharedCalls[T]) do(ctx context.Context, key string, ask func(context.Context) (T, error)) (answer T, err error) {
+	select {
+	case result := <-s.group.DoChan(key, func() (any, error) { return ask(context.WithoutCancel(ctx)) }):
+		answer, _ = result.Val.(T)
+		return answer, result.Err
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
 }
 
 // metadata always asks a broker: a cached answer could hide a re-created topic.
 func (c *cluster) metadata(ctx context.Context, topics ...string) ([]kmsg.MetadataResponseTopic, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	response, err := request.RequestWith(ctx, c.client)
+	response, err := kafka.AskMetadata(ctx, c.client, topics...)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
+	named := slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil })
+	for _, topic := range named {
+		c.fetcher.NoteLeaders(*topic.Topic, topic.Partitions)
+	}
+	return named, nil
 }
 
-// locate finds a partition's leader and its topic's ID.
+var errNoLeader = errors.New("the partition has no leader; bring back a broker that has one of its replicas")
+
+// locate finds a partition's leader and its topic's ID. With errNoLeader it still returns the ID.
 func (c *cluster) locate(ctx context.Context, key positionstore.Key) (kafka.Partition, error) {
-	topics, err := c.metadata(ctx, key.Topic)
+	topics, err := c.locating.do(ctx, key.Topic, func(ctx context.Context) ([]kmsg.MetadataResponseTopic, error) { return c.metadata(ctx, key.Topic) })
 	if err != nil {
 		return kafka.Partition{}, err
 	}
+	return partitionIn(topics, key.Topic, key.Partition)
+}
+
+func partitionIn(topics []kmsg.MetadataResponseTopic, name string, number int32) (kafka.Partition, error) {
 	for _, topic := range topics {
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
 			return kafka.Partition{}, err
 		}
 		for _, p := range topic.Partitions {
-			if p.Partition == key.Partition && p.Leader >= 0 {
-				return kafka.Partition{Topic: key.Topic, TopicID: topic.TopicID, Number: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}, nil
+			if p.Partition != number {
+				continue
 			}
+			where := kafka.Partition{Topic: name, TopicID: topic.TopicID, Number: number, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
+			if p.Leader < 0 {
+				return where, fmt.Errorf("%w (%s)", errNoLeader, kerr.LeaderNotAvailable.Message)
+			}
+			return where, nil
 		}
 	}
-	return kafka.Partition{}, kerr.LeaderNotAvailable
+	return kafka.Partition{}, kerr.UnknownTopicOrPartition
+}
+
+// slowBrokerWait is how long a broker that may be frozen can delay what does not depend on it.
+const slowBrokerWait = 3 * time.Second
+
+// confirmLeader fails if any broker knows of a later leader, or of another topic under the
+// name. A leader that is cut off from its cluster would report records as missing that are not.
+func (c *cluster) confirmLeader(ctx context.Context, where kafka.Partition) error {
+	ctx, cancel := context.WithTimeout(ctx, slowBrokerWait)
+	defer cancel()
+	var asking errgroup.Group
+	for _, broker := range c.client.DiscoveredBrokers() {
+		asking.Go(func() error {
+			request := kmsg.NewPtrMetadataRequest()
+			request.Topics = []kmsg.MetadataRequestTopic{{Topic: &where.Topic}}
+			response, err := request.RequestWith(ctx, broker)
+			if err != nil {
+				return nil //nolint:nilerr // a broker that is down knows of nothing
+			}
+			if known, _ := partitionIn(response.Topics, where.Topic, where.Number); known.Topic != "" &&
+				(known.LeaderEpoch > where.LeaderEpoch || known.TopicID != where.TopicID) {
+				return errors.New("the broker that said so is no longer the partition's leader")
+			}
+			return nil
+		})
+	}
+	return asking.Wait()
+}
+
+// epochEnd asks the leader where a leader epoch ends in its log. End is negative if it cannot say.
+func (c *cluster) epochEnd(ctx context.Context, p kafka.Partition, epoch int32) (*kafka.DivergedError, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	wanted := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+	wanted.Partition, wanted.CurrentLeaderEpoch, wanted.LeaderEpoch = p.Number, p.LeaderEpoch, epoch
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = -1 // a consumer
+	request.Topics = []kmsg.OffsetForLeaderEpochRequestTopic{{Topic: p.Topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{wanted}}}
+	response, err := request.RequestWith(ctx, c.client.Broker(int(p.Leader)))
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	answer := response.Topics[0].Partitions[0]
+	return &kafka.DivergedError{Epoch: answer.LeaderEpoch, End: answer.EndOffset}, kerr.ErrorForCode(answer.ErrorCode)
 }
 
 // In a ListOffsets request, these timestamps ask for the log's start and its end.

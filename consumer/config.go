@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -100,6 +101,9 @@ type Config struct {
 	BatchBytes int
 	// BatchTime is how long a transaction may go on calling an ordinary handler. The default is 500 ms.
 	BatchTime time.Duration
+	// MaxRecordBytes bounds one record, decompressed. A larger one pauses its partition
+	// until the limit is raised or an operator passes over it. The default is 128 MiB.
+	MaxRecordBytes int
 
 	// KafkaOptions set TLS, SASL, timeouts and the like. [New] refuses those that
 	// would take offsets or partitions out of the consumer's hands.
@@ -137,6 +141,8 @@ func (c *Config) complete(poolSize int) (err error) {
 		return errors.New("Identity cannot have a fallback: it would merge all the messages that lack an ID") //nolint:staticcheck // a field's name
 	case c.BatchSize > apply.MaxBatchSize:
 		return fmt.Errorf("BatchSize %d is over the limit of %d", c.BatchSize, apply.MaxBatchSize)
+	case c.MaxRecordBytes > math.MaxInt32:
+		return fmt.Errorf("MaxRecordBytes %d is over Kafka's own limit of %d", c.MaxRecordBytes, math.MaxInt32)
 	case !slices.Contains([]pgx.TxIsoLevel{"", pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable}, c.Isolation):
 		return fmt.Errorf("the isolation level %q is not read committed, repeatable read or serializable", c.Isolation)
 	}
@@ -157,6 +163,7 @@ func (c *Config) complete(poolSize int) (err error) {
 		positive("BatchSize", &c.BatchSize, 1000),
 		positive("BatchBytes", &c.BatchBytes, 1<<20),
 		positive("BatchTime", &c.BatchTime, 500*time.Millisecond),
+		positive("MaxRecordBytes", &c.MaxRecordBytes, kafka.DefaultMaxRecordBytes),
 		checkKafkaOptions(c.KafkaOptions),
 	)
 }

@@ -64,7 +64,7 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	var positions []*positionstore.Position
 	var moved []*worker
 	for _, w := range workers {
-		if p := w.position.Load(); p != nil && (w.committed == nil || *w.committed != checkpointOf(p)) && mayCommit(p) {
+		if p := w.position.Load(); p != nil && (w.committed == nil || *w.committed != checkpointOf(p)) && mayCommit(p) && !w.unconfirmed.Load() {
 			positions, moved = append(positions, p), append(moved, w)
 		}
 	}
@@ -88,11 +88,11 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	return nil
 }
 
-// mayCommit is false for an offset in a topic that has since been deleted. It is
-// also false while a rewind is paused by compaction: if the database were restored
-// again, Kafka's higher offset would be the only sign that the rewind is needed.
+// mayCommit is false for an offset in a topic that has since been deleted, and for one that is
+// still to be looked up. It is also false while a rewind is paused by compaction: if the
+// database were restored again, Kafka's higher offset would be the only sign that the rewind is needed.
 func mayCommit(p *positionstore.Position) bool {
-	return p.Pause != positionstore.TopicRecreated && p.Pause != positionstore.Compacted
+	return p.Pause != positionstore.TopicRecreated && p.Pause != positionstore.Compacted && p.StartAt == nil
 }
 
 func (c *committer) send(ctx context.Context, positions []*positionstore.Position) error {

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -72,15 +73,14 @@ func (w *worker) startingPoint(ctx context.Context, known *positionstore.Positio
 		return *known, checkpointOf(known), nil
 	}
 	where, err := w.cluster.locate(ctx, w.key)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoLeader) {
 		return first, reached, err
 	}
-	checkpoints, err := w.checkpoints.read(ctx)
+	reached, found, err := w.checkpoints.readOne(ctx, w.key)
 	if err != nil {
 		return first, reached, err
 	}
 	first = positionstore.Position{Key: w.key, TopicID: where.TopicID, Group: w.config.Group}
-	reached, found := checkpoints[w.key]
 	switch {
 	case reached.ours:
 		first.StartOffset = reached.start
@@ -88,9 +88,9 @@ func (w *worker) startingPoint(ctx context.Context, known *positionstore.Positio
 		first.StartOffset = reached.next
 	default:
 		// If Config.Start applied to this partition, registering has already stored its position.
-		first.StartOffset, err = w.cluster.offsetAt(ctx, where, earliest)
+		Start{}.apply(ctx, w.cluster, where, &first)
 	}
-	return first, reached, err
+	return first, reached, nil
 }
 
 // takeOver is for a worker's first read of the position. Some pauses depend on
@@ -98,7 +98,7 @@ func (w *worker) startingPoint(ctx context.Context, known *positionstore.Positio
 func (w *worker) takeOver(p *positionstore.Position, reached checkpoint) {
 	p.Group = w.config.Group
 	switch p.Pause {
-	case positionstore.Unreadable:
+	case positionstore.Unreadable, positionstore.Truncated:
 		p.Pause = ""
 	case positionstore.Failures, positionstore.TooManyHeld:
 		p.ReplayDue = true // a replay ends by checking the limits

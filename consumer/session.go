@@ -62,8 +62,8 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	if err != nil {
 		return err
 	}
-	s.client, s.cluster = client, &cluster{client: client, admin: kadm.NewClient(client)}
-	s.fetcher, s.committer = kafka.NewFetcher(client, s.spawn), newCommitter(client, c.registration)
+	s.client, s.fetcher, s.committer = client, kafka.NewFetcher(client, s.spawn), newCommitter(client, c.registration)
+	s.cluster = &cluster{client: client, admin: kadm.NewClient(client), fetcher: s.fetcher}
 	s.checkpoints = &checkpointReader{config: s.config, cluster: s.cluster, registration: c.registration}
 	defer func() {
 		end(nil)
@@ -112,17 +112,21 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 }
 
 func (s *session) options(ctx context.Context) []kgo.Opt {
-	return slices.Concat(defaultOptions(), s.config.KafkaOptions, []kgo.Opt{
+	return slices.Concat(defaultOptions(), []kgo.Opt{kgo.MaxDecompressBatchBytes(s.config.MaxRecordBytes)}, s.config.KafkaOptions, []kgo.Opt{
 		kgo.WithContext(ctx), kgo.SeedBrokers(s.config.Brokers...), kgo.ConsumerGroup(s.config.Group), kgo.DisableAutoCommit(),
 		// With no offsets to start from, the client fetches nothing itself.
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return map[string]map[int32]kgo.Offset{}, nil
 		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) { s.assign(s.keys(assigned)) }),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
+			s.releaseUnconfirmed()
+			s.assign(s.keys(assigned))
+		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
 			s.release(s.workersOf(revoked), true)
 		}),
-		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { s.release(s.workersOf(lost), false) }),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { s.keepUnconfirmed(s.workersOf(lost)) }),
+		kgo.WithHooks(s),
 	})
 }
 
@@ -152,7 +156,7 @@ func (s *session) assign(keys []positionstore.Key) {
 func (s *session) newWorker(key positionstore.Key) *worker {
 	c := s.consumer
 	w := &worker{
-		key: key, config: s.config, schema: c.schema, logger: s.logger,
+		key: key, config: s.config, schema: c.schema, logger: s.logger, instruments: c.instruments,
 		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config}, applier: c.applier,
 		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
 		waiting: c.workOutage.Waiter(), endSession: s.end, owner: c.id, redecoded: &c.redecoded,

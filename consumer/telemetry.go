@@ -16,20 +16,23 @@ import (
 type instruments struct {
 	meter metric.Meter
 	// consumer is the attribute that the counters carry.
-	consumer         metric.MeasurementOption
-	pruned, restores metric.Int64Counter
+	consumer                      metric.MeasurementOption
+	pruned, restores, truncations metric.Int64Counter
 }
 
 func newInstruments(config *Config) (*instruments, error) {
 	in := &instruments{meter: telemetry.Meter(config.MeterProvider), consumer: metric.WithAttributes(attribute.String("consumer", config.Name))}
-	var prunedErr, restoresErr error
+	var prunedErr, restoresErr, truncationsErr error
 	in.pruned, prunedErr = in.meter.Int64Counter("oncepost.consumer.pruned", metric.WithUnit("{receipt}"),
 		metric.WithDescription("Expired receipts removed."))
 	in.restores, restoresErr = in.meter.Int64Counter("oncepost.consumer.restores", metric.WithUnit("{partition}"),
 		metric.WithDescription("Times that a stored position was found to have gone back."))
-	// The series starts at zero, or an alert on its increase would miss the first restore.
+	in.truncations, truncationsErr = in.meter.Int64Counter("oncepost.consumer.truncations", metric.WithUnit("{partition}"),
+		metric.WithDescription("Times that Kafka's log was found cut back under a position."))
+	// These series start at zero, or an alert on an increase would miss the first.
+	in.truncations.Add(context.Background(), 0, in.consumer)
 	in.restores.Add(context.Background(), 0, in.consumer)
-	return in, errors.Join(prunedErr, restoresErr)
+	return in, errors.Join(prunedErr, restoresErr, truncationsErr)
 }
 
 // observeTimeout keeps a scrape quick while a server is down. Its gauges are then left out.

@@ -25,10 +25,11 @@ import (
 
 // worker handles one partition, one transaction at a time.
 type worker struct {
-	key    positionstore.Key
-	config *Config
-	schema pg.Schema
-	logger *slog.Logger
+	key         positionstore.Key
+	config      *Config
+	schema      pg.Schema
+	logger      *slog.Logger
+	instruments *instruments
 
 	pool         *pgxpool.Pool
 	positions    *positionstore.Store
@@ -63,6 +64,8 @@ type worker struct {
 	usage atomic.Pointer[positionstore.Usage]
 	// committed is what Kafka last got, or nil. The committer's lock guards it.
 	committed *checkpoint
+	// unconfirmed says that the group's session was lost, so the partition may have another owner.
+	unconfirmed atomic.Bool
 	// stalledSince is for the gauge, and is set only while a record is being retried.
 	stalledSince atomic.Pointer[time.Time]
 
@@ -95,7 +98,7 @@ func (w *worker) run(ctx context.Context) {
 	defer cancel()
 	defer context.AfterFunc(w.stopped, cancel)()
 
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && w.stopped.Err() == nil {
 		err := w.step(ctx)
 		var retry apply.RetryAfterError
 		switch {
@@ -104,7 +107,7 @@ func (w *worker) run(ctx context.Context) {
 			_ = outage.Sleep(ctx, time.Duration(retry))
 		case errors.Is(err, positionstore.ErrChanged), pg.FaultOf(err) == pg.Contention:
 			if errors.Is(err, positionstore.ErrChanged) {
-				w.stale = true
+				w.noteChanged()
 			} else {
 				w.noteStall(ctx, err)
 			}
@@ -208,7 +211,7 @@ func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 	case <-records:
 	case <-due:
 	case <-w.changed:
-		w.stale = true
+		w.noteChanged()
 	case <-ctx.Done():
 	}
 }

@@ -25,6 +25,7 @@ type workerCommand struct {
 	Start     start     `default:"earliest" help:"Where a new consumer begins: earliest, latest or an RFC 3339 time."`
 
 	BatchSize      int           `default:"1000" help:"The most commands in a transaction."`
+	MaxRecordBytes int           `default:"134217728" help:"The largest record, decompressed. A larger one pauses its partition."`
 	Concurrency    int           `placeholder:"N" help:"The most open transactions (default: one less than the pool's size)."`
 	HandlerTimeout time.Duration `default:"15s" help:"How long a batch's handler may take."`
 	MaxAttempts    int           `default:"5" help:"Attempts at a failing command before it is quarantined."`
@@ -46,6 +47,7 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 
 			Start: c.Start.at, Retention: c.Retention, Isolation: pgx.TxIsoLevel(c.Isolation), Timeout: c.HandlerTimeout,
 			BatchSize: c.BatchSize, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures,
+			MaxRecordBytes: c.MaxRecordBytes,
 			KafkaOptions: append(service.KafkaOptions,
 				kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(min(time.Second, c.SessionTimeout/4))),
 			Logger: service.Logger, MeterProvider: service.MeterProvider, TracerProvider: service.TracerProvider,

@@ -13,7 +13,7 @@ import (
 type consumerCommand struct {
 	Show      consumerShow      `cmd:"" default:"withargs" aliases:"list" help:"Show each partition's stored position, lag and pause."`
 	Seek      consumerSeek      `cmd:"" help:"Move positions, to skip records or read them again. Workers may keep running."`
-	AcceptGap consumerAcceptGap `cmd:"" help:"Carry on without records that Kafka no longer has."`
+	AcceptGap consumerAcceptGap `cmd:"" help:"Carry on without records that Kafka no longer has, or that cannot be read."`
 	Resume    consumerResume    `cmd:"" help:"Carry on after a run of failures that really are broken records."`
 	Rename    consumerRename    `cmd:"" help:"Give a consumer or inbox another name, keeping its receipts, positions, quarantine and IDs."`
 	Bind      consumerBind      `cmd:"" help:"Hand a Kafka group to another consumer, which has none of the first one's receipts."`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -20,14 +21,30 @@ const (
 	// A fetch that leaves a stream out waits only this long for records, so that
 	// the next fetch can start before that stream's reader runs out.
 	briefWait = 20 * time.Millisecond
+	// Fetching stops while all the streams together hold this many compressed bytes.
+	maxHeld = 24 << 20
+	// minShare is the least that a fetch asks of a partition, however many there are.
+	minShare = 16 << 10
+	// When fetching has stopped, a stream that has not been read for this long makes way.
+	maxIdle = 10 * time.Second
+
+	// Before version 12 a fetch does not carry the last record's epoch, so a truncation would go unnoticed.
+	minFetchVersion = 12
+	// Later versions name a topic by its ID alone.
+	lastFetchByName = 12
+
+	// DefaultMaxRecordBytes bounds one record, decompressed.
+	DefaultMaxRecordBytes = 128 << 20
 )
 
 // FetchDefaults are the client options that bound a fetcher's waits and memory. Later options override them.
 func FetchDefaults() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.FetchMaxWait(250 * time.Millisecond), kgo.FetchMaxBytes(4 << 20), kgo.FetchMaxPartitionBytes(512 << 10),
-		kgo.MaxDecompressBatchBytes(128 << 20), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.MaxDecompressBatchBytes(DefaultMaxRecordBytes), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.RecheckPreferredReplicaInterval(followerRecheck),
+		// A connection that goes silent is replaced before the group's session of 9 s runs out.
+		kgo.RequestTimeoutOverhead(5 * time.Second),
 	}
 }
 
@@ -43,7 +60,8 @@ type Fetcher struct {
 
 	maxWait                               time.Duration
 	minBytes, maxBytes, maxPartitionBytes int32
-	decompressor                          kgo.Decompressor
+	maxRecordBytes                        int64
+	customDecompressor                    kgo.Decompressor
 	rack                                  string
 	recheckInterval                       time.Duration
 
@@ -51,6 +69,9 @@ type Fetcher struct {
 	brokers map[int32]*broker
 	// arrivals counts the batches received, to order streams by their latest.
 	arrivals int64
+	// heldBytes is the size of all the streams' batches. full says that it has stopped a fetch.
+	heldBytes int
+	full      bool
 }
 
 // broker is the streams that one goroutine fetches from one Kafka broker.
@@ -72,7 +93,11 @@ func NewFetcher(client *kgo.Client, spawn func(func(context.Context))) *Fetcher 
 	f.minBytes, _ = client.OptValue(kgo.FetchMinBytes).(int32)
 	f.maxBytes, _ = client.OptValue(kgo.FetchMaxBytes).(int32)
 	f.maxPartitionBytes, _ = client.OptValue(kgo.FetchMaxPartitionBytes).(int32)
-	f.decompressor, _ = client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	limit, _ := client.OptValue(kgo.MaxDecompressBatchBytes).(int)
+	f.maxRecordBytes = int64(limit)
+	if d := client.OptValue(kgo.WithDecompressor); reflect.TypeOf(d) != reflect.TypeOf(kgo.DefaultDecompressor()) {
+		f.customDecompressor, _ = d.(kgo.Decompressor)
+	}
 	f.rack, _ = client.OptValue(kgo.Rack).(string)
 	f.recheckInterval, _ = client.OptValue(kgo.RecheckPreferredReplicaInterval).(time.Duration)
 	return f
@@ -83,7 +108,7 @@ func NewFetcher(client *kgo.Client, spawn func(func(context.Context))) *Fetcher 
 func (f *Fetcher) Open(partition Partition, at Position) *Stream {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s := &Stream{fetcher: f, partition: partition, ready: make(chan struct{}, 1), fetched: at, decoded: at, taken: at}
+	s := &Stream{fetcher: f, partition: partition, ready: make(chan struct{}, 1), fetched: at, released: at, peeked: at, taken: at}
 	f.attach(s, partition.Leader)
 	return s
 }
@@ -106,15 +131,78 @@ func (f *Fetcher) fetchLoop(ctx context.Context, b *broker) {
 		if len(streams) == 0 {
 			select {
 			case <-b.wake:
+			case <-time.After(time.Second): // time alone can make room
 			case <-ctx.Done():
 			}
 			continue
 		}
-		response, err := request.RequestWith(ctx, f.client.Broker(int(b.id)))
-		if err == nil {
-			err = kerr.ErrorForCode(response.ErrorCode)
-		}
+		response, err := f.fetch(ctx, b.id, request)
 		f.deliver(streams, response, err)
+	}
+}
+
+// fetchByName is a fetch for topics that have no ID.
+type fetchByName struct{ *kmsg.FetchRequest }
+
+func (fetchByName) MaxVersion() int16 { return lastFetchByName }
+
+func (f *Fetcher) fetch(ctx context.Context, brokerID int32, fetch *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
+	var request kmsg.Request = fetch
+	if slices.ContainsFunc(fetch.Topics, func(t kmsg.FetchRequestTopic) bool { return t.TopicID == [16]byte{} }) {
+		request = fetchByName{fetch}
+	}
+	answer, err := f.client.Broker(int(brokerID)).Request(ctx, request)
+	response, ok := answer.(*kmsg.FetchResponse)
+	switch {
+	case err != nil || !ok:
+		return nil, fmt.Errorf("fetch from broker %d: %w", brokerID, err)
+	case response.Version < minFetchVersion:
+		return nil, fmt.Errorf("broker %d answered with Fetch version %d, in which a truncated log goes unnoticed; "+
+			"use Kafka 2.8 or later, and no kgo.MaxVersions below that", brokerID, response.Version)
+	}
+	return response, kerr.ErrorForCode(response.ErrorCode)
+}
+
+// makeRoom reports whether more may be fetched. If need be it drops the batches of
+// streams that are not moving, so that those cannot keep the rest from being fetched.
+func (f *Fetcher) makeRoom() bool {
+	for _, b := range f.brokers {
+		for _, s := range b.streams {
+			if f.heldBytes < maxHeld {
+				return true
+			}
+			if len(s.batches) > 0 && !s.inUse && (s.stuck || time.Since(s.idleSince) > maxIdle) {
+				s.drop()
+			}
+		}
+	}
+	return f.heldBytes < maxHeld
+}
+
+// share is how many bytes a fetch asks of one partition. It shrinks as they grow in number, so that all have some.
+func (f *Fetcher) share() int {
+	streams := 0
+	for _, b := range f.brokers {
+		streams += len(b.streams)
+	}
+	return max(maxHeld/2/max(streams, 1), minShare)
+}
+
+// NoteLeaders ends the streams of a topic whose partitions have a later leader. A broker that
+// is frozen, or cut off from its cluster, would never say that it has been replaced.
+func (f *Fetcher) NoteLeaders(topic string, partitions []kmsg.MetadataResponseTopicPartition) {
+	epochs := make(map[int32]int32, len(partitions))
+	for _, p := range partitions {
+		epochs[p.Partition] = p.LeaderEpoch
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.brokers {
+		for _, s := range b.streams {
+			if epoch, listed := epochs[s.partition.Number]; listed && s.partition.Topic == topic && epoch > s.partition.LeaderEpoch && s.err == nil {
+				s.fail(kerr.FencedLeaderEpoch)
+			}
+		}
 	}
 }
 
@@ -127,20 +215,25 @@ func (f *Fetcher) request(b *broker) (*kmsg.FetchRequest, []*Stream) {
 	// streams that have waited longest for a batch go first.
 	slices.SortStableFunc(b.streams, func(x, y *Stream) int { return cmp.Compare(x.lastArrival, y.lastArrival) })
 	request, wait := kmsg.NewPtrFetchRequest(), f.maxWait
+	if !f.makeRoom() {
+		f.full = true
+		return request, nil
+	}
+	share := f.share()
 	var streams []*Stream
 	for _, s := range b.streams {
-		if s.err != nil || s.buffered >= maxBuffered {
+		if s.err != nil || s.dropped || s.buffered >= min(maxBuffered, share/2) {
 			wait = min(wait, briefWait)
 			continue
 		}
-		streams = append(streams, s)
+		streams, s.asked = append(streams, s), s.fetched
 		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != s.partition.Topic {
 			topic := kmsg.NewFetchRequestTopic()
 			topic.Topic, topic.TopicID = s.partition.Topic, s.partition.TopicID
 			request.Topics = append(request.Topics, topic)
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = s.partition.Number, s.partition.LeaderEpoch, f.maxPartitionBytes
+		p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = s.partition.Number, s.partition.LeaderEpoch, min(f.maxPartitionBytes, int32(share)) //nolint:gosec // under maxHeld
 		p.FetchOffset, p.LastFetchedEpoch = s.fetched.Offset, s.fetched.Epoch
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
@@ -159,8 +252,8 @@ func (f *Fetcher) request(b *broker) (*kmsg.FetchRequest, []*Stream) {
 func (f *Fetcher) deliver(streams []*Stream, response *kmsg.FetchResponse, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	// A reader may have closed or failed its stream while the fetch was in flight.
-	streams = slices.DeleteFunc(streams, func(s *Stream) bool { return s.closed || s.err != nil })
+	// A stream may have been closed, failed or dropped while the fetch was in flight.
+	streams = slices.DeleteFunc(streams, func(s *Stream) bool { return s.closed || s.err != nil || s.dropped || s.asked != s.fetched })
 	if err != nil {
 		for _, s := range streams {
 			s.fetchFailed(err)
@@ -190,23 +283,27 @@ func (f *Fetcher) deliver(streams []*Stream, response *kmsg.FetchResponse, err e
 // ErrOutOfRange means that the log no longer, or does not yet, have the offset.
 var ErrOutOfRange = errors.New("the offset is outside the partition's log")
 
-// DivergedError means that the log was cut back to End and written anew.
-type DivergedError struct{ End int64 }
+// DivergedError means that the log was cut back, and may have been written anew. Epoch is its
+// latest leader epoch that is not after the position's, and End is where that epoch ends in it.
+type DivergedError struct {
+	Epoch int32
+	End   int64
+}
 
 func (e *DivergedError) Error() string {
 	return fmt.Sprintf("the partition's log was truncated to offset %d", e.End)
 }
 
-// UnreadableError is a record batch that is corrupt or decompresses past the limit.
+// UnreadableError is a record batch that is corrupt, or a record that is over the limit.
 // Reading from Next skips it.
 type UnreadableError struct {
 	Next int64
-	Err  error
+	// TooLarge says that a higher limit would let it be read.
+	TooLarge bool
+	Err      error
 }
 
-func (e *UnreadableError) Error() string {
-	return fmt.Sprintf("the record batch that ends before offset %d cannot be read: %v", e.Next, e.Err)
-}
+func (e *UnreadableError) Error() string { return e.Err.Error() }
 
 // signal wakes the receiver of c, which has room for one, and never blocks.
 func signal(c chan struct{}) {

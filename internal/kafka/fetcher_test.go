@@ -44,7 +44,7 @@ func TestLeadersErrorEndsTheStreamAfterItsRecords(t *testing.T) {
 	}{
 		"out of range": {errorAnswer(kerr.OffsetOutOfRange), ErrOutOfRange},
 		"a new leader": {errorAnswer(kerr.NotLeaderForPartition), kerr.NotLeaderForPartition},
-		"a truncation": {divergedAnswer(1), &DivergedError{End: 1}},
+		"a truncation": {divergedAnswer(1), &DivergedError{Epoch: -1, End: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -68,7 +68,7 @@ func TestFailedFetchEndsEveryStreamInIt(t *testing.T) {
 	f.deliver(streams, nil, io.EOF)
 	for _, s := range opened {
 		require.Len(t, s.Ready(), 1)
-		_, err := s.Peek(1, 1)
+		_, err := s.Peek(t.Context(), 1, 1)
 		require.ErrorIs(t, err, io.EOF)
 	}
 }
@@ -84,8 +84,9 @@ func TestUnreadStreamStopsBeingFetchedAndStallsNoOther(t *testing.T) {
 	require.Equal(t, []int32{1}, askedPartitions(request))
 	require.EqualValues(t, 20, request.MaxWaitMillis)
 
-	_, err := slow.Peek(1, 1)
+	_, err := slow.Peek(t.Context(), 1, 1)
 	require.NoError(t, err)
+	slow.Release()
 	require.ElementsMatch(t, []int32{0, 1}, askedPartitions(fetchOnce(f, modelLeader, log.upTo(0))))
 }
 
@@ -125,7 +126,11 @@ func firstPartitionOf(t *testing.T, client *kgo.Client, topic string) Partition 
 func takeUntil(t *testing.T, s *Stream, end int64) (values []string) {
 	t.Helper()
 	testenv.Eventually(t, "the stream to reach its end", func() bool {
-		records, err := s.Peek(100, 1<<20)
+		if !s.Pending() {
+			return false
+		}
+		defer s.Release()
+		records, err := s.Peek(t.Context(), 100, 1<<20)
 		require.NoError(t, err)
 		for _, record := range records {
 			values = append(values, string(record.Value))

@@ -60,7 +60,7 @@ func TestFollowersFailureIsLeftToTheLeaderToJudge(t *testing.T) {
 
 			fetchOnce(f, modelLeader, divergedAnswer(1))
 			_, err = takeArrived(t, s, 10)
-			require.Equal(t, &DivergedError{End: 1}, err)
+			require.Equal(t, &DivergedError{Epoch: -1, End: 1}, err)
 		})
 	}
 }
@@ -83,7 +83,7 @@ func TestLeaderThatInsistsOnAFailedFollowerEndsTheStream(t *testing.T) {
 	f, s := openOnFollower(t)
 	fetchOnce(f, modelFollower, errorAnswer(kerr.OffsetOutOfRange))
 	fetchOnce(f, modelLeader, redirectTo(modelFollower))
-	_, err := s.Peek(1, 1)
+	_, err := s.Peek(t.Context(), 1, 1)
 	require.ErrorIs(t, err, errSentBack)
 }
 

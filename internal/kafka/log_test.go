@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"slices"
 	"strconv"
 	"testing"
 
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +26,8 @@ type modelLog struct {
 	end   int64
 	epoch int32
 	codec kgo.CompressionCodec
+	// xerial is snappy as Java frames it.
+	xerial bool
 }
 
 type modelBatch struct {
@@ -42,6 +46,18 @@ func newModelLog() *modelLog { return &modelLog{open: map[int64]int64{}} }
 
 // plain adds a batch of n records outside any transaction.
 func (l *modelLog) plain(n int) *modelLog { return l.write(noProducer, n) }
+
+// padded adds a batch with one record for each size.
+func (l *modelLog) padded(sizes ...int) *modelLog {
+	var records []kmsg.Record
+	var visible []int64
+	for delta, size := range sizes {
+		offset := l.end + int64(delta)
+		value := append(strconv.AppendInt(nil, offset, 10), bytes.Repeat([]byte("x"), size)...)
+		records, visible = append(records, kmsg.Record{OffsetDelta: int32(delta), Value: value}), append(visible, offset)
+	}
+	return l.add(noProducer, 0, len(sizes), records, visible)
+}
 
 // write adds a batch that spans n offsets, of which compaction has removed those at the given deltas.
 func (l *modelLog) write(producer int64, n int, compacted ...int) *modelLog {
@@ -94,7 +110,9 @@ func (l *modelLog) add(producer int64, attributes int16, span int, records []kms
 		record.Length = int32(len(record.AppendTo(nil)) - 1)
 		body = record.AppendTo(body)
 	}
-	if compressor, _ := kgo.DefaultCompressor(l.codec); compressor != nil && len(body) > 0 {
+	if l.xerial {
+		body, attributes = xerial.Encode(nil, body), attributes|int16(kgo.CodecSnappy)
+	} else if compressor, _ := kgo.DefaultCompressor(l.codec); compressor != nil && len(body) > 0 {
 		var codec kgo.CompressionCodecType
 		body, codec = compressor.Compress(new(bytes.Buffer), body)
 		attributes |= int16(codec)
@@ -117,12 +135,30 @@ func sealBatch(data []byte) []byte {
 
 // legacy adds one record in the format of Kafka 0.10.
 func (l *modelLog) legacy() *modelLog {
-	data := (&kmsg.MessageV1{Offset: l.end, Magic: 1, Value: strconv.AppendInt(nil, l.end, 10)}).AppendTo(nil)
-	binary.BigEndian.PutUint32(data[8:], uint32(len(data)-12))
-	binary.BigEndian.PutUint32(data[12:], crc32.ChecksumIEEE(data[16:]))
-	l.batches = append(l.batches, modelBatch{data, l.end, noProducer, []int64{l.end}})
+	l.batches = append(l.batches, modelBatch{legacyMessage(l.end, 0, strconv.AppendInt(nil, l.end, 10)), l.end, noProducer, []int64{l.end}})
 	l.end++
 	return l
+}
+
+// legacySet adds n records in that format, compressed together.
+func (l *modelLog) legacySet(n int64) *modelLog {
+	var set []byte
+	var visible []int64
+	for delta := range n {
+		set, visible = append(set, legacyMessage(delta, 0, strconv.AppendInt(nil, l.end+delta, 10))...), append(visible, l.end+delta)
+	}
+	compressor, _ := kgo.DefaultCompressor(kgo.GzipCompression())
+	set, codec := compressor.Compress(new(bytes.Buffer), set)
+	l.end += n
+	l.batches = append(l.batches, modelBatch{legacyMessage(l.end-1, codec, set), l.end - 1, noProducer, visible})
+	return l
+}
+
+func legacyMessage(offset int64, codec kgo.CompressionCodecType, value []byte) []byte {
+	data := (&kmsg.MessageV1{Offset: offset, Magic: 1, Attributes: int8(codec), Value: value}).AppendTo(nil)
+	binary.BigEndian.PutUint32(data[8:], uint32(len(data)-12))
+	binary.BigEndian.PutUint32(data[12:], crc32.ChecksumIEEE(data[16:]))
+	return data
 }
 
 func (l *modelLog) visibleFrom(from int64) (offsets []int64) {
@@ -212,18 +248,25 @@ func takeArrived(t testing.TB, s *Stream, step int) (offsets []int64, err error)
 	t.Helper()
 	for s.Pending() {
 		before := s.taken.Offset
-		records, err := s.Peek(step, 1<<20)
+		records, err := s.Peek(t.Context(), step, 1<<20)
+		if errors.Is(err, ErrLarge) {
+			if err = s.LoadLarge(t.Context()); err == nil {
+				continue
+			}
+		}
 		if err != nil {
+			s.Release()
 			return offsets, err
 		}
 		require.LessOrEqual(t, len(records), step)
 		for _, record := range records {
 			require.GreaterOrEqual(t, record.Offset, before)
-			require.Equal(t, strconv.FormatInt(record.Offset, 10), string(record.Value))
+			require.Equal(t, strconv.FormatInt(record.Offset, 10), string(bytes.TrimRight(record.Value, "x")))
 			offsets, before = append(offsets, record.Offset), record.Offset+1
 		}
 		require.GreaterOrEqual(t, s.After(len(records)).Offset, before)
 		s.Take(len(records))
+		s.Release()
 	}
 	return offsets, nil
 }

@@ -14,6 +14,17 @@ type batch struct {
 	data []byte
 	size int
 	end  Position
+	// opened says that the reader has reached it.
+	opened bool
+	// lease has its next records, if they have been decompressed.
+	lease *lease
+}
+
+func (b *batch) releaseLease() {
+	if b.lease != nil {
+		b.lease.release()
+		b.lease = nil
+	}
 }
 
 // Byte offsets in a batch. Every format starts with an offset and a length.
@@ -25,6 +36,8 @@ const (
 
 // Bits of a batch's attributes.
 const (
+	codecBits     = 0x07
+	logAppendTime = 0x08
 	transactional = 0x10
 	control       = 0x20
 )
@@ -32,7 +45,7 @@ const (
 // split cuts a fetch's answer into batches by their headers alone, and returns
 // those that end after the offset from. The last may have been cut short by the
 // size limit; it is left for the next fetch.
-func split(data []byte, aborted abortedTransactions, from int64) (batches []batch) {
+func split(data []byte, aborted abortedTransactions, from int64) (batches []*batch) {
 	for len(data) > magicAt {
 		size := lengthEnd + int64(int32(binary.BigEndian.Uint32(data[lengthAt:])))
 		if size > int64(len(data)) {
@@ -41,7 +54,7 @@ func split(data []byte, aborted abortedTransactions, from int64) (batches []batc
 		if size <= magicAt {
 			size = int64(len(data)) // no batch is this short; pass on the rest, for decoding to report
 		}
-		b := batch{data: data[:size], size: int(size)}
+		b := &batch{data: data[:size], size: int(size)}
 		data = data[size:]
 
 		var header kmsg.RecordBatch

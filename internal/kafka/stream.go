@@ -2,8 +2,8 @@ package kafka
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +29,7 @@ type Position struct {
 }
 
 // Stream is one partition's records, in order, for one goroutine. Batches are
-// fetched, then decoded, then taken, and a position marks the end of each stage.
+// fetched, then peeked at, then taken, and a position marks the end of each stage.
 type Stream struct {
 	fetcher   *Fetcher
 	partition Partition
@@ -37,19 +37,32 @@ type Stream struct {
 
 	// The fetcher's lock guards these.
 	broker      *broker
-	batches     []batch
-	buffered    int // bytes in batches
+	batches     []*batch
+	buffered    int // bytes in the batches that the reader has not reached
 	fetched     Position
-	lastArrival int64 // the fetcher's count of arrivals at this stream's latest
+	asked       Position // what the latest fetch started from
+	lastArrival int64    // the fetcher's count of arrivals at this stream's latest
 	err         error
 	closed      bool
+
+	// inUse lasts from Peek to Release. Outside that, the fetcher may drop the
+	// batches and go back to released, which is what had been taken by then.
+	inUse     bool
+	released  Position
+	idleSince time.Time
+	// stuck says that the last use took nothing.
+	stuck bool
+	// dropped stops fetching until the reader comes back.
+	dropped bool
 
 	leaveFollowerAt, avoidFollowersUntil time.Time
 
 	// Only the reader uses these.
 	records []*kgo.Record
-	decoded Position
+	peeked  Position
 	taken   Position
+	// needs is the room that the last [ErrLarge] was about.
+	needs room
 }
 
 func (s *Stream) fail(err error) {
@@ -72,13 +85,21 @@ func (s *Stream) accept(answer *kmsg.FetchResponseTopicPartition) {
 	case err != nil:
 		s.fetchFailed(err)
 	case answer.DivergingEpoch.EndOffset >= 0:
-		s.fetchFailed(&DivergedError{End: answer.DivergingEpoch.EndOffset})
+		s.fetchFailed(&DivergedError{Epoch: answer.DivergingEpoch.Epoch, End: answer.DivergingEpoch.EndOffset})
 	case answer.PreferredReadReplica >= 0 && answer.PreferredReadReplica != s.broker.id:
 		s.moveToFollower(answer.PreferredReadReplica)
 	default:
-		// A copy, so that a slow partition does not keep the whole response in memory.
-		for _, b := range split(bytes.Clone(answer.RecordBatches), abortedIn(answer), s.fetched.Offset) {
+		// A copy, so that a slow partition does not keep the whole response in memory. A batch over the size limit comes alone.
+		data := answer.RecordBatches
+		if len(data) <= int(s.fetcher.maxBytes) {
+			data = bytes.Clone(data)
+		}
+		if len(s.batches) == 0 {
+			s.idleSince, s.stuck = time.Now(), false
+		}
+		for _, b := range split(data, abortedIn(answer), s.fetched.Offset) {
 			s.batches, s.buffered, s.fetched = append(s.batches, b), s.buffered+b.size, b.end
+			s.fetcher.heldBytes += b.size
 			s.fetcher.arrivals++
 			s.lastArrival = s.fetcher.arrivals
 			signal(s.ready)
@@ -93,94 +114,65 @@ func (s *Stream) Ready() <-chan struct{} { return s.ready }
 func (s *Stream) Pending() bool {
 	s.fetcher.mu.Lock()
 	defer s.fetcher.mu.Unlock()
-	return s.taken != s.decoded || len(s.batches) > 0 || s.err != nil
+	s.resumeFetching()
+	return len(s.batches) > 0 || s.err != nil
 }
 
-// Peek returns the next records that have arrived, within count and about size
-// bytes. There may be none though the position moves, as past a transaction
-// marker. An error comes only after all that came before it has been taken.
-func (s *Stream) Peek(count, size int) ([]*kgo.Record, error) {
-	n := 0
-	for ; n < count && size > 0; n++ {
-		for n == len(s.records) {
-			more, err := s.decode()
-			if err != nil && s.taken == s.decoded {
-				return nil, err
-			}
-			if !more {
-				return s.records, nil
-			}
-		}
-		r := s.records[n]
-		size -= len(r.Key) + len(r.Value)
-		for _, header := range r.Headers {
-			size -= len(header.Key) + len(header.Value)
-		}
-	}
-	return s.records[:n], nil
-}
-
-// decode adds the next batch's records to s.records, and reports whether there was a batch.
-func (s *Stream) decode() (more bool, err error) {
-	b, found, err := s.nextBatch()
-	if !found {
-		return false, err
-	}
-	if b.data != nil {
-		p, reached := kgo.ProcessFetchPartition(
-			kgo.ProcessFetchPartitionOpts{Offset: s.decoded.Offset, Topic: s.partition.Topic, Partition: s.partition.Number},
-			&kmsg.FetchResponseTopicPartition{Partition: s.partition.Number, RecordBatches: b.data}, s.fetcher.decompressor, nil)
-		if p.Err == nil && reached < b.end.Offset {
-			p.Err = errors.New("it has fewer records than its header says")
-		}
-		if p.Err != nil {
-			err := &UnreadableError{Next: b.end.Offset, Err: p.Err}
-			s.fetcher.mu.Lock()
-			defer s.fetcher.mu.Unlock()
-			s.batches, s.err = nil, err
-			return false, err
-		}
-		s.records = append(s.records, p.Records...)
-	}
-	s.decoded = b.end
-	return true, nil
-}
-
-func (s *Stream) nextBatch() (b batch, found bool, err error) {
+// batchAt returns the batch that is i after the first, or else why there is none.
+func (s *Stream) batchAt(i int) (*batch, error) {
 	s.fetcher.mu.Lock()
 	defer s.fetcher.mu.Unlock()
-	if len(s.batches) == 0 {
-		return b, false, s.err
+	s.inUse = true
+	s.resumeFetching()
+	if i >= len(s.batches) {
+		return nil, cmp.Or(s.err, ErrDropped)
 	}
-	b, s.batches[0] = s.batches[0], batch{}
-	s.batches = s.batches[1:]
-	if s.buffered -= b.size; s.buffered < maxBuffered {
+	b := s.batches[i]
+	if !b.opened {
+		b.opened = true
+		if s.buffered -= b.size; s.buffered < maxBuffered {
+			signal(s.broker.wake)
+		}
+	}
+	return b, nil
+}
+
+func (s *Stream) resumeFetching() {
+	if s.dropped {
+		s.dropped = false
 		signal(s.broker.wake)
 	}
-	return b, true, nil
 }
 
-// After is the position once n of the peeked records are done.
-func (s *Stream) After(n int) Position {
-	switch n {
-	case len(s.records):
-		return s.decoded
-	case 0:
-		return s.taken
+// forget gives up a batch's memory. The caller holds the lock, and removes it from the stream.
+func (s *Stream) forget(b *batch) {
+	b.releaseLease()
+	if !b.opened {
+		s.buffered -= b.size
 	}
-	return Position{Offset: s.records[n-1].Offset + 1, Epoch: s.records[n-1].LeaderEpoch}
+	f := s.fetcher
+	if f.heldBytes -= b.size; f.full && f.heldBytes < maxHeld {
+		f.full = false
+		for _, broker := range f.brokers {
+			signal(broker.wake)
+		}
+	}
 }
 
-// Take drops n of the peeked records.
-func (s *Stream) Take(n int) {
-	s.taken = s.After(n)
-	s.records = slices.Delete(s.records, 0, n)
+// drop forgets all that is fetched and not taken. An error after that will be met again.
+func (s *Stream) drop() {
+	for _, b := range s.batches {
+		s.forget(b)
+	}
+	s.batches, s.err, s.fetched, s.stuck, s.dropped = nil, nil, s.released, false, true
 }
 
-// Close stops fetching for the stream.
+// Close stops fetching for the stream, and gives up its memory.
 func (s *Stream) Close() {
+	s.Release()
 	s.fetcher.mu.Lock()
 	defer s.fetcher.mu.Unlock()
+	s.drop()
 	s.closed = true
 	s.broker.remove(s)
 }

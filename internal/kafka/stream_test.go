@@ -36,6 +36,7 @@ func TestStreamGivesExactlyTheCommittedRecords(t *testing.T) {
 		"a start inside a gap":                 {newModelLog().plain(1).gap(10).plain(1), 5, []int64{11}},
 		"records compacted out of a batch":     {newModelLog().write(noProducer, 5, 0, 2, 4), 0, []int64{1, 3}},
 		"a batch compacted to its header":      {newModelLog().plain(1).write(noProducer, 2, 0, 1), 0, []int64{0}},
+		"the old format, compressed":           {newModelLog().legacy().legacySet(3).plain(1), 2, []int64{2, 3, 4}},
 		"the old message format":               {newModelLog().legacy().legacy().plain(1), 1, []int64{1, 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,18 +82,6 @@ func TestDamagedBatchIsReportedAfterTheRecordsBeforeIt(t *testing.T) {
 	}
 }
 
-func TestBatchThatDecompressesPastTheLimitIsUnreadable(t *testing.T) {
-	t.Parallel()
-	log := newModelLog()
-	log.codec = kgo.GzipCompression()
-	log.plain(1).plain(200_000)
-	got, _, err := log.readAll(t, steppedFetcher(t, kgo.MaxDecompressBatchBytes(1<<20)), 0, wholeLog, 10)
-	require.Equal(t, []int64{0}, got)
-	var unreadable *UnreadableError
-	require.ErrorAs(t, err, &unreadable)
-	require.Equal(t, log.end, unreadable.Next)
-}
-
 func TestPeekKeepsToItsSizeAndPositionsCarryTheEpoch(t *testing.T) {
 	t.Parallel()
 	log := newModelLog()
@@ -103,16 +92,25 @@ func TestPeekKeepsToItsSizeAndPositionsCarryTheEpoch(t *testing.T) {
 	s := openModel(f, 0, 0)
 	fetchOnce(f, modelLeader, log.upTo(wholeLog))
 
-	records, err := s.Peek(10, 3) // each value is one byte
-	require.NoError(t, err)
-	require.Len(t, records, 3)
-	require.Equal(t, []Position{{0, -1}, {2, 3}, {3, 4}}, []Position{s.After(0), s.After(2), s.After(3)})
+	defer s.Close()
 
-	s.Take(3)
-	records, err = s.Peek(10, 10)
+	records, err := s.Peek(t.Context(), 10, 1) // each value is one byte
 	require.NoError(t, err)
 	require.Len(t, records, 1)
-	require.Equal(t, Position{5, 4}, s.After(1), "past the marker")
+	require.Equal(t, []Position{{0, -1}, {1, 3}}, []Position{s.After(0), s.After(1)})
+	s.Release()
+
+	records, err = s.Peek(t.Context(), 10, 10)
+	require.NoError(t, err)
+	require.Len(t, records, 2, "a new epoch begins a new transaction")
+	require.Equal(t, Position{2, 3}, s.After(2))
+	s.Take(2)
+	s.Release()
+
+	records, err = s.Peek(t.Context(), 10, 10)
+	require.NoError(t, err)
+	require.Len(t, records, 2)
+	require.Equal(t, []Position{{3, 4}, {5, 4}}, []Position{s.After(1), s.After(2)}, "past the marker")
 	asked := fetchOnce(f, modelLeader, log.upTo(wholeLog)).Topics[0].Partitions[0]
 	require.Equal(t, Position{5, 4}, Position{asked.FetchOffset, asked.LastFetchedEpoch})
 }

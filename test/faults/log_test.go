@@ -68,7 +68,7 @@ func TestRecordsLostToRetentionAreReportedAndWaitForAnOperator(t *testing.T) {
 	requireCredited(t, l, "a", 12)
 }
 
-func TestTruncatedLogWaitsForAnOperator(t *testing.T) {
+func TestTruncatedLogIsReportedAndReadOnFromWhereItDiffers(t *testing.T) {
 	t.Parallel()
 	kafka, err := servers.StartKafka(t.Context(), servers.KafkaConfig{HeapMB: 256})
 	require.NoError(t, err)
@@ -105,11 +105,11 @@ func TestTruncatedLogWaitsForAnOperator(t *testing.T) {
 	for _, d := range logs {
 		d.Send(credits("a", 11, 10+int(d.added))...)
 		worker := d.Worker()
-		awaitPause(t, d.Ledger, worker, "truncated", "cut back to offset 5")
-		requireCredited(t, d.Ledger, "a", 10)
-		acceptGap(d.Ledger)
 		awaitCredited(d.Ledger, worker, "a", 10+d.added)
 		requireCredited(t, d.Ledger, "a", 10+d.added)
+		require.Contains(t, worker.Log(), "cut back to offset 5")
+		require.Contains(t, d.MustRun(rig.OncepostProgram, "audit"), "truncation detected")
+		require.Zero(t, d.Count(effectsPaused), "this is no restore")
 	}
 }
 

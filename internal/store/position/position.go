@@ -49,6 +49,8 @@ func (p Pause) LosesRecords() bool {
 // Remedy says what an operator can do about the pause.
 func (p Pause) Remedy(schema pg.Schema) string {
 	switch {
+	case p == Unreadable:
+		return "if it is only large, restart the worker with a higher limit; to carry on without it, run: " + schema.Command("consumer accept-gap")
 	case p.LosesRecords():
 		return "to carry on without the missing records, run: " + schema.Command("consumer accept-gap")
 	case p == Failures:
@@ -89,6 +91,8 @@ type Position struct {
 	UpdatedAt time.Time
 	// Version is the row's xmin, which any update changes, even one made by hand.
 	Version uint32
+	// StartAt is set while the first offset is still to be looked up, from this time.
+	StartAt *time.Time
 }
 
 // Store is the positions and the quarantine in one schema.
@@ -102,7 +106,8 @@ const (
 	positionColumns = `
 		consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision,
 		failures, held, replay_due, coalesce(pause_reason, ''), coalesce(pause_detail, ''), paused_at,
-		coalesce(resume_topic_id, topic_id), coalesce(resume_offset, next_offset), updated_at, xmin `
+		coalesce(resume_topic_id, topic_id), coalesce(resume_offset, next_offset), updated_at, xmin,
+		case when next_offset = 0 and revision = 0 then start_at end `
 )
 
 // NewStore does not use the database.
@@ -118,7 +123,7 @@ func NewStore(schema pg.Schema) *Store {
 				paused_at = case when $13 <> '' then coalesce(paused_at, now()) end,
 				resume_topic_id = case when $13 <> '' then $15::uuid end,
 				resume_offset = case when $13 <> '' then $16::bigint end,
-				updated_at = now()
+				updated_at = now(),` + noteEpochChange + `
 			where` + byKey + `returning xmin`),
 	}
 }
@@ -151,9 +156,9 @@ func (s *Store) Create(ctx context.Context, tx pgx.Tx, positions ...Position) er
 	var batch pgx.Batch
 	for _, p := range positions {
 		batch.Queue(s.schema.SQL(`
-			insert into {schema}.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset)
-			values ($1, $2, $3, $4, $5, $6, $6) on conflict do nothing`),
-			p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset)
+			insert into {schema}.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, start_at)
+			values ($1, $2, $3, $4, $5, $6, $6, $7) on conflict do nothing`),
+			p.Consumer, p.Topic, p.Partition, p.TopicID, p.Group, p.StartOffset, p.StartAt)
 	}
 	if batch.Len() == 0 {
 		return nil
