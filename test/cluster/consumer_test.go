@@ -45,7 +45,7 @@ func (in input) awaitBalance(worker *rig.Process, partition int32, balance int64
 
 func TestInputPartitionWithoutALeaderAtTheStartDelaysNoOtherAndGoesOnByItself(t *testing.T) {
 	c := useCluster(t)
-	topic := c.topic(t, []testenv.Replicas{{1, 2}, {3}}, "min.insync.replicas=1")
+	topic := c.topic(t, []testenv.Replicas{{1}, {3}}, "min.insync.replicas=1")
 	earliest, latest := newInput(t, c, topic), newInput(t, c, topic)
 	earliest.credit(0, "old-0", 2)
 	earliest.credit(1, "old-1", 2)
@@ -70,7 +70,7 @@ func TestWorkerGoesOnPastAFrozenLeaderThatIsAlsoItsCoordinator(t *testing.T) {
 	c := useCluster(t)
 	frozen := c.GroupCoordinator(t, "any") // the offsets' topic has one partition
 	other := frozen%3 + 1
-	in := newInput(t, c, c.topic(t, []testenv.Replicas{{other}, {frozen, other}}, "min.insync.replicas=1"))
+	in := newInput(t, c, c.topic(t, []testenv.Replicas{{other, other%3 + 1}, {frozen, other}}, "min.insync.replicas=1"))
 	worker := in.Worker(rig.DefaultTimings())
 	in.credit(1, "before", 2)
 	in.awaitBalance(worker, 1, 2)
