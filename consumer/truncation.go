@@ -29,8 +29,8 @@ func (w *worker) followTruncation(ctx context.Context, diverged *kafka.DivergedE
 	why := fmt.Sprintf("the log of %s was truncated, as by an unclean leader election: it was cut back to offset %d, though consumer %s had reached %d",
 		p.Key, to.Offset, p.Consumer, p.NextOffset)
 	err = w.savePosition(ctx, &p, func(ctx context.Context, tx pgx.Tx) error {
-	p.NextOffset, p.LeaderEpoch, p.StartOffset = to.Offset, to.Epoch, min(p.StartOffset, to.Offset)
-	p.Revision++ // or Kafka's higher offset would look like a restore of the database
+		p.NextOffset, p.LeaderEpoch, p.StartOffset = to.Offset, to.Epoch, min(p.StartOffset, to.Offset)
+		p.Revision++ // or Kafka's higher offset would look like a restore of the database
 		return installstore.Audit(ctx, tx, w.schema, installstore.By{Actor: "oncepost", Reason: why}, "truncation detected", p.String())
 	})
 	if err != nil {

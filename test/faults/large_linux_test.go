@@ -154,7 +154,9 @@ func TestSixteenRecordsOf100MBStayWithinTheBudgetAndDelayNoOther(t *testing.T) {
 	l.await(worker, "the first large record", func() bool { return l.Position() > 0 })
 	l.applyHealthy(worker)
 	require.Less(t, l.Position(), int64(1000+partitions), "the healthy commands waited for all the large records")
-	l.await(worker, "the other large records", func() bool { return l.Position() == 1000+partitions })
+	for done := range int64(partitions) {
+		l.await(worker, "the next large record", func() bool { return l.Position() > 1000+done })
+	}
 	requireCredited(t, l.Ledger, "large", 4)
 	require.Equal(t, 12, l.Count("oncepost.quarantine where octet_length(value) = "+strconv.Itoa(size)))
 }
