@@ -18,6 +18,10 @@ import (
 // for a restore. It waits for any transaction that still has the row locked, so
 // what it reads shows whether a commit of unknown outcome took effect.
 func (w *worker) readPosition(ctx context.Context) error {
+	select {
+	case <-w.changed: // this read covers it
+	default:
+	}
 	known := w.position.Load()
 	first, reached, err := w.startingPoint(ctx, known)
 	if err != nil {
