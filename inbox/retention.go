@@ -61,7 +61,7 @@ func (b *Inbox) recordRetentionOnce(ctx context.Context) {
 	if b.config.Retention == 0 || b.retentionRecorded.Load() || b.retentionRecorded.Swap(true) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), b.config.Wait)
+	ctx, cancel := context.WithTimeout(ctx, b.config.Wait)
 	defer cancel()
 	if err := inboxstore.NewStore(b.schema, b.config.Consumer).SetRetention(ctx, b.pool, b.config.Retention); err != nil {
 		b.config.Logger.Warn("the inbox's Retention is not recorded, so pruners do not follow it", "error", safetext.Error(err))
