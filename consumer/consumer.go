@@ -104,6 +104,7 @@ func (c *Consumer) run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = gauges.Unregister() }()
+	defer installstore.WatchLostSessions(ctx, c.pool, c.schema, c.logger)()
 
 	var background sync.WaitGroup
 	defer background.Wait()

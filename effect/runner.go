@@ -118,6 +118,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("effect: %w", err)
 	}
+	defer installstore.WatchLostSessions(ctx, r.pool, r.schema, r.instruments.logger)()
 
 	// A call that is cut off may or may not have landed. So calls get a grace period
 	// after ctx ends, and storing their results gets another after that.

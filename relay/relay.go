@@ -82,6 +82,7 @@ func (r *Relay) run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = gauges.Unregister() }()
+	defer installstore.WatchLostSessions(ctx, r.pool, r.schema, r.config.Logger)()
 
 	waiting := outage.NewLog(r.config.Logger, "Kafka and PostgreSQL").Waiter()
 	limits := roundLimits{} // kept from term to term
