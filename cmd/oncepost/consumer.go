@@ -54,6 +54,8 @@ func (c *consumerShow) Run(ctx context.Context, app *cli.App) error {
 		state := "ok"
 		if p.Pause != "" {
 			state = fmt.Sprintf("paused (%s): %s", p.Pause, p.PauseDetail)
+		} else if cause := positions.UnavailableCause(p.Topic, p.Partition); cause != "" {
+			state = "unavailable: " + cause
 		} else if p.Stall != nil {
 			state = fmt.Sprintf("stalled for %s: %s", cli.Text(p.Stall.Age()), p.Stall)
 		}

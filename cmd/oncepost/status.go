@@ -105,18 +105,13 @@ func printTopics(app *cli.App, topics [][]admin.PartitionStatus) error {
 	}
 	table := app.Table("CONSUMER", "TOPIC", "PARTITIONS", "PAUSED", "WORKERS", "LAG")
 	for _, topic := range topics {
-		paused, lag := 0, new(int64)
+		paused := 0
 		for _, p := range topic {
 			if p.Pause != "" {
 				paused++
 			}
-			if p.Lag == nil {
-				lag = nil
-			} else if lag != nil {
-				*lag += *p.Lag
-			}
 		}
-		table.Row(topic[0].Consumer, topic[0].Topic, len(topic), paused, topic[0].Workers, lag)
+		table.Row(topic[0].Consumer, topic[0].Topic, len(topic), paused, topic[0].Workers, describeLag(topic))
 	}
 	err := table.Flush()
 	if !app.Kafka.Configured() {
@@ -124,6 +119,24 @@ func printTopics(app *cli.App, topics [][]admin.PartitionStatus) error {
 	}
 	app.Printf("\n")
 	return err
+}
+
+// describeLag adds a "+" to a sum that leaves out partitions whose lag is not known.
+func describeLag(topic []admin.PartitionStatus) string {
+	var sum int64
+	known := 0
+	for _, p := range topic {
+		if p.Lag != nil {
+			sum, known = sum+*p.Lag, known+1
+		}
+	}
+	switch known {
+	case len(topic):
+		return fmt.Sprint(sum)
+	case 0:
+		return "-"
+	}
+	return fmt.Sprint(sum, "+")
 }
 
 func describeQuarantine(r admin.Status) string {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/admin/doctor"
@@ -32,7 +31,7 @@ import (
 type Admin struct {
 	pool    *pgxpool.Pool
 	schema  pg.Schema
-	brokers *kadm.Client // nil without Kafka
+	brokers *kgo.Client // nil without Kafka
 
 	positions *positionstore.Store
 	names     *namestore.Store
@@ -43,15 +42,11 @@ type Admin struct {
 // New does no I/O. If client is nil, reports leave out what only Kafka knows,
 // and [Admin.PlanSeek] fails with [ErrNoKafka].
 func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
-	a := &Admin{
-		pool: pool, schema: schema,
+	return &Admin{
+		pool: pool, schema: schema, brokers: client,
 		positions: positionstore.NewStore(schema), names: namestore.NewStore(schema),
 		outbox: outboxstore.New(pool, schema), effects: effectstore.New(schema),
 	}
-	if client != nil {
-		a.brokers = kadm.NewClient(client)
-	}
-	return a
 }
 
 // SchemaVersion returns the version that is installed, or 0.

@@ -82,17 +82,20 @@ func (a *Admin) checkStalls(s Status, stale time.Duration) (needs []Attention) {
 }
 
 // isStalled does not count a failure to fetch if no record is waiting, or if Kafka
-// is already reported as down.
+// or the partition is already reported as down.
 func (s Status) isStalled(p PartitionStatus, stale time.Duration) bool {
 	if p.Stall == nil || p.Stall.Age() <= stale {
 		return false
 	}
-	return p.Stall.Offset != nil || s.KafkaErr == nil && (p.Lag == nil || *p.Lag > 0)
+	return p.Stall.Offset != nil || s.KafkaErr == nil && s.UnavailableCause(p.Topic, p.Partition) == "" && (p.Lag == nil || *p.Lag > 0)
 }
 
 func (a *Admin) checkConsumers(s Status, stale time.Duration) (needs []Attention) {
 	if s.KafkaErr != nil {
 		needs = append(needs, Attention{"kafka-down", "Lag is not known: " + prose.Explain(s.KafkaErr), a.command("doctor")})
+	}
+	for _, unavailable := range s.Unavailable {
+		needs = append(needs, Attention{"input-unavailable", unavailable.String(), "it goes on by itself once its broker is back; " + a.command("doctor")})
 	}
 	for _, topic := range s.ByTopic() {
 		var waiting int64

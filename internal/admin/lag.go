@@ -4,25 +4,60 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/kafka"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
-// kafkaTimeout keeps a report quick when the brokers are down.
-const kafkaTimeout = 5 * time.Second
+const (
+	// kafkaTimeout keeps a report quick when the brokers are down.
+	kafkaTimeout = 5 * time.Second
+	// brokerTimeout does so when the cluster answers and one of its brokers does not.
+	brokerTimeout = 3 * time.Second
+)
 
 // Positions is where the consumers stand.
 type Positions struct {
 	// Partitions are in order of consumer, topic and partition.
 	Partitions []PartitionStatus `json:"partitions"`
-	// KafkaErr says why some lag is not known.
+	// Unavailable are the input partitions that cannot be read, whether or not they have a position yet.
+	Unavailable []UnavailablePartitions `json:"unavailable,omitzero"`
+	// KafkaErr says why the lag of a topic, or of all, is not known.
 	KafkaErr error `json:"-"`
+}
+
+// UnavailablePartitions are those of one topic that cannot be read for one cause.
+type UnavailablePartitions struct {
+	Topic      string  `json:"topic"`
+	Partitions []int32 `json:"partitions"`
+	Cause      string  `json:"cause"`
+}
+
+func (u UnavailablePartitions) String() string {
+	names := make([]string, len(u.Partitions))
+	for i, number := range u.Partitions {
+		names[i] = fmt.Sprintf("%s/%d", u.Topic, number)
+	}
+	return fmt.Sprintf("Kafka cannot serve %s: %s", strings.Join(names, ", "), u.Cause)
+}
+
+// UnavailableCause says why a partition cannot be read, or is empty.
+func (p Positions) UnavailableCause(topic string, partition int32) string {
+	for _, u := range p.Unavailable {
+		if u.Topic == topic && slices.Contains(u.Partitions, partition) {
+			return u.Cause
+		}
+	}
+	return ""
 }
 
 // PartitionStatus is a stored position beside what Kafka says. Lag and Workers
@@ -95,7 +130,7 @@ func (a *Admin) Positions(ctx context.Context, filter PositionFilter) (Positions
 		return Positions{}, err
 	}
 	stalls, err := a.stalls(ctx)
-	report := Positions{Partitions: make([]PartitionStatus, len(stored)), KafkaErr: view.err}
+	report := Positions{Partitions: make([]PartitionStatus, len(stored)), Unavailable: unavailableIn(view.ends), KafkaErr: view.err}
 	for i, p := range stored {
 		report.Partitions[i] = PartitionStatus{
 			Consumer: p.Consumer, Group: p.Group, Topic: p.Topic, Partition: p.Partition, NextOffset: p.NextOffset,
@@ -134,32 +169,75 @@ func (v brokerView) lag(p positionstore.Position) *int64 {
 	return new(max(end.Offset-from, 0))
 }
 
+func unavailableIn(listed kadm.ListedOffsets) (all []UnavailablePartitions) {
+	for _, topic := range slices.Sorted(maps.Keys(listed)) {
+		for _, number := range slices.Sorted(maps.Keys(listed[topic])) {
+			err := listed[topic][number].Err
+			if err == nil {
+				continue
+			}
+			i := slices.IndexFunc(all, func(u UnavailablePartitions) bool { return u.Topic == topic && u.Cause == err.Error() })
+			if i < 0 {
+				i, all = len(all), append(all, UnavailablePartitions{Topic: topic, Cause: err.Error()})
+			}
+			all[i].Partitions = append(all[i].Partitions, number)
+		}
+	}
+	return all
+}
+
 func (a *Admin) askBrokers(ctx context.Context, positions []positionstore.Position) (view brokerView) {
-	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
-	defer cancel()
 	var topics, groups []string
 	for _, p := range positions {
 		topics, groups = append(topics, p.Topic), append(groups, p.Group)
 	}
-	// The last stable offset: a read_committed consumer can go no further.
-	if view.ends, view.err = a.brokers.ListCommittedOffsets(ctx, distinct(topics)...); view.err != nil {
-		view.err = kafka.Unanswered(view.err)
+	described, err := a.describeTopics(ctx, distinct(topics)...)
+	if view.err = err; len(described) == 0 {
 		return view
 	}
-	view.ends.Each(func(end kadm.ListedOffset) {
-		if end.Err != nil {
-			view.err = fmt.Errorf("topic %s: %w", end.Topic, end.Err)
-		}
-	})
-	// An operator may lack the right to describe a group. Its workers are then not counted.
-	described, _ := a.brokers.DescribeGroups(ctx, distinct(groups)...)
-	view.workers = map[string]*int{}
-	for name, group := range described {
-		if group.Err == nil || errors.Is(group.Err, kerr.GroupIDNotFound) {
-			view.workers[name] = new(len(group.Members))
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	asking.Go(func() { view.ends = kafka.ListOffsets(ctx, a.brokers, described, kafka.StableEnd) })
+	view.workers = a.countWorkers(ctx, distinct(groups))
+	asking.Wait()
+	return view
+}
+
+// describeTopics returns the topics that Kafka could describe, and an error for the rest.
+func (a *Admin) describeTopics(ctx context.Context, names ...string) (described []kmsg.MetadataResponseTopic, err error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	metadata, err := kafka.AskMetadata(ctx, a.brokers, names...)
+	if err != nil {
+		return nil, kafka.Unanswered(err)
+	}
+	for _, topic := range metadata.Topics {
+		if problem := kerr.ErrorForCode(topic.ErrorCode); problem == nil {
+			described = append(described, topic)
+		} else if topic.Topic != nil {
+			err = errors.Join(err, fmt.Errorf("topic %s: %w", *topic.Topic, problem))
 		}
 	}
-	return view
+	return described, err
+}
+
+// countWorkers leaves out a group whose coordinator is down, or that the operator has no right to describe.
+func (a *Admin) countWorkers(ctx context.Context, groups []string) map[string]*int {
+	workers := map[string]*int{}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, group := range groups {
+		asking.Go(func() {
+			if count, err := kafka.CountMembers(ctx, a.brokers, group); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				workers[group] = &count
+			}
+		})
+	}
+	asking.Wait()
+	return workers
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -2,13 +2,13 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/kafka"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
@@ -110,20 +110,31 @@ func (a *Admin) targetOffsets(ctx context.Context, to SeekTarget, positions []po
 	ctx, cancel := context.WithTimeout(ctx, 3*kafkaTimeout)
 	defer cancel()
 	topic := positions[0].Topic
-	starts, err := a.brokers.ListStartOffsets(ctx, topic)
-	var ends, timed kadm.ListedOffsets
-	if err == nil {
-		ends, err = a.brokers.ListCommittedOffsets(ctx, topic)
+	described, err := a.describeTopics(ctx, topic)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && to.Time != nil {
+	for i := range described { // a partition that does not move may be without a leader
+		described[i].Partitions = slices.DeleteFunc(described[i].Partitions, func(d kmsg.MetadataResponseTopicPartition) bool {
+			return !slices.ContainsFunc(positions, func(p positionstore.Position) bool { return p.Partition == d.Partition })
+		})
+	}
+	list := func(timestamp int64) (listed kadm.ListedOffsets) {
+		if err == nil {
+			listed = kafka.ListOffsets(ctx, a.brokers, described, timestamp)
+		}
+		if unavailable := unavailableIn(listed); len(unavailable) > 0 {
+			err = fmt.Errorf("%s; choose other partitions with --partition, or see: %s", unavailable[0], a.command("doctor"))
+		}
+		return listed
+	}
+	starts, ends, timed := list(kafka.LogStart), list(kafka.StableEnd), kadm.ListedOffsets{}
+	if to.Time != nil {
 		// Kafka reads a negative time as "earliest", "latest" and the like.
-		timed, err = a.brokers.ListOffsetsAfterMilli(ctx, max(to.Time.UnixMilli(), 0), topic)
+		timed = list(max(to.Time.UnixMilli(), 0))
 	}
 	if err != nil {
-		return nil, kafka.Unanswered(err)
-	}
-	if err := errors.Join(starts.Error(), ends.Error(), timed.Error()); err != nil {
-		return nil, fmt.Errorf("read the offsets of topic %s: %w", topic, err)
+		return nil, err
 	}
 	offsets := map[int32]int64{}
 	for _, p := range positions {
@@ -135,7 +146,7 @@ func (a *Admin) targetOffsets(ctx context.Context, to SeekTarget, positions []po
 		switch {
 		case to.Earliest:
 			offsets[p.Partition] = start.Offset
-		case to.Latest:
+		case to.Latest, to.Time != nil && timed[topic][p.Partition].Offset < 0: // no record is that late
 			offsets[p.Partition] = end.Offset
 		case to.Time != nil:
 			offsets[p.Partition] = min(timed[topic][p.Partition].Offset, end.Offset)

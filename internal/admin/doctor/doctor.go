@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -39,7 +39,7 @@ const (
 
 // Examine checks the database and, unless brokers is nil, Kafka. A server that
 // does not answer is a finding like any other.
-func Examine(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema, brokers *kadm.Client, options Options) (report Report) {
+func Examine(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema, brokers *kgo.Client, options Options) (report Report) {
 	uses := map[string]installstore.TopicUse{}
 	for _, topic := range options.Topics {
 		uses[strings.TrimSpace(topic)] = installstore.TopicUse{}
@@ -62,7 +62,7 @@ func Examine(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema, brokers 
 	}
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
-	if err := (topics{Options: options, brokers: brokers, schema: schema, uses: uses}).examineAll(ctx, &report); err != nil {
+	if err := (topics{Options: options, client: brokers, schema: schema, uses: uses}).examineAll(ctx, &report); err != nil {
 		report.add(Fail, "brokers", prose.Explain(kafka.Unanswered(err)), mendAndRepeat)
 	}
 	return report

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/pg"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
@@ -23,25 +26,38 @@ const shortRetention = 72 * time.Hour
 // topics is the Kafka half of the checks.
 type topics struct {
 	Options
-	brokers *kadm.Client
-	schema  pg.Schema
-	uses    map[string]installstore.TopicUse
+	client *kgo.Client
+	schema pg.Schema
+	uses   map[string]installstore.TopicUse
 }
 
-// examineAll checks each topic. It fails only if the brokers do not answer.
+// examineAll checks the brokers and each topic. It fails only if no broker answers.
 func (t topics) examineAll(ctx context.Context, report *Report) error {
-	brokers, err := t.brokers.ListBrokers(ctx)
+	names := slices.Sorted(maps.Keys(t.uses))
+	survey, err := kafka.SurveyBrokers(ctx, t.client, names...)
 	if err != nil {
 		return err
 	}
-	report.ok("brokers", "%d in the cluster", len(brokers))
-	if len(t.uses) == 0 {
+	examineBrokers(report, survey)
+	if len(names) == 0 {
 		report.add(Warn, "topics", "none was checked, since none has been used yet", "name them with --topic")
+		return nil
 	}
-	for _, topic := range slices.Sorted(maps.Keys(t.uses)) {
+	metadata, err := kafka.AskMetadata(ctx, t.client, names...)
+	if err != nil {
+		return err
+	}
+	configs, configsErr := t.describeConfigs(ctx, names)
+	details := map[string]kmsg.MetadataResponseTopic{}
+	for _, detail := range metadata.Topics {
+		if detail.Topic != nil {
+			details[*detail.Topic] = detail
+		}
+	}
+	for _, topic := range names {
 		before := len(*report)
 		check := "topic " + topic
-		if err := t.examine(ctx, report, check, topic); err != nil {
+		if err := t.examine(report, check, topic, details[topic], configs[topic], configsErr); err != nil {
 			report.add(Warn, check, "could not be checked: "+err.Error(), "this user needs Describe and DescribeConfigs on the topic")
 		} else if len(*report) == before {
 			report.ok(check, "replicated, in sync, and large enough for its events")
@@ -50,36 +66,65 @@ func (t topics) examineAll(ctx context.Context, report *Report) error {
 	return nil
 }
 
-func (t topics) examine(ctx context.Context, report *Report, check, topic string) error {
-	details, err := t.brokers.ListTopics(ctx, topic)
-	if err != nil {
-		return err
+func examineBrokers(report *Report, survey kafka.Survey) {
+	if len(survey.Silent) > 0 {
+		report.add(Warn, "brokers", fmt.Sprintf("%d in the cluster, and no answer from brokers %v", survey.Brokers, survey.Silent),
+			"bring them back, or check that their advertised listeners can be reached from here")
+	} else {
+		report.ok("brokers", "%d in the cluster", survey.Brokers)
 	}
-	detail := details[topic]
-	if errors.Is(detail.Err, kerr.UnknownTopicOrPartition) || errors.Is(detail.Err, kerr.InvalidTopicException) {
+	if survey.Unsupported != nil {
+		detail, remedy, _ := strings.Cut(survey.Unsupported.Error(), "; ")
+		report.add(Fail, "kafka version", detail, remedy)
+	} else {
+		report.ok("kafka version", "%s or later, by what the brokers can do", kafka.OldestVersion)
+	}
+}
+
+func (t topics) describeConfigs(ctx context.Context, names []string) (map[string]kmsg.DescribeConfigsResponseResource, error) {
+	response, err := kafka.AskAnyBroker(ctx, func() (*kmsg.DescribeConfigsResponse, error) {
+		request := kmsg.NewPtrDescribeConfigsRequest()
+		for _, name := range names {
+			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
+		}
+		return request.RequestWith(ctx, t.client)
+	})
+	if err != nil {
+		return nil, err
+	}
+	configs := map[string]kmsg.DescribeConfigsResponseResource{}
+	for _, resource := range response.Resources {
+		configs[resource.ResourceName] = resource
+	}
+	return configs, nil
+}
+
+func (t topics) examine(report *Report, check, topic string, detail kmsg.MetadataResponseTopic, config kmsg.DescribeConfigsResponseResource, configErr error) error {
+	switch err := kerr.ErrorForCode(detail.ErrorCode); {
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException):
 		report.add(Fail, check, "does not exist", "create it, or correct its name; oncepost creates none of your topics")
 		return nil
-	} else if detail.Err != nil {
-		return detail.Err
+	case err != nil:
+		return err
+	case len(detail.Partitions) == 0:
+		return errors.New("the broker listed none of its partitions")
 	}
-	configs, err := t.brokers.DescribeTopicConfigs(ctx, topic)
-	if err != nil {
+	// This comes first because it finds a partition with no leader even without the settings.
+	examineReplication(report, check, detail.Partitions, config.Configs)
+	if err := errors.Join(configErr, kerr.ErrorForCode(config.ErrorCode)); err != nil {
 		return err
 	}
-	config, err := configs.On(topic, nil)
-	if err = errors.Join(err, config.Err); err != nil {
-		return err
-	}
-	examineReplication(report, check, detail, settings(config.Configs))
-	t.examineLimits(report, check, t.uses[topic], settings(config.Configs))
+	t.examineLimits(report, check, t.uses[topic], config.Configs)
 	return nil
 }
 
-type settings []kadm.Config
+type settings []kmsg.DescribeConfigsResponseResourceConfig
 
 func (s settings) text(name string) string {
-	if i := slices.IndexFunc(s, func(c kadm.Config) bool { return c.Key == name }); i >= 0 {
-		return s[i].MaybeValue()
+	for _, config := range s {
+		if config.Name == name && config.Value != nil {
+			return *config.Value
+		}
 	}
 	return ""
 }
@@ -90,8 +135,9 @@ func (s settings) number(name string) int64 {
 	return n
 }
 
-func examineReplication(report *Report, check string, topic kadm.TopicDetail, config settings) {
-	replicas, minimum := topic.Partitions.NumReplicas(), int(config.number("min.insync.replicas"))
+func examineReplication(report *Report, check string, partitions []kmsg.MetadataResponseTopicPartition, config settings) {
+	slices.SortFunc(partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
+	replicas, minimum := len(partitions[0].Replicas), int(config.number("min.insync.replicas"))
 	switch {
 	case replicas == 1:
 		report.add(Warn, check, "has one replica: losing its broker loses acknowledged records", "use a replication factor of 3, with min.insync.replicas=2")
@@ -105,8 +151,8 @@ func examineReplication(report *Report, check string, topic kadm.TopicDetail, co
 			"add replicas, or lower min.insync.replicas")
 	}
 	var stopped, behind []int32
-	for _, p := range topic.Partitions.Sorted() {
-		if p.Leader < 0 || len(p.ISR) < min(minimum, replicas) {
+	for _, p := range partitions {
+		if p.Leader < 0 || len(p.ISR) < min(minimum, len(p.Replicas)) {
 			stopped = append(stopped, p.Partition)
 		} else if len(p.ISR) < len(p.Replicas) {
 			behind = append(behind, p.Partition)
