@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deploy, snapshot]
+  build-tags: [deploy, snapshot, versions]
   allow-parallel-runners: true
   relative-path-mode: cfg
 

@@ -43,6 +43,11 @@ test-library: ## Test the library's packages alone, as with POSTGRES=15
 test-containers: ## Run the redelivery suite in locally built containers (Linux, root)
 	test/containers/run $(WITH_SERVERS) $(GO_TEST) $(CONTAINER_SUITES)
 
+.PHONY: test-versions
+# The tests only drive other programs, so the race detector would find nothing.
+test-versions: tools ## Run a smoke suite on Kafka 2.8 and 3.9, and see an older cluster refused
+	$(WITH_SERVERS) go test -count=1 -parallel 3 -tags versions ./test/versions
+
 .PHONY: test-openapi
 test-openapi: tools $(SCHEMATHESIS) ## Send generated requests to ledger serve, with Schemathesis
 	ONCEPOST_TEST_SCHEMATHESIS=$(SCHEMATHESIS) $(WITH_SERVERS) $(GO_TEST) -tags schemathesis -run Schemathesis ./test/requests

@@ -19,7 +19,7 @@ const module = "github.com/oncepost/oncepost/"
 
 func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 	const kafka = "github.com/twmb/franz-go"
-	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk",
+	never := []string{"github.com/testcontainers", kafka + "/pkg/kfake", "go.opentelemetry.io/otel/sdk", "github.com/aws",
 		module + "internal/harness", module + "internal/admin", module + "internal/cli"}
 	forbidden := map[string][]string{
 		"inbox": {kafka}, "outbox": {kafka}, "effect": {kafka}, "migrations": {kafka}, "consumer": {}, "relay": {},
