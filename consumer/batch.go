@@ -56,7 +56,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 	defer w.applier.Release(permit)
 	var due []positionstore.Quarantined
 	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		due, err = w.positions.Due(ctx, tx, w.key, w.applier.NextBatchSize(permit, &w.replayBisector), w.config.BatchBytes)
+		due, err = w.positions.Due(ctx, tx, w.key, w.applier.NextBatchSize(permit, &w.replayBisector), w.rowBytes)
 		return err
 	})
 	if err != nil {

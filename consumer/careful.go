@@ -51,7 +51,7 @@ func (w *worker) runBatches(ctx context.Context, batch func(context.Context) err
 	}
 	defer batchesInProcess.Release(units)
 	for began := time.Now(); ; {
-		if err := batch(ctx); err != nil || !w.isCareful() || w.stale || time.Since(began) > w.config.BatchTime || !more() {
+		if err := w.withRoom(ctx, batch); err != nil || !w.isCareful() || w.stale || time.Since(began) > w.config.BatchTime || !more() {
 			return err
 		}
 	}

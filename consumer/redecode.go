@@ -47,7 +47,7 @@ func (w *worker) redecode(ctx context.Context) error {
 		}
 		defer w.applier.Release(permit)
 		err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-			rows, err = w.positions.Unreadable(ctx, tx, w.key, w.config.BatchSize, w.config.BatchBytes, r.after, r.last)
+			rows, err = w.positions.Unreadable(ctx, tx, w.key, w.config.BatchSize, w.rowBytes, r.after, r.last)
 			return err
 		})
 		for _, row := range rows {

@@ -94,7 +94,7 @@ func (w *worker) dueRetries(ctx context.Context, count int) (due []positionstore
 		count = 1
 	}
 	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) error {
-		if due, err = w.positions.Retries(ctx, tx, w.key, count, w.config.BatchBytes, w.breaker.probesRetry); err != nil || len(due) > 0 {
+		if due, err = w.positions.Retries(ctx, tx, w.key, count, w.rowBytes, w.breaker.probesRetry); err != nil || len(due) > 0 {
 			return err
 		}
 		wait, found, err := w.positions.NextRetry(ctx, tx, w.key)

@@ -75,6 +75,8 @@ type worker struct {
 	stale                        bool
 	stream                       *kafka.Stream
 	liveBisector, replayBisector apply.Bisector
+	// rowBytes bounds a batch of quarantine rows.
+	rowBytes int
 	// stall is nil while the partition makes progress.
 	stall *stall
 	// started says that the worker has recorded itself as the partition's owner.

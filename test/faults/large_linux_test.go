@@ -159,6 +159,11 @@ func TestSixteenRecordsOf100MBStayWithinTheBudgetAndDelayNoOther(t *testing.T) {
 	}
 	requireCredited(t, l.Ledger, "large", 4)
 	require.Equal(t, 12, l.Count("oncepost.quarantine where octet_length(value) = "+strconv.Itoa(size)))
+
+	// The next worker decodes the stored rows again, and then replays them all.
+	worker.Terminate()
+	l.Exec(`update oncepost.quarantine set retry = true; update oncepost.consumer_position set replay_due = true`)
+	l.await(l.Worker(rig.DefaultTimings()), "the replay", func() bool { return l.Count("oncepost.quarantine where retry") == 0 })
 }
 
 func TestRecordOfGigabytesIsRefusedInEveryCodec(t *testing.T) {

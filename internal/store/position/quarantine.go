@@ -3,6 +3,7 @@ package positionstore
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -108,11 +109,18 @@ const (
 			order by id limit $4)` + rowsOfDue
 
 	// rowsOfDue reads the rows that "due" lists, in its order, until they have $5 bytes.
+	// Of a row that is over both $5 and 2 MiB it gives the size, and not the content.
 	rowsOfDue = `
-		select id, "offset", leader_epoch, key, value, headers, timestamp_ms, holds is not null from (
-			select q.*, n, sum(` + rowSize + `) over (order by n rows unbounded preceding exclude current row) as bytes_before
-			from unnest(array(table due)) with ordinality due (id, n), lateral (select * from {schema}.quarantine where id = due.id limit 1) q) sized
+		select id, "offset", leader_epoch, case when fits then key end, case when fits then value end, case when fits then headers end,
+			timestamp_ms, holds is not null, case when fits then 0 else size end
+		from (
+			select q.*, n, size <= greatest($5::bigint, 2 << 20) as fits,
+				sum(size) over (order by n rows unbounded preceding exclude current row) as bytes_before
+			from unnest(array(table due)) with ordinality due (id, n),
+				lateral (select *, ` + rowSize + headersCost + ` as size from {schema}.quarantine where id = due.id limit 1) q) sized
 		where coalesce(bytes_before, 0) < $5 order by n`
+	// As when it was fetched, each header after the 32nd counts for the memory that decoding it takes.
+	headersCost = ` + 128 * greatest(cardinality(headers) - 64, 0)`
 	// Headers that are stored compressed must be measured one by one.
 	rowSize = `coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) +
 		case when pg_column_compression(headers) is null then pg_column_size(headers) else (select sum(octet_length(part)) from unnest(headers) part) end`
@@ -178,28 +186,42 @@ func (s *Store) Due(ctx context.Context, tx pgx.Tx, key Key, count, bytes int) (
 	return s.readRows(ctx, tx, selectDue, key.Consumer, key.Topic, key.Partition, count, bytes)
 }
 
-// readRows runs a statement that ends in rowsOfDue.
+// LargeRowError says that the next row is read only if the bytes asked for are at least its Size.
+type LargeRowError struct{ Size int }
+
+func (e LargeRowError) Error() string {
+	return fmt.Sprintf("the next quarantine row has %d bytes", e.Size)
+}
+
+// readRows runs a statement that ends in rowsOfDue. It fails with a [LargeRowError] if the first row is large.
 func (s *Store) readRows(ctx context.Context, tx pgx.Tx, statement string, args ...any) (due []Quarantined, err error) {
+	var large LargeRowError
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
 		batch.Queue(s.schema.SQL(statement), args...).Query(func(rows pgx.Rows) (err error) {
-			due, err = pgx.CollectRows(rows, scanDue)
+			for large.Size == 0 && err == nil && rows.Next() {
+				var q Quarantined
+				if q, large.Size, err = scanDue(rows); large.Size == 0 {
+					due = append(due, q)
+				}
+			}
 			return err
 		})
 	})
-	err = tx.SendBatch(ctx, &batch).Close()
+	if err = tx.SendBatch(ctx, &batch).Close(); err == nil && len(due) == 0 && large.Size > 0 {
+		return nil, large
+	}
 	return due, err
 }
 
-func scanDue(row pgx.CollectableRow) (Quarantined, error) {
-	var q Quarantined
+func scanDue(row pgx.CollectableRow) (q Quarantined, tooLarge int, err error) {
 	r := &q.Record
 	var headers [][]byte
 	var timestamp int64
-	err := row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds)
+	err = row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds, &tooLarge)
 	r.Timestamp = time.UnixMilli(timestamp)
 	for i := 0; i+1 < len(headers); i += 2 {
 		r.Headers = append(r.Headers, RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
 	}
-	return q, err
+	return q, tooLarge, err
 }
