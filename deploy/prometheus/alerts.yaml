@@ -122,6 +122,21 @@ groups:
           summary: "The database of {{ $labels.consumer }} went back in time"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#database-restored
 
+      - alert: OncepostLogTruncated
+        expr: sum by (namespace, consumer) (increase(oncepost_consumer_truncations_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka cut back a log that {{ $labels.consumer }} was reading; it went on by itself"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#log-truncated
+
+      - alert: OncepostCallsAbandoned
+        expr: sum by (namespace, code) (oncepost_abandoned_running) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.code }} ignores its context, and has not returned"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#calls-abandoned
+
       - alert: OncepostCommitsUnknown
         expr: sum by (namespace, consumer) (increase(oncepost_consumer_commits_total{outcome="unknown"}[15m])) > 3
         labels: {severity: warning}

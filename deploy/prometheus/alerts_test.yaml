@@ -323,6 +323,48 @@ tests:
         eval_time: 20m
         exp_alerts: []
 
+  - name: OncepostLogTruncated fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_truncations_total{consumer="ledger"}', values: 0x10 1x20}
+    alert_rule_test:
+      - alertname: OncepostLogTruncated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger}
+            exp_annotations:
+              summary: "Kafka cut back a log that ledger was reading; it went on by itself"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#log-truncated
+  - name: OncepostLogTruncated stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_truncations_total{consumer="ledger"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostLogTruncated
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostCallsAbandoned fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_abandoned_running{consumer="ledger",code="handler"}', values: 1x30}
+    alert_rule_test:
+      - alertname: OncepostCallsAbandoned
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, code: handler}
+            exp_annotations:
+              summary: "A handler ignores its context, and has not returned"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#calls-abandoned
+  - name: OncepostCallsAbandoned stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_abandoned_running{consumer="ledger",code="handler"}', values: 1x10 0x20}
+    alert_rule_test:
+      - alertname: OncepostCallsAbandoned
+        eval_time: 20m
+        exp_alerts: []
+
   - name: OncepostCommitsUnknown fires
     interval: 1m
     input_series:
