@@ -19,9 +19,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
-	"github.com/oncepost/oncepost/internal/safetext"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -52,7 +50,7 @@ type Outbox struct {
 func New(config Config) (*Outbox, error) {
 	schema, err := pg.ParseSchema(config.Schema)
 	if err == nil && config.Source != "" {
-		err = safetext.Check("Source", config.Source, identity.MaxID)
+		err = checkSource(config.Source)
 	}
 	if err == nil && config.MaxEventBytes < 0 {
 		err = fmt.Errorf("MaxEventBytes %d is negative", config.MaxEventBytes)

@@ -8,30 +8,46 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/kafka"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // maxRecordBatch is so large that the client never splits a round into several
 // batches, and never refuses an event that the broker might accept.
-const maxRecordBatch = 96 << 20
+const maxRecordBatch = outboxstore.MaxEventBytes
 
 func (c Config) baseOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID("oncepost-relay"),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), // hashes keys as Kafka's Java client does
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), // the relay must know a record's partition, to hold it
 		kgo.ManualFlushing(),
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(maxRecordBatch),
 		// Give up on a deleted topic quickly, since the rest of its round waits meanwhile.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.UnknownTopicRetries(1),
+		// No round outlasts PublishTimeout. A transaction that the relay cannot end holds readers up for this long.
+		kgo.TransactionTimeout(min(c.PublishTimeout+5*time.Second, 40*time.Second)),
+		kgo.RetryBackoffFn(retryBackoff),
 		kgo.DisableClientMetrics(), // their last push would delay each stop
 	}
 }
 
 func (c Config) newClient(more ...kgo.Opt) (*kgo.Client, error) {
+	if c.Compression != "" {
+		more = append(more, kgo.ProducerBatchCompression(codecs[c.Compression]))
+	}
 	return kgo.NewClient(slices.Concat(c.baseOptions(), c.KafkaOptions, more)...)
+}
+
+var codecs = map[Compression]kgo.CompressionCodec{
+	NoCompression: kgo.NoCompression(), Gzip: kgo.GzipCompression(), Snappy: kgo.SnappyCompression(), LZ4: kgo.Lz4Compression(), Zstd: kgo.ZstdCompression(),
+}
+
+// retryBackoff starts lower than the client's 250 ms, so that a few retries fit into diagnoseAfter.
+func retryBackoff(failures int) time.Duration {
+	return min(25*time.Millisecond<<min(failures, 6), time.Second)
 }
 
 const (

@@ -24,6 +24,7 @@ const (
 	defaultLease          = 10 * time.Second
 	minLease              = time.Second
 	defaultPublishTimeout = 15 * time.Second
+	minAnswerTimeout      = 500 * time.Millisecond
 )
 
 // Format is how an event's attributes become headers. The key and the value are always sent as they are.
@@ -36,17 +37,31 @@ const (
 	Debezium Format = "debezium"
 )
 
+// Compression is the codec of the record batches that the relay writes.
+type Compression string
+
+// The codecs, by their names in Kafka.
+const (
+	NoCompression Compression = "none"
+	Gzip          Compression = "gzip"
+	Snappy        Compression = "snappy"
+	LZ4           Compression = "lz4"
+	Zstd          Compression = "zstd"
+)
+
 // Config is a relay's settings. Only Brokers is required.
 type Config struct {
 	// Brokers are Kafka's addresses, as HOST:PORT.
 	Brokers []string
-	// KafkaOptions add to the client's settings: TLS, SASL, compression, hooks.
+	// KafkaOptions add to the client's settings: TLS, SASL, hooks.
 	// [New] refuses, by name, an option that would break a guarantee.
 	KafkaOptions []kgo.Opt
 	// Schema holds oncepost's tables. The default is "oncepost".
 	Schema string
 	// Format is [CloudEvents] by default.
 	Format Format
+	// Compression is by default what KafkaOptions set, or else [Snappy].
+	Compression Compression
 	// Transactional publishes in Kafka transactions, so that a read_committed
 	// reader sees no repeats. It is stored with the outbox when this relay becomes
 	// active, and later relays follow it until one sets NonTransactional.
@@ -58,7 +73,8 @@ type Config struct {
 	// Lease is how long after this relay dies a standby takes over: at least a second, and 10 by default.
 	Lease time.Duration
 	// PublishTimeout is how long Kafka may leave a batch unanswered before the
-	// relay starts again from the oldest event. The default is 15 seconds.
+	// relay starts again from the oldest event. The default is 15 seconds. A partition
+	// is held sooner: when its leader is silent for a tenth of this time.
 	PublishTimeout time.Duration
 	// DeliveryRetention is how long the record of a delivery is kept. It is stored
 	// when this relay becomes active. Zero keeps what is stored, at first 7 days.
@@ -75,6 +91,8 @@ func (c Config) withDefaults() (Config, error) {
 	host, _ := os.Hostname()
 	c.Name = cmp.Or(c.Name, fmt.Sprintf("%s/%d", host, os.Getpid()))
 	c.Format = cmp.Or(Format(strings.ToLower(strings.TrimSpace(string(c.Format)))), CloudEvents)
+	c.Compression = Compression(strings.ToLower(strings.TrimSpace(string(c.Compression))))
+	_, knownCodec := codecs[c.Compression]
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.PublishTimeout = cmp.Or(c.PublishTimeout, defaultPublishTimeout)
 	c.Logger = telemetry.Logger(c.Logger)
@@ -85,6 +103,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Format != CloudEvents && c.Format != Debezium:
 		return c, fmt.Errorf("the Format %q is unknown; use %q or %q", c.Format, CloudEvents, Debezium)
+	case c.Compression != "" && !knownCodec:
+		return c, fmt.Errorf("the Compression %q is unknown; use none, gzip, snappy, lz4 or zstd", c.Compression)
 	case c.Transactional && c.NonTransactional:
 		return c, errors.New("set Transactional or NonTransactional, not both")
 	case c.Lease < minLease:
@@ -99,6 +119,9 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	return c, c.checkKafkaOptions()
 }
+
+// answerTimeout is how long a broker may take over a trivial request before it counts as silent.
+func (c Config) answerTimeout() time.Duration { return max(c.PublishTimeout/10, minAnswerTimeout) }
 
 // sharedSettings are those that this relay stores with the outbox when it becomes active.
 func (c Config) sharedSettings() outboxstore.Settings {

@@ -10,9 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
@@ -21,24 +19,25 @@ import (
 // errAborted is the result of a record that must be sent again because another in its round failed.
 var errAborted = kgo.ErrAborting
 
-// topicState is what a term's client has learned about a topic.
-type topicState int
-
-const (
-	topicUnknown topicState = iota
-	topicExists
-	topicWritten
-)
-
 // producer is a term's Kafka client.
 type producer struct {
-	client      *kgo.Client
+	config      Config
+	cluster     *cluster
 	transaction *transaction // nil unless the relay is transactional
-	timeout     time.Duration
 	encoder     encoder
 	roundLimits roundLimits
-	topics      map[string]topicState
 	instruments *instruments
+	// patience is how long a round waits for a partition that seems well.
+	patience time.Duration
+	// lastSuccess is how long the last round that succeeded took.
+	lastSuccess time.Duration
+	// sickAt is when each partition was last found sick, until it is found well.
+	sickAt map[topicPartition]time.Time
+
+	client *kgo.Client
+	topics map[string]*topicState
+	// outdated says that the client must be replaced before the next round.
+	outdated bool
 }
 
 // newProducer also settles the batch that a transactional relay may have left in doubt.
@@ -48,75 +47,91 @@ func (t *term) newProducer(ctx context.Context) (*producer, error) {
 		return nil, err
 	}
 	p := &producer{
-		timeout: t.config.PublishTimeout, roundLimits: t.roundLimits, topics: map[string]topicState{}, instruments: t.instruments,
+		config: t.config, cluster: t.cluster, roundLimits: t.roundLimits, instruments: t.instruments, sickAt: map[topicPartition]time.Time{},
 		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)},
 	}
+	p.setPatience(0)
 	if t.lease.Transactional() {
-		if p.transaction, err = t.takeOverTransactions(ctx, "oncepost-relay-"+installation); err != nil {
-			return nil, err
-		}
-		p.client = p.transaction.client
-		return p, nil
-	}
-	// A plain relay may repeat events, so it sends such a batch again without asking Kafka.
-	if err := t.lease.SettleAborted(ctx); err != nil {
+		p.transaction = t.newTransaction("oncepost-relay-" + installation)
+	} else if err := t.lease.SettleAborted(ctx); err != nil {
+		// A plain relay may repeat events, so it sends such a batch again without asking Kafka.
 		return nil, err
 	}
-	p.client, err = t.config.newClient()
-	return p, err
+	if err := p.connect(ctx); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
 }
 
-// refuseUnknownTopics looks up each topic before its first send. Left to the
-// client, a missing topic would be retried while the rest of the round waited.
-func (p *producer) refuseUnknownTopics(ctx context.Context, queues []*topicQueue) (refusals []outboxstore.Refusal, err error) {
-	request := kmsg.NewPtrMetadataRequest()
-	asked := map[string]*topicQueue{}
-	for _, q := range queues {
-		if p.topics[q.topic] == topicUnknown {
-			asked[q.topic] = q
-			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &q.topic})
-		}
+// connect replaces the client.
+func (p *producer) connect(ctx context.Context) (err error) {
+	if p.client != nil {
+		p.client.Close()
 	}
-	if len(asked) == 0 {
-		return nil, nil
+	p.cluster.pingAll(ctx) // so that the new client keeps away from a silent broker
+	p.topics, p.outdated = map[string]*topicState{}, false
+	if p.transaction != nil {
+		p.client, err = p.transaction.connect(ctx)
+	} else {
+		p.client, err = p.cluster.newClient()
 	}
-	request.AllowAutoTopicCreation, _ = p.client.OptValue(kgo.AllowAutoTopicCreation).(bool)
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
-	defer cancel()
-	response, err := request.RequestWith(ctx, p.client)
-	if err != nil {
-		return nil, fmt.Errorf("look up topics in Kafka: %w", err)
+	return err
+}
+
+func (p *producer) close() {
+	if p.client != nil {
+		p.client.Close()
 	}
-	for _, topic := range response.Topics {
-		if topic.Topic == nil || asked[*topic.Topic] == nil {
-			continue
-		}
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			refusals = append(refusals, asked[*topic.Topic].refuseTopic(err))
-		} else {
-			p.topics[*topic.Topic] = topicExists
-		}
+	if p.transaction != nil {
+		p.transaction.close()
 	}
-	return refusals, nil
 }
 
 // sendRound sends the queues' rounds and gives each record its result. After an error the client must not be used again.
 func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no answer from Kafka within %s", p.timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, p.config.PublishTimeout, fmt.Errorf("no answer from Kafka within %s", p.config.PublishTimeout))
 	defer cancel()
 	// The client ignores a context once it has sent a record. Only closing it ends the wait.
 	defer context.AfterFunc(ctx, p.client.Close)()
 
 	failpoint.Reach(failpoint.RelayBeforeSend)
 	started := time.Now()
+	send := func() error { return p.produceWatched(ctx, queues) }
 	if p.transaction != nil {
-		err = p.transaction.sendRound(ctx, queues, delivery.Held)
+		err = p.transaction.sendRound(ctx, queues, delivery.Held, send)
 	} else {
-		err = produce(ctx, p.client, queues)
+		err = send()
 		addAcknowledged(delivery, queues)
 	}
 	p.instruments.observeRound(ctx, queues, started)
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+// produceWatched returns a [stallError] if it closed the client rather than wait for some partitions.
+func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) error {
+	watching, stopWatching := context.WithCancel(ctx)
+	started, verdict := time.Now(), make(chan *stallError, 1)
+	watch := time.AfterFunc(min(max(diagnoseAfter, 2*p.lastSuccess), p.patience), func() {
+		stalled := p.watchRound(watching, queues, started)
+		if stalled != nil {
+			p.client.Close()
+		}
+		verdict <- stalled
+	})
+	err := produce(ctx, p.client, queues)
+	stopWatching()
+	if !watch.Stop() {
+		if stalled := <-verdict; stalled != nil {
+			err = stalled
+		}
+	}
+	p.setPatience(time.Since(started))
+	if err == nil && !anyFailed(queues) {
+		p.lastSuccess = time.Since(started)
+		failpoint.Reach(failpoint.RelayAfterAck)
+	}
+	return err
 }
 
 // produce buffers every record before it sends any, so that a partition's records
@@ -132,6 +147,7 @@ func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err
 				if out.err = err; err != nil {
 					failed.Store(true)
 				}
+				q.waiting[out.partition].Store(false)
 				pending.Done()
 			})
 		}
@@ -145,9 +161,6 @@ func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err
 		err = client.Flush(ctx)
 	}
 	pending.Wait()
-	if !failed.Load() {
-		failpoint.Reach(failpoint.RelayAfterAck)
-	}
 	if errors.Is(err, ctx.Err()) {
 		return nil // the caller reports why ctx ended
 	}

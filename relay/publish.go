@@ -1,14 +1,13 @@
 package relay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
@@ -34,15 +33,38 @@ func (l roundLimits) grow(topic string) {
 type topicQueue struct {
 	topic  string
 	events []*outboxstore.Event
+	state  *topicState
+	// heldPartitions are those that events with no key keep away from.
+	heldPartitions []int32
+	// failedBefore has the partitions that have failed once for no known cause. The next failure holds them.
+	failedBefore []int32
+
 	// round has the records of the first events: those now being sent.
 	round      []outgoing
 	roundBytes int
+	// waiting says, by partition, whether the round's records have no result yet.
+	waiting []atomic.Bool
 }
 
 // outgoing is a record and, once its round is over, its result.
 type outgoing struct {
-	record *kgo.Record
-	err    error
+	record    *kgo.Record
+	partition int32
+	err       error
+}
+
+// queuesOf groups events by topic, and keeps their order within each.
+func queuesOf(routed outboxstore.Routed) (queues []*topicQueue) {
+	byTopic := map[string]*topicQueue{}
+	for _, event := range routed.Free {
+		q := byTopic[event.Topic]
+		if q == nil {
+			q = &topicQueue{topic: event.Topic, heldPartitions: routed.HeldPartitions[event.Topic]}
+			byTopic[event.Topic], queues = q, append(queues, q)
+		}
+		q.events = append(q.events, event)
+	}
+	return queues
 }
 
 // publish sends each topic's events in rounds, until all are acknowledged or
@@ -52,132 +74,145 @@ type outgoing struct {
 // The client goes on sending a partition's records after an earlier one failed,
 // which would break a key's order. So a round is small enough to be one record
 // batch for each partition, which Kafka stores whole or not at all, and the next
-// round waits for it.
-func (p *producer) publish(ctx context.Context, topics [][]*outboxstore.Event, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
-	var queues []*topicQueue
-	for _, events := range topics {
-		if len(events) > 0 {
-			queues = append(queues, &topicQueue{topic: events[0].Topic, events: events})
+// round waits for it. A batch that got no answer may still be stored, at any time.
+// But it begins at the oldest unacknowledged event of each of its keys, as does
+// every batch that follows, so whichever is stored first has them in order.
+func (p *producer) publish(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
+	for err == nil {
+		if queues = slices.DeleteFunc(queues, func(q *topicQueue) bool { return len(q.events) == 0 }); len(queues) == 0 {
+			break
+		}
+		var more []outboxstore.Refusal
+		more, err = p.step(ctx, queues, delivery)
+		// A partition has nothing to hold if it was sent only events with no key, which go elsewhere.
+		refusals = append(refusals, slices.DeleteFunc(more, func(r outboxstore.Refusal) bool { return len(r.Events) == 0 })...)
+	}
+	return refusals, err
+}
+
+// step sends one round, unless it can tell beforehand that some of its events must wait.
+func (p *producer) step(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
+	if p.outdated {
+		if err := p.connect(ctx); err != nil {
+			return nil, err
 		}
 	}
-	if refusals, err = p.refuseUnknownTopics(ctx, queues); err != nil {
+	if refusals, err = p.lookUpTopics(ctx, queues); len(refusals) > 0 || err != nil || p.outdated {
 		return refusals, err
 	}
-	for {
-		if queues = slices.DeleteFunc(queues, func(q *topicQueue) bool { return len(q.events) == 0 }); len(queues) == 0 {
-			return refusals, nil
-		}
-		for _, q := range queues {
-			p.fillRound(q)
-		}
-		failure := p.sendRound(ctx, queues, delivery)
-		for _, q := range queues {
-			refusal, err := p.applyResults(q)
-			if refusal.Cause != nil {
-				refusals = append(refusals, refusal)
-			}
-			failure = cmp.Or(failure, err)
-		}
-		if failure != nil {
-			return refusals, failure
+	for _, q := range queues {
+		q.state = p.topics[q.topic]
+		if refusal, refused := p.fillRound(q); refused {
+			refusals = append(refusals, refusal)
 		}
 	}
+	if len(refusals) > 0 {
+		return refusals, nil
+	}
+	if refusals, err = p.refuseSickPartitions(ctx, queues); len(refusals) > 0 || err != nil {
+		return refusals, err
+	}
+
+	failure := p.sendRound(ctx, queues, delivery)
+	stalled, isStall := errors.AsType[*stallError](failure)
+	if isStall {
+		failure = nil
+	} else {
+		stalled = &stallError{sick: map[topicPartition]error{}, unexplained: map[topicPartition]error{}}
+	}
+	for _, q := range queues {
+		refusal, err := p.applyResults(q, stalled.unexplained)
+		refusals, failure = append(refusals, refusal), cmp.Or(failure, err)
+	}
+	if failure != nil {
+		return refusals, failure
+	}
+	// The client cannot take a record back, nor safely go on after one whose fate is unknown.
+	p.outdated = isStall || len(stalled.unexplained) > 0
+	return append(refusals, p.refusePartitions(queues, stalled.blame(queues))...), nil
 }
 
 // fillRound encodes as many of the queue's first events as fit in a round, and at least one.
-func (p *producer) fillRound(q *topicQueue) {
-	limit := p.roundLimits.of(q.topic)
-	if p.topics[q.topic] != topicWritten && p.transaction == nil {
+// It returns a refusal instead if the first cannot be sent.
+func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refused bool) {
+	limit, count, keyless := p.roundLimits.of(q.topic), q.state.partitionCount, p.keylessPartition(q)
+	if !q.state.written && p.transaction == nil {
 		// Until the client knows a topic's partitions, it may split a round into
 		// several batches. So the first round is a single event.
 		limit = 0
 	}
-	q.round, q.roundBytes = q.round[:0], 0
+	if first := q.events[0]; first.Bytes > outboxstore.MaxEventBytes {
+		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; the relay sends at most %d, so discard it", first.Bytes, outboxstore.MaxEventBytes)), true
+	}
+	q.round, q.roundBytes, q.waiting = q.round[:0], 0, make([]atomic.Bool, count)
 	for _, event := range q.events {
 		record := p.encoder.record(event)
 		size := sizeOf(record)
-		if len(q.round) > 0 && q.roundBytes+size > limit {
-			return
+		if len(q.round) > 0 && (q.roundBytes+size > limit || event.Bytes > outboxstore.MaxEventBytes) {
+			break
 		}
-		q.round, q.roundBytes = append(q.round, outgoing{record: record}), q.roundBytes+size
+		if record.Partition = keyless; event.Key != nil {
+			record.Partition = int32(javaPartitioner.Partition(record, int(count)))
+		} else if slices.Contains(q.heldPartitions, keyless) {
+			return q.refusePartition(keyless, fmt.Errorf("partition %d is held, as is every other", keyless)), true
+		}
+		q.round, q.roundBytes = append(q.round, outgoing{record: record, partition: record.Partition}), q.roundBytes+size
+		q.waiting[record.Partition].Store(true)
 	}
+	return refusal, false
 }
 
-// applyResults drops the queue's acknowledged events. For failed ones it returns
-// a refusal, or an error that ends the term, or neither if they are to be sent again.
-func (p *producer) applyResults(q *topicQueue) (outboxstore.Refusal, error) {
+// unanswered returns the round's partitions that have no result yet. It is safe to call while the round is sent.
+func (q *topicQueue) unanswered() (partitions []topicPartition) {
+	for partition := range q.waiting {
+		if q.waiting[partition].Load() {
+			partitions = append(partitions, topicPartition{q.topic, int32(partition)})
+		}
+	}
+	return partitions
+}
+
+// applyResults drops the queue's acknowledged events. For failed ones it returns a refusal,
+// or an error that ends the term, or neither if they are to be sent again. It adds to
+// failedPartitions those that the client gave up on.
+func (p *producer) applyResults(q *topicQueue, failedPartitions map[topicPartition]error) (none outboxstore.Refusal, err error) {
 	var cause error
 	var failed []*outboxstore.Event
 	for i, out := range q.round {
-		if out.err != nil {
-			failed = append(failed, q.events[i])
-			if cause == nil || errors.Is(cause, errAborted) {
-				cause = out.err
+		if out.err == nil {
+			continue
+		}
+		failed = append(failed, q.events[i])
+		switch {
+		case errors.Is(out.err, errAborted), errors.Is(out.err, kgo.ErrClientClosed):
+		case blamesPartition(out.err):
+			if partition := (topicPartition{q.topic, out.partition}); failedPartitions[partition] == nil {
+				failedPartitions[partition] = fmt.Errorf("partition %d takes no writes: %w", out.partition, out.err)
 			}
+		default:
+			cause = cmp.Or(cause, out.err)
 		}
 	}
 	q.events = q.events[len(q.round)-len(failed):]
 	copy(q.events, failed)
 
 	switch {
-	case cause == nil:
-		p.topics[q.topic] = topicWritten
+	case len(failed) == 0:
+		q.state.written = true
 		p.roundLimits.grow(q.topic)
-	case errors.Is(cause, errAborted):
-	case errors.Is(cause, kerr.TopicAuthorizationFailed), errors.Is(cause, kerr.InvalidTopicException):
-		delete(p.topics, q.topic)
+	case cause == nil:
+	case topicCause(cause) != "":
+		p.lookUpAgain(q.topic)
 		return q.refuseTopic(cause), nil
 	case !blamesRecord(cause):
-		// This includes a topic that was deleted or re-created: the next term's new client looks it up again.
-		return outboxstore.Refusal{}, fmt.Errorf("publish to %s: %w", q.topic, cause)
-	case len(q.round) == 1:
-		return q.refuseFirst(cause), nil
-	default:
+		return none, fmt.Errorf("publish to %s: %w", q.topic, cause)
+	case len(q.round) > 1:
 		// The broker refuses a whole batch for one record, so halve the round until that record is alone.
 		p.roundLimits[q.topic] = q.roundBytes / 2
+	case tooLarge(cause):
+		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", q.roundBytes, cause)), nil
+	default:
+		return q.refuseFirst(cause), nil
 	}
-	return outboxstore.Refusal{}, nil
-}
-
-// blamesRecord reports whether Kafka refused a record for its own size or content.
-func blamesRecord(err error) bool {
-	return tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) ||
-		errors.Is(err, kerr.UnsupportedForMessageFormat) || errors.Is(err, kerr.UnsupportedCompressionType) || errors.Is(err, kerr.PolicyViolation)
-}
-
-func tooLarge(err error) bool {
-	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
-}
-
-// refuseTopic takes every event out of the queue.
-func (q *topicQueue) refuseTopic(cause error) outboxstore.Refusal {
-	switch {
-	case errors.Is(cause, kerr.UnknownTopicOrPartition):
-		cause = fmt.Errorf("the topic does not exist; create it: %w", cause)
-	case errors.Is(cause, kerr.TopicAuthorizationFailed):
-		cause = fmt.Errorf("the relay may not use the topic; grant it access: %w", cause)
-	}
-	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeTopic, Events: q.events, Cause: cause}
-	q.events = nil
-	return refusal
-}
-
-// refuseFirst takes out of the queue its first event, and the later ones of that key.
-func (q *topicQueue) refuseFirst(cause error) outboxstore.Refusal {
-	first := q.events[0]
-	if tooLarge(cause) {
-		cause = fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", q.roundBytes, cause)
-	}
-	refusal := outboxstore.Refusal{Scope: outboxstore.ScopeKey, Cause: cause}
-	if first.Key == nil {
-		refusal.Scope = outboxstore.ScopeEvent
-	}
-	q.events = slices.DeleteFunc(q.events, func(event *outboxstore.Event) bool {
-		waits := event == first || first.Key != nil && event.Key != nil && bytes.Equal(event.Key, first.Key)
-		if waits {
-			refusal.Events = append(refusal.Events, event)
-		}
-		return waits
-	})
-	return refusal
+	return none, nil
 }

@@ -9,7 +9,8 @@
 //
 // An event that Kafka refuses, for its size or its topic, is held in the outbox
 // with the later events of its key. The rest flow on. The relay keeps retrying
-// it, and `oncepost outbox` lists and discards held events.
+// it, and `oncepost outbox` lists and discards held events. The events of a partition
+// that takes no writes are held in the same way, until it recovers.
 package relay
 
 import (
@@ -84,17 +85,26 @@ func (r *Relay) run(ctx context.Context) error {
 	defer func() { _ = gauges.Unregister() }()
 	defer installstore.WatchLostSessions(ctx, r.pool, r.schema, r.config.Logger)()
 
+	cluster, err := newCluster(ctx, r.config)
+	if err != nil {
+		return err
+	}
+	defer cluster.close()
+
 	waiting := outage.NewLog(r.config.Logger, "Kafka and PostgreSQL").Waiter()
 	limits := roundLimits{} // kept from term to term
 	for started, announce := false, true; ; {
 		// A relay that cannot reach Kafka leaves the lease to one that can.
-		err := r.ping(ctx, !started)
+		err := cluster.reach(ctx)
+		if err == nil && !started {
+			err = cluster.checkVersion(ctx)
+		}
 		if refused := kafka.Refused(err); refused != nil && !started {
 			return refused
 		}
 		if err == nil {
 			started = true
-			err = r.runTerm(ctx, limits, announce, waiting.Succeeded)
+			err = r.runTerm(ctx, cluster, limits, announce, waiting.Succeeded)
 			announce = errors.Is(err, outboxstore.ErrDeposed)
 		}
 		if errors.Is(err, outboxstore.ErrDeposed) {
@@ -105,30 +115,10 @@ func (r *Relay) run(ctx context.Context) error {
 	}
 }
 
-// ping checks the cluster's version only at the start, since that lists every topic.
-func (r *Relay) ping(ctx context.Context, starting bool) error {
-	client, err := r.config.newClient()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, r.config.PublishTimeout)
-	defer cancel()
-	if starting {
-		err = kafka.CheckVersion(ctx, client)
-	} else {
-		err = kafka.Ping(ctx, client)
-	}
-	if err != nil && !errors.Is(err, kafka.ErrUnsupported) {
-		return fmt.Errorf("reach Kafka: %w", err)
-	}
-	return err
-}
-
 // runTerm stands by until the lease is free, then publishes until something fails.
 // It logs becoming active only if announce is set, so that an outage does not repeat the line.
-func (r *Relay) runTerm(ctx context.Context, limits roundLimits, announce bool, reportHealthy func()) error {
-	t := r.newTerm(ctx, limits, reportHealthy)
+func (r *Relay) runTerm(ctx context.Context, cluster *cluster, limits roundLimits, announce bool, reportHealthy func()) error {
+	t := r.newTerm(ctx, cluster, limits, reportHealthy)
 	defer t.end()
 	if err := r.standBy(ctx, t.lease, reportHealthy); err != nil {
 		return err

@@ -43,6 +43,7 @@ func TestNewRefusesSettingsThatBreakAGuarantee(t *testing.T) {
 	}
 	require.ErrorContains(t, refusal(relay.Config{Format: "avro"}), `"avro"`)
 	require.ErrorContains(t, refusal(relay.Config{Transactional: true, NonTransactional: true}), "not both")
+	require.ErrorContains(t, refusal(relay.Config{Compression: "brotli"}), `"brotli"`)
 	require.ErrorContains(t, refusal(relay.Config{Lease: time.Millisecond}), "Lease")
 	require.NoError(t, refusal(relay.Config{Format: " Debezium", KafkaOptions: []kgo.Opt{
 		kgo.ClientID("mine"), kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.DialTLSConfig(&tls.Config{}),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
@@ -15,7 +16,8 @@ const (
 	holdPoll = time.Second
 	// After a refused retry, the next waits this many times as long as that one
 	// took. So failing retries take at most a tenth of the time from pending events.
-	holdRetryPause = 9
+	holdRetryPause    = 9
+	maxHoldRetryPause = 12 * time.Second
 )
 
 // sender is the one goroutine that sends events and that starts and ends holds,
@@ -30,20 +32,25 @@ type sender struct {
 	remove        func(*outboxstore.Delivery) error
 	reportHealthy func()
 
-	heldTopics []string
-	retry      <-chan time.Time // nil while nothing is held
+	anyHold   atomic.Bool
+	retry     <-chan time.Time // nil while nothing is held
+	recovered chan struct{}    // a held partition is ready for an attempt
+	// The pause after a refused retry runs from refusedAt to pausedUntil.
+	refusedAt, pausedUntil, publishedAt time.Time
 }
 
 // run sends until something fails or reading ends. A send under way then goes on under ctx.
 func (s *sender) run(ctx, reading context.Context, batches <-chan readBatch) error {
 	err := s.loadHolds(ctx)
 	// With nothing to send, a term that lasts this long shows that the last one's failure is over.
-	lasted := time.After(s.producer.timeout)
+	lasted := time.After(s.producer.config.PublishTimeout)
 	for err == nil && reading.Err() == nil {
 		select {
 		case next := <-batches:
 			err = s.sendPending(ctx, next)
 		case <-s.retry:
+			err = s.retryHold(ctx)
+		case <-s.recovered:
 			err = s.retryHold(ctx)
 		case <-lasted:
 			s.reportHealthy()
@@ -53,9 +60,9 @@ func (s *sender) run(ctx, reading context.Context, batches <-chan readBatch) err
 	return err
 }
 
-func (s *sender) loadHolds(ctx context.Context) (err error) {
-	s.heldTopics, err = s.lease.HeldTopics(ctx)
-	if len(s.heldTopics) == 0 {
+func (s *sender) loadHolds(ctx context.Context) error {
+	exists, err := s.lease.AnyHold(ctx)
+	if s.anyHold.Store(exists); !exists {
 		s.retry = nil
 	} else if s.retry == nil {
 		s.retry = time.After(0)
@@ -63,23 +70,26 @@ func (s *sender) loadHolds(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *sender) sendPending(ctx context.Context, next readBatch) error {
-	topics := byTopic(next.events)
-	for i, events := range topics {
-		if slices.Contains(s.heldTopics, events[0].Topic) {
-			var err error
-			if topics[i], err = s.lease.MoveToHolds(ctx, outboxstore.FromPending, events); err != nil {
-				return err
-			}
-			s.instruments.countEvents(ctx, outcomeHeld, len(events)-len(topics[i]))
+// pending is the stage of events that are not held.
+var pending outboxstore.Stage
+
+func (s *sender) sendPending(ctx context.Context, next readBatch) (err error) {
+	routed := outboxstore.Routed{Free: next.events}
+	if s.anyHold.Load() {
+		if routed, err = s.lease.MoveToHolds(ctx, pending, next.events, partitionOf); err != nil {
+			return err
 		}
+		s.instruments.countEvents(ctx, outcomeHeld, len(next.events)-len(routed.Free))
 	}
 	if failpoint.Sabotaged(failpoint.RemoveBeforeAck) {
 		s.removeUnsent(ctx, next.events)
 	}
 	delivery := &outboxstore.Delivery{}
-	refusals, err := s.producer.publish(ctx, topics, delivery)
-	if err = errors.Join(err, s.startHolds(ctx, outboxstore.FromPending, refusals)); err != nil {
+	refusals, err := s.producer.publish(ctx, queuesOf(routed), delivery)
+	if len(routed.Free) > 0 {
+		s.publishedAt = time.Now()
+	}
+	if err = errors.Join(err, s.startHolds(ctx, pending, refusals)); err != nil {
 		next.reservation = nil // some events are unsent; this term must not read them again
 	} else {
 		s.reportHealthy()
@@ -97,7 +107,7 @@ func (s *sender) removeUnsent(ctx context.Context, events []*outboxstore.Event) 
 	_ = s.lease.Remove(ctx, &unsent)
 }
 
-func (s *sender) startHolds(ctx context.Context, from outboxstore.From, refusals []outboxstore.Refusal) error {
+func (s *sender) startHolds(ctx context.Context, from outboxstore.Stage, refusals []outboxstore.Refusal) error {
 	if len(refusals) == 0 {
 		return nil
 	}
@@ -106,7 +116,7 @@ func (s *sender) startHolds(ctx context.Context, from outboxstore.From, refusals
 	}
 	for _, refusal := range refusals {
 		s.instruments.logHold(refusal)
-		if from == outboxstore.FromPending {
+		if from == pending {
 			s.instruments.countEvents(ctx, outcomeHeld, len(refusal.Events))
 		}
 	}
@@ -116,21 +126,33 @@ func (s *sender) startHolds(ctx context.Context, from outboxstore.From, refusals
 // retryHold sends the oldest events of one hold, and sets the time for the next try.
 func (s *sender) retryHold(ctx context.Context) error {
 	started := time.Now()
-	attempt, due, err := s.lease.NextAttempt(ctx)
-	if err != nil || !due {
-		s.retry = time.After(holdPoll)
+	// With no pending events to protect, a long pause would only delay the release.
+	if started.Sub(s.refusedAt) > holdPoll && s.publishedAt.Before(s.refusedAt) {
+		s.pausedUntil = started
+	}
+	pause := s.pausedUntil.Sub(started)
+	attempt, due, err := s.lease.NextAttempt(ctx, pause > 0)
+	if err != nil {
 		return err
+	}
+	if !due {
+		if s.retry = time.After(holdPoll); pause > 0 {
+			s.retry = time.After(min(pause, holdPoll))
+			return nil
+		}
+		return s.loadHolds(ctx) // a discard may have ended the last one
 	}
 	refusal, err := s.sendHeld(ctx, attempt)
 	if err != nil {
 		return err
 	}
+	s.retry = time.After(0)
 	if refusal != nil {
 		s.instruments.logHold(*refusal)
-		s.retry = time.After(holdRetryPause * time.Since(started))
-		return s.lease.FailAttempt(ctx, attempt.Hold, refusal.Cause)
+		s.refusedAt = time.Now()
+		s.pausedUntil = s.refusedAt.Add(min(holdRetryPause*time.Since(started), maxHoldRetryPause))
+		return s.lease.FailAttempt(ctx, attempt.Hold, *refusal)
 	}
-	s.retry = time.After(0)
 	holdEnded, err := s.lease.FinishAttempt(ctx, attempt.Hold)
 	if err != nil || !holdEnded {
 		return err
@@ -140,37 +162,28 @@ func (s *sender) retryHold(ctx context.Context) error {
 }
 
 // sendHeld returns the refusal, if there is one, that keeps the attempt's hold in place.
-// An event that leaves its topic's hold can still have to wait in a hold for its key.
+// An event that leaves one hold can still have to wait in a narrower one.
 func (s *sender) sendHeld(ctx context.Context, attempt outboxstore.Attempt) (stillRefused *outboxstore.Refusal, err error) {
-	events, isTopicHold := attempt.Events, attempt.Scope == outboxstore.ScopeTopic
-	if isTopicHold && len(events) > 0 {
-		if events, err = s.lease.MoveToHolds(ctx, outboxstore.FromTopicHold, events); err != nil {
-			return nil, err
-		}
+	routed, err := s.lease.MoveToHolds(ctx, attempt.Stage, attempt.Events, partitionOf)
+	if err != nil {
+		return nil, err
+	}
+	queues := queuesOf(routed)
+	if len(queues) > 0 && attempt.Scope == outboxstore.ScopePartition {
+		q := queues[0]
+		q.heldPartitions = slices.DeleteFunc(q.heldPartitions, func(partition int32) bool { return partition == attempt.Partition })
+		q.failedBefore = []int32{attempt.Partition}
+		s.producer.lookUpAgain(attempt.Topic)
 	}
 	delivery := &outboxstore.Delivery{Held: true}
-	refusals, err := s.producer.publish(ctx, [][]*outboxstore.Event{events}, delivery)
+	refusals, err := s.producer.publish(ctx, queues, delivery)
 	var narrower []outboxstore.Refusal
 	for _, refusal := range refusals {
-		if isTopicHold && refusal.Scope != outboxstore.ScopeTopic {
+		if attempt.Before(refusal.Stage) {
 			narrower = append(narrower, refusal)
 		} else {
 			stillRefused = &refusal
 		}
 	}
-	return stillRefused, errors.Join(err, s.remove(delivery), s.startHolds(ctx, outboxstore.FromTopicHold, narrower))
-}
-
-// byTopic groups events, and keeps their order within each topic.
-func byTopic(events []*outboxstore.Event) (topics [][]*outboxstore.Event) {
-	index := map[string]int{}
-	for _, event := range events {
-		i, known := index[event.Topic]
-		if !known {
-			i, topics = len(topics), append(topics, nil)
-			index[event.Topic] = i
-		}
-		topics[i] = append(topics[i], event)
-	}
-	return topics
+	return stillRefused, errors.Join(err, s.remove(delivery), s.startHolds(ctx, attempt.Stage, narrower))
 }

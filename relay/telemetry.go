@@ -85,9 +85,11 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 func (in *instruments) registerGauges(q *outboxstore.Queue) (metric.Registration, error) {
 	active, err1 := in.meter.Int64ObservableGauge("oncepost.relay.active", metric.WithDescription("1 for the active relay, 0 for a standby."))
 	pending, err2 := in.meter.Int64ObservableGauge("oncepost.outbox.pending", metric.WithUnit("{event}"), metric.WithDescription("Events to be sent, held ones aside."))
-	held, err3 := in.meter.Int64ObservableGauge("oncepost.outbox.held", metric.WithUnit("{event}"), metric.WithDescription("Events held because Kafka refused one."))
+	held, err3 := in.meter.Int64ObservableGauge("oncepost.outbox.held", metric.WithUnit("{event}"), metric.WithDescription("Events held because Kafka refused one, which needs a person."))
+	healing, err5 := in.meter.Int64ObservableGauge("oncepost.outbox.healing", metric.WithUnit("{event}"), metric.WithDescription("Events held until their partition recovers."))
+	healingAge, err6 := in.meter.Float64ObservableGauge("oncepost.outbox.healing.age", metric.WithUnit("s"), metric.WithDescription("How long a partition's events have been held."))
 	age, err4 := in.meter.Float64ObservableGauge("oncepost.outbox.age", metric.WithUnit("s"), metric.WithDescription("Age of the first pending event."))
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return nil, err
 	}
 	return in.meter.RegisterCallback(func(ctx context.Context, gauges metric.Observer) error {
@@ -101,11 +103,18 @@ func (in *instruments) registerGauges(q *outboxstore.Queue) (metric.Registration
 		// In an outage the backlog is left out, and the other metrics still get through.
 		if status, err := q.Status(ctx); err == nil {
 			gauges.ObserveInt64(pending, status.Pending)
-			gauges.ObserveInt64(held, status.Held)
+			gauges.ObserveInt64(held, status.Refused())
+			gauges.ObserveInt64(healing, status.Healing)
+			for _, p := range status.Partitions {
+				gauges.ObserveFloat64(healingAge, p.Seconds, metric.WithAttributes(attribute.String("topic", p.Topic), attribute.Int("partition", int(p.Partition))))
+			}
+			if len(status.Partitions) == 0 {
+				gauges.ObserveFloat64(healingAge, 0)
+			}
 			gauges.ObserveFloat64(age, status.OldestSeconds)
 		}
 		return nil
-	}, active, pending, held, age)
+	}, active, pending, held, healing, healingAge, age)
 }
 
 func (in *instruments) countEvents(ctx context.Context, result outcome, events int) {
@@ -131,6 +140,11 @@ func (in *instruments) countRemoval(ctx context.Context, err error) {
 func (in *instruments) logHold(refusal outboxstore.Refusal) {
 	in.holdLogs.Do(func() {
 		first := refusal.Events[0]
+		if refusal.Scope == outboxstore.ScopePartition {
+			in.logger.Warn("a partition's events are held until it recovers", "outcome", outcomeHeld, "topic", safetext.Escape(first.Topic),
+				"partition", refusal.Partition, "error", safetext.Error(refusal.Cause))
+			return
+		}
 		in.logger.Warn("events are held; see: "+in.schema.Command("outbox list"), "outcome", outcomeHeld, "topic", safetext.Escape(first.Topic),
 			"scope", refusal.Scope, "event_id", safetext.Escape(first.ID), "error", safetext.Error(refusal.Cause))
 	})

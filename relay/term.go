@@ -36,6 +36,7 @@ const (
 // from the oldest event in the outbox, so nothing kept in memory has to survive one.
 type term struct {
 	config      Config
+	cluster     *cluster
 	lease       *outboxstore.Lease
 	instruments *instruments
 	database    *outage.Log
@@ -60,9 +61,9 @@ type sentBatch struct {
 	reservation *outboxstore.Reservation // nil if the term is ending
 }
 
-func (r *Relay) newTerm(ctx context.Context, limits roundLimits, reportHealthy func()) *term {
+func (r *Relay) newTerm(ctx context.Context, cluster *cluster, limits roundLimits, reportHealthy func()) *term {
 	t := &term{
-		config: r.config, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
+		config: r.config, cluster: cluster, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
 		roundLimits: limits, reportHealthy: reportHealthy,
 	}
 	t.reading, t.stopReading = context.WithCancelCause(ctx)
@@ -101,11 +102,12 @@ func (t *term) run() error {
 			background.Go(func() { t.stopReading(t.read(batches)) })
 			s := &sender{
 				lease: t.lease, producer: producer, instruments: t.instruments,
-				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy,
+				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
 			}
+			background.Go(func() { t.checkPartitions(s) })
 			err = s.run(t.sending, t.reading, batches)
 		}
-		producer.client.Close()
+		producer.close()
 	}
 	t.stopReading(err)
 	close(acknowledged)
@@ -141,6 +143,46 @@ func (t *term) pruneDeliveries() {
 			return
 		}
 	}
+}
+
+// checkPartitions finds out when a held partition takes writes again. It does so beside
+// the sender, so that waiting for a sick partition costs the others nothing.
+func (t *term) checkPartitions(s *sender) {
+	for outage.Sleep(t.reading, holdPoll/2) == nil {
+		if !s.anyHold.Load() {
+			continue
+		}
+		// After an error the holds are still due. The other stages report an outage.
+		if recovered, err := t.checkDuePartitions(t.reading); err == nil && recovered {
+			select {
+			case s.recovered <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (t *term) checkDuePartitions(ctx context.Context) (recovered bool, err error) {
+	holds, err := t.lease.SickPartitions(ctx)
+	if err != nil || len(holds) == 0 {
+		return false, err
+	}
+	partitions := make([]topicPartition, len(holds))
+	for i, hold := range holds {
+		partitions[i] = topicPartition{hold.Topic, hold.Partition}
+	}
+	found, err := t.cluster.diagnose(ctx, partitions, true)
+	if err != nil {
+		return false, err
+	}
+	for i, hold := range holds {
+		// With more partitions, or no topic, it takes an attempt to find where the events belong.
+		if count := found.partitionCounts[hold.Topic]; count <= hold.PartitionCount {
+			holds[i].Cause = found.sick[partitions[i]]
+		}
+		recovered = recovered || holds[i].Cause == nil
+	}
+	return recovered, t.lease.RecordChecks(ctx, holds)
 }
 
 func (t *term) read(batches chan<- readBatch) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/google/uuid"
@@ -23,71 +24,22 @@ import (
 // The marker is the metadata of an offset, committed for a consumer group that
 // has no members. That needs no topic of its own and adds no record to any.
 type transaction struct {
-	client      *kgo.Client
+	config      Config
+	cluster     *cluster
 	lease       *outboxstore.Lease
 	instruments *instruments
-	id          string // of the transactional producer, and of the group
-}
+	usualName   string // of the transactional ID and of the group
+	abandoned   *abandonedIDs
 
-// takeOverTransactions fences the previous relay, and finds out whether its last batch committed.
-func (t *term) takeOverTransactions(ctx context.Context, id string) (*transaction, error) {
-	client, err := t.config.newClient(kgo.TransactionalID(id))
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, t.config.PublishTimeout)
-	defer cancel()
-	x := &transaction{client: client, lease: t.lease, instruments: t.instruments, id: id}
-	if err := x.fenceAndSettle(ctx); err != nil {
-		client.Close()
-		return nil, fmt.Errorf("take over the transactional ID and group %s: %w", id, err)
-	}
-	return x, nil
-}
-
-func (x *transaction) fenceAndSettle(ctx context.Context) error {
-	// Getting a producer ID aborts any open transaction, and no earlier producer can commit after it.
-	if _, _, err := x.client.ProducerID(ctx); err != nil {
-		return err
-	}
-	marker, err := x.lease.UnsettledMarker(ctx)
-	if err != nil || marker == "" {
-		return err
-	}
-	committed, err := retryWhileBusy(ctx, func() (bool, error) { return x.hasMarker(ctx, marker) })
-	if err != nil {
-		return err
-	}
-	if committed {
-		return x.lease.SettleCommitted(ctx, marker)
-	}
-	return x.lease.SettleAborted(ctx)
-}
-
-func (x *transaction) hasMarker(ctx context.Context, marker string) (found bool, err error) {
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group, request.RequireStable = x.id, true
-	response, err := request.RequestWith(ctx, x.client)
-	if err != nil {
-		return false, err
-	}
-	if err = kerr.ErrorForCode(response.ErrorCode); errors.Is(err, kerr.GroupIDNotFound) {
-		return false, nil
-	}
-	for _, topic := range response.Topics {
-		for _, partition := range topic.Partitions {
-			err = errors.Join(err, kerr.ErrorForCode(partition.ErrorCode))
-			found = found || partition.Metadata != nil && *partition.Metadata == marker
-		}
-	}
-	return found, err
+	client *kgo.Client
+	names  outboxstore.TransactionNames
 }
 
 // sendRound commits every record of the round and removes their events, or else marks every record as failed.
-func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held bool) error {
+func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held bool, produce func() error) error {
 	err := x.client.BeginTransaction()
 	if err == nil {
-		err = produce(ctx, x.client, queues)
+		err = produce()
 	}
 	if err == nil && !anyFailed(queues) {
 		err = x.commit(ctx, queues, held)
@@ -102,10 +54,13 @@ func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held 
 			}
 		}
 	}
-	if err != nil {
+	if _, stalled := errors.AsType[*stallError](err); err != nil && !stalled {
 		return err
 	}
 	x.instruments.countTransaction(ctx, outcomeAborted)
+	if err != nil || anyResult(queues, blamesPartition) {
+		return err // the client is replaced next, which aborts the transaction
+	}
 	return x.client.EndTransaction(ctx, kgo.TryAbort)
 }
 
@@ -143,9 +98,9 @@ func (x *transaction) sendMarker(ctx context.Context, queues []*topicQueue, mark
 		return err
 	}
 	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = x.id, x.id, producerID, epoch
+	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = x.names.ID, x.names.Group, producerID, epoch
 	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = x.id, x.id, producerID, epoch
+	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = x.names.ID, x.names.Group, producerID, epoch
 	for _, q := range queues {
 		last := q.round[len(q.round)-1].record
 		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
@@ -154,7 +109,7 @@ func (x *transaction) sendMarker(ctx context.Context, queues []*topicQueue, mark
 	}
 	forbidden, err := retryWhileBusy(ctx, func() ([]string, error) { return x.commitOffsets(ctx, add, commit) })
 	if err != nil {
-		return fmt.Errorf("write the marker to the group %s: %w", x.id, err)
+		return fmt.Errorf("write the marker to the group %s: %w", x.names.Group, err)
 	}
 	for _, q := range queues {
 		if slices.Contains(forbidden, q.topic) {
@@ -192,7 +147,7 @@ func (x *transaction) commitOffsets(ctx context.Context, add *kmsg.AddOffsetsToT
 // retryWhileBusy repeats a request while Kafka is finishing an earlier transaction or moving a coordinator.
 func retryWhileBusy[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval = busyPoll
+	delays.InitialInterval, delays.MaxInterval = busyPoll, 250*time.Millisecond
 	return backoff.Retry(ctx, func() (T, error) {
 		result, err := request()
 		if err != nil && !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
@@ -203,7 +158,12 @@ func retryWhileBusy[T any](ctx context.Context, request func() (T, error)) (T, e
 }
 
 func anyFailed(queues []*topicQueue) bool {
+	return anyResult(queues, func(error) bool { return true })
+}
+
+// anyResult reports whether some record failed with an error that matches.
+func anyResult(queues []*topicQueue, matches func(error) bool) bool {
 	return slices.ContainsFunc(queues, func(q *topicQueue) bool {
-		return slices.ContainsFunc(q.round, func(out outgoing) bool { return out.err != nil })
+		return slices.ContainsFunc(q.round, func(out outgoing) bool { return out.err != nil && matches(out.err) })
 	})
 }

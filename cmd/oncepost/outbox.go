@@ -11,7 +11,7 @@ import (
 )
 
 type outboxCommand struct {
-	List    outboxListCommand    `cmd:"" default:"withargs" help:"List the topics and keys whose events are held, and why."`
+	List    outboxListCommand    `cmd:"" default:"withargs" help:"List the topics, partitions and keys whose events are held, and why."`
 	Retry   outboxRetryCommand   `cmd:"" help:"Have the relay try held events now, sooner than it would by itself."`
 	Discard outboxDiscardCommand `cmd:"" help:"Delete the event that Kafka refuses, which releases those behind it."`
 }
@@ -46,6 +46,8 @@ func heldKey(hold admin.Hold) string {
 	switch hold.Scope {
 	case admin.ScopeTopic:
 		return "(all)"
+	case admin.ScopePartition:
+		return fmt.Sprintf("(partition %d)", *hold.Partition)
 	case admin.ScopeEvent:
 		return "(none)"
 	default:

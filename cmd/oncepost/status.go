@@ -155,7 +155,11 @@ func describeOutbox(r admin.Status) string {
 	if r.Outbox.Pending > 0 {
 		text += ", the oldest for " + cli.Text(r.BacklogAge())
 	}
-	return fmt.Sprintf("%s; %d held", text, r.Outbox.Held)
+	text += fmt.Sprintf("; %d held", r.Outbox.Held)
+	if r.Outbox.Healing > 0 {
+		text += fmt.Sprintf(", %d of them until a partition recovers", r.Outbox.Healing)
+	}
+	return text
 }
 
 func describeEffects(r admin.Status) string {

@@ -186,6 +186,22 @@ groups:
           summary: "Kafka refuses an event, and those behind it are held"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-held
 
+      - alert: OncepostOutputPartitionHealing
+        expr: max by (namespace, topic, partition) (oncepost_outbox_healing_age_seconds) > 60
+        for: 1m
+        labels: {severity: info}
+        annotations:
+          summary: "Events for {{ $labels.topic }}/{{ $labels.partition }} are held, and go out when the partition recovers"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-sick
+
+      - alert: OncepostOutputPartitionNotHealing
+        expr: max by (namespace, topic, partition) (oncepost_outbox_healing_age_seconds) > 900
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Events for {{ $labels.topic }}/{{ $labels.partition }} have been held for 15 minutes"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-sick
+
       - alert: OncepostEffectsUnknown
         expr: max by (namespace) (oncepost_effect_open{state="unknown"}) > 0
         for: 1m

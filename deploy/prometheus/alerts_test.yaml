@@ -496,6 +496,48 @@ tests:
         eval_time: 20m
         exp_alerts: []
 
+  - name: OncepostOutputPartitionHealing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_healing_age_seconds{topic="out",partition="3"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: OncepostOutputPartitionHealing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, topic: out, partition: "3"}
+            exp_annotations:
+              summary: "Events for out/3 are held, and go out when the partition recovers"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-sick
+  - name: OncepostOutputPartitionHealing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_healing_age_seconds{topic="out",partition="3"}', values: 50x30}
+    alert_rule_test:
+      - alertname: OncepostOutputPartitionHealing
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostOutputPartitionNotHealing fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_healing_age_seconds{topic="out",partition="3"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: OncepostOutputPartitionNotHealing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: out, partition: "3"}
+            exp_annotations:
+              summary: "Events for out/3 have been held for 15 minutes"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#partition-sick
+  - name: OncepostOutputPartitionNotHealing stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_healing_age_seconds{topic="out",partition="3"}', values: 890x30}
+    alert_rule_test:
+      - alertname: OncepostOutputPartitionNotHealing
+        eval_time: 20m
+        exp_alerts: []
+
   - name: OncepostEffectsUnknown fires
     interval: 1m
     input_series:

@@ -41,6 +41,7 @@ const holdingReasons = "failed,undecodable,no_identity"
 func (a *Admin) check(s Status, stale time.Duration) (f findings) {
 	a.checkPauses(&f, s)
 	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkEffects(s, stale))
+	a.checkSickPartitions(&f, s)
 	a.checkQuarantine(&f, s)
 	return f
 }
@@ -127,10 +128,23 @@ func (a *Admin) checkOutbox(s Status, stale time.Duration) (needs []Attention) {
 	case s.Outbox.Pending > 0 && s.BacklogAge() > stale:
 		needs = append(needs, Attention{"outbox-backlog", "The relay is behind: " + backlog, "read the log of " + s.Outbox.Relay.Name + "; " + a.command("doctor")})
 	}
-	if s.Outbox.Held > 0 {
-		needs = append(needs, Attention{"events-held", prose.Plural(s.Outbox.Held, "event") + " held by Kafka's refusal", a.command("outbox list")})
+	if refused := s.Outbox.Refused(); refused > 0 {
+		needs = append(needs, Attention{"events-held", prose.Plural(refused, "event") + " held by Kafka's refusal", a.command("outbox list")})
 	}
 	return needs
+}
+
+// checkSickPartitions counts a partition as healing only while a relay is there to release it.
+func (a *Admin) checkSickPartitions(f *findings, s Status) {
+	for _, p := range s.Outbox.Partitions {
+		age := time.Duration(p.Seconds * float64(time.Second))
+		next := "they go out in order when the partition takes writes; " + a.command("outbox list --topic %s", safetext.ShellWord(p.Topic))
+		if s.Outbox.Relay == nil {
+			next = "no relay is active to send them: " + a.command("relay")
+		}
+		f.add(age < healingLimit && s.Outbox.Relay != nil, Attention{"partition-sick",
+			fmt.Sprintf("Events for %s/%d have been held for %s: %s", p.Topic, p.Partition, prose.Duration(age), p.Reason), next})
+	}
 }
 
 func (a *Admin) checkEffects(s Status, stale time.Duration) (needs []Attention) {

@@ -11,7 +11,7 @@ type (
 	OutboxStatus = outboxstore.Status
 	// Event is where one event is.
 	Event = outboxstore.EventState
-	// Hold is a topic, a key or a lone event that waits because Kafka refused it.
+	// Hold is a topic, a partition, a key or a lone event that waits because Kafka refused it.
 	Hold = outboxstore.Hold
 	// HoldFilter chooses holds.
 	HoldFilter = outboxstore.HoldFilter
@@ -19,8 +19,9 @@ type (
 
 // The scopes of a hold that has no key.
 const (
-	ScopeTopic = outboxstore.ScopeTopic
-	ScopeEvent = outboxstore.ScopeEvent
+	ScopeTopic     = outboxstore.ScopeTopic
+	ScopePartition = outboxstore.ScopePartition
+	ScopeEvent     = outboxstore.ScopeEvent
 )
 
 // Holds returns up to limit holds, oldest first, and whether there are more.

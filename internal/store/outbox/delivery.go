@@ -27,7 +27,11 @@ const (
 	// A batch is unsettled from just before its Kafka commit until the outcome is recorded.
 	insertUnsettled = `
 		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, marker) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`
-	selectUnsettled = `select marker::text from {schema}.relay_unsettled`
+	selectUnsettled = `
+		select marker::text, topic, array_agg(distinct partition) filter (where partition is not null)
+		from {schema}.relay_unsettled left join unnest(topics, partitions) e(topic, partition) on true group by 1, 2`
+	selectNames     = `select coalesce(transactional_id, $1), coalesce(marker_group, $1) from {schema}.relay_lease`
+	updateNames     = `update {schema}.relay_lease set transactional_id = nullif($2, $1), marker_group = nullif($3, $1)`
 	dropUnsettled   = `delete from {schema}.relay_unsettled`
 	removeUnsettled = `
 		with batch as (delete from {schema}.relay_unsettled where marker = $1 returning *),
@@ -100,16 +104,47 @@ func (l *Lease) SaveUnsettled(ctx context.Context, d *Delivery, marker string) e
 	})
 }
 
-// UnsettledMarker returns the marker of the batch whose Kafka commit is in doubt, or "".
-func (l *Lease) UnsettledMarker(ctx context.Context) (string, error) {
-	var markers []string
+// Unsettled is the batch whose Kafka commit is in doubt. Its Marker is empty if there is none.
+type Unsettled struct {
+	Marker string
+	// Partitions are those that it was written to, by topic.
+	Partitions map[string][]int32
+}
+
+// Unsettled reads the batch that is in doubt.
+func (l *Lease) Unsettled(ctx context.Context) (Unsettled, error) {
+	unsettled := Unsettled{Partitions: map[string][]int32{}}
 	err := l.fenced(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(selectUnsettled)).Query(collectInto(&markers, pgx.RowTo[string]))
+		batch.Queue(l.schema.SQL(selectUnsettled)).Query(func(rows pgx.Rows) error {
+			var topic *string
+			var partitions []int32
+			_, err := pgx.ForEachRow(rows, []any{&unsettled.Marker, &topic, &partitions}, func() error {
+				if topic != nil {
+					unsettled.Partitions[*topic], partitions = partitions, nil
+				}
+				return nil
+			})
+			return err
+		})
 	})
-	if err != nil || len(markers) == 0 {
-		return "", err
-	}
-	return markers[0], nil
+	return unsettled, err
+}
+
+// TransactionNames are what a transactional relay is known by in Kafka.
+type TransactionNames struct{ ID, Group string }
+
+// TransactionNames returns the names that were last stored. At first both are usual.
+func (l *Lease) TransactionNames(ctx context.Context, usual string) (names TransactionNames, err error) {
+	err = l.fenced(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(selectNames), usual).QueryRow(scanInto(&names.ID, &names.Group))
+	})
+	return names, err
+}
+
+// SetTransactionNames tells the next relay whom to fence, and where to look for a
+// marker. No batch may be unsettled, since its marker is under the old names.
+func (l *Lease) SetTransactionNames(ctx context.Context, usual string, names TransactionNames) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(updateNames), usual, names.ID, names.Group) })
 }
 
 // SettleCommitted removes the marker's events and writes their delivery record.

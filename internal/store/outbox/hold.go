@@ -3,63 +3,78 @@ package outboxstore
 import (
 	"context"
 	"crypto/sha256"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
-// Scope says which events wait in a hold: a topic's, a key's, or one event with no
-// key. An event waits first in its topic's hold and then in its key's, if they
-// exist. Each releases its oldest events first, so a key keeps its order through both.
+// Scope says which events wait in a hold: a topic's, a partition's, a key's, or one
+// event with no key. An event waits first in its topic's hold, then in its partition's,
+// and then in its key's, if they exist. Each releases its oldest events first, so a
+// key keeps its order through all of them.
 type Scope string
 
 // The scopes, widest first.
 const (
-	ScopeTopic Scope = "topic"
-	ScopeKey   Scope = "key"
-	ScopeEvent Scope = "event"
+	ScopeTopic     Scope = "topic"
+	ScopePartition Scope = "partition"
+	ScopeKey       Scope = "key"
+	ScopeEvent     Scope = "event"
 )
 
-// From says where events are before they move into a hold. Its value is their column "held".
-type From bool
+// Stage is where a hold stands on an event's way out. The zero value stands before
+// every hold, and is where pending events are.
+type Stage struct {
+	Scope Scope
+	// PartitionCount is the topic's when a partition's hold began, and else 0. The hold
+	// keeps the keys that it had then, so a key can pass through one hold for each count.
+	PartitionCount int32
+}
 
-// Events enter a hold from one of two places.
+// Before reports whether events go from s to next, and never back.
+func (s Stage) Before(next Stage) bool {
+	switch s.Scope {
+	case ScopeTopic:
+		return next.Scope != ScopeTopic
+	case ScopePartition:
+		return next.Scope == ScopeKey || next.Scope == ScopeEvent || next.PartitionCount > s.PartitionCount
+	case ScopeKey, ScopeEvent:
+		return false
+	default:
+		return true
+	}
+}
+
+// held is the value of that column for events at this stage.
+func (s Stage) held() bool { return s.Scope != "" }
+
 const (
-	FromPending   From = false
-	FromTopicHold From = true
-)
+	selectAnyHold = `select min(id) is not null from {schema}.outbox_hold`
 
-const (
-	// This skips through the index from one topic to the next, however many holds each has.
-	selectHeldTopics = `
-		with recursive topics as (
-			select min(topic) as topic from {schema}.outbox_hold
-			union all
-			select (select min(topic) from {schema}.outbox_hold where topic > t.topic) from topics t where t.topic is not null
-		)
-		select topic from topics where topic is not null`
-	selectTopicHold = `select id, key_hash from {schema}.outbox_hold where topic = $1 and scope = 'topic'`
-	selectKeyHolds  = `select id, key_hash from {schema}.outbox_hold where topic = $1 and key_hash = any($2)`
-
-	// A discard can end the hold after it was looked up. The lock makes one of the
-	// two wait, so either the discard sees these events or they see no hold.
-	joinHold = `
-		with hold as (select id from {schema}.outbox_hold where id = $3 for key share),
-		joined as (update {schema}.outbox set held = true, hold = $3 where held = $1 and seq = any($2) and exists (select from hold))
-		select exists (select from hold)`
+	// Only a partition's hold can exist already: events with no key go to one when every partition has one.
 	startHold = `
-		with started as (insert into {schema}.outbox_hold (topic, scope, key_hash, reason) values ($3, $4, $5, $6) returning id)
+		with started as (
+			insert into {schema}.outbox_hold as h (topic, scope, key_hash, reason, partition, partition_count, healing)
+			values ($3, $4, $5, $6, case when $8 > 0 then $7::integer end, nullif($8, 0), $8 > 0)
+			on conflict (topic, partition_count, partition) where scope = 'partition' do update set sender = h.sender
+			returning id
+		)
 		update {schema}.outbox set held = true, hold = (select id from started) where held = $1 and seq = any($2)`
 
-	takeDueHold = `
+	takeHold = `
 		update {schema}.outbox_hold set sender = $1
-		where id = (select id from {schema}.outbox_hold where retry_at <= now() order by retry_at limit 1)
-		returning id, topic, scope, failures`
+		where id = (select id from {schema}.outbox_hold where retry_at <= now() and `
+	taken = ` order by retry_at limit 1)
+		returning id, topic, scope, coalesce(partition_count, 0), coalesce(partition, 0), failures`
+	// A partition's hold is tried only once a check has found the partition well, and cleared its failures.
+	takeDueHold      = takeHold + `(scope <> 'partition' or failures = 0)` + taken
+	takeDrainingHold = takeHold + `failures = 0` + taken
+
 	failAttempt = `
 		update {schema}.outbox_hold
-		set sender = null, reason = $2, failures = failures + 1, retry_at = now() + least(failures + 1, 10) * interval '1 second'
+		set sender = null, reason = $2, healing = scope = 'partition' and $3, failures = failures + 1,
+			retry_at = now() + least(failures + 1, 10) * interval '1 second'
 		where id = $1`
 	finishAttempt = `update {schema}.outbox_hold set sender = null, failures = 0, retry_at = now() where id = $1`
 	dropEmptyHold = `
@@ -71,21 +86,20 @@ var selectHeldEvents = selectEvents(`hold = $3`)
 
 // Refusal is an event that Kafka refused, followed by the events that must wait behind it.
 type Refusal struct {
-	Scope  Scope
-	Events []*Event
-	Cause  error
+	Stage
+	Partition int32 // if that is the scope
+	Events    []*Event
+	Cause     error
 }
 
-// HeldTopics returns the topics that have a hold of any scope.
-func (l *Lease) HeldTopics(ctx context.Context) (topics []string, err error) {
-	err = l.fenced(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(selectHeldTopics)).Query(collectInto(&topics, pgx.RowTo[string]))
-	})
-	return topics, err
+// AnyHold reports whether the outbox has a hold of any scope.
+func (l *Lease) AnyHold(ctx context.Context) (exists bool, err error) {
+	err = l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(selectAnyHold)).QueryRow(scanInto(&exists)) })
+	return exists, err
 }
 
 // StartHolds starts a hold for each refusal.
-func (l *Lease) StartHolds(ctx context.Context, from From, refusals []Refusal) error {
+func (l *Lease) StartHolds(ctx context.Context, from Stage, refusals []Refusal) error {
 	return l.fenced(ctx, func(batch *pgx.Batch) {
 		for _, refusal := range refusals {
 			first := refusal.Events[0]
@@ -93,126 +107,53 @@ func (l *Lease) StartHolds(ctx context.Context, from From, refusals []Refusal) e
 			if refusal.Scope == ScopeKey {
 				hash = keyHash(first.Key)
 			}
-			batch.Queue(l.schema.SQL(startHold), bool(from), seqsOf(refusal.Events), first.Topic, string(refusal.Scope), hash, safetext.Error(refusal.Cause))
+			batch.Queue(l.schema.SQL(startHold), from.held(), seqsOf(refusal.Events), first.Topic, string(refusal.Scope), hash,
+				safetext.Error(refusal.Cause), refusal.Partition, refusal.PartitionCount)
 		}
 	})
-}
-
-type holdKey struct {
-	ID      int64
-	KeyHash []byte
-}
-
-// MoveToHolds moves into existing holds those events of one topic that must wait,
-// and returns the rest.
-func (l *Lease) MoveToHolds(ctx context.Context, from From, events []*Event) (free []*Event, err error) {
-	// A discard can end a hold between the look-up and the move. Its events are
-	// then looked up again, since they may have to wait in another hold.
-	for free = events; len(free) > 0; {
-		holdOf, err := l.findHolds(ctx, from, free)
-		if err != nil {
-			return nil, err
-		}
-		joined, err := l.joinHolds(ctx, from, holdOf)
-		if err != nil {
-			return nil, err
-		}
-		before := len(free)
-		free = slices.DeleteFunc(slices.Clone(free), func(event *Event) bool { return joined[holdOf[event.Seq]] })
-		if before-len(free) == len(holdOf) {
-			break
-		}
-	}
-	return free, nil
-}
-
-// findHolds returns, by seq, the hold of each event that must wait.
-func (l *Lease) findHolds(ctx context.Context, from From, events []*Event) (map[int64]int64, error) {
-	hashes := make([][]byte, len(events))
-	for i, event := range events {
-		hashes[i] = keyHash(event.Key)
-	}
-	var topicHolds, keyHolds []holdKey
-	err := l.queryByIndex(ctx, func(batch *pgx.Batch) {
-		if from == FromPending {
-			batch.Queue(l.schema.SQL(selectTopicHold), events[0].Topic).Query(collectInto(&topicHolds, pgx.RowToStructByPos[holdKey]))
-		}
-		batch.Queue(l.schema.SQL(selectKeyHolds), events[0].Topic, hashes).Query(collectInto(&keyHolds, pgx.RowToStructByPos[holdKey]))
-	})
-	if err != nil {
-		return nil, err
-	}
-	byHash := make(map[string]int64, len(keyHolds))
-	for _, hold := range keyHolds {
-		byHash[string(hold.KeyHash)] = hold.ID
-	}
-	holdOf := map[int64]int64{}
-	for i, event := range events {
-		if len(topicHolds) > 0 {
-			holdOf[event.Seq] = topicHolds[0].ID
-		} else if hold, waits := byHash[string(hashes[i])]; waits {
-			holdOf[event.Seq] = hold
-		}
-	}
-	return holdOf, nil
-}
-
-// joinHolds moves events into their holds, and reports which holds were still there to take them.
-func (l *Lease) joinHolds(ctx context.Context, from From, holdOf map[int64]int64) (joined map[int64]bool, err error) {
-	if len(holdOf) == 0 {
-		return nil, nil
-	}
-	joining := map[int64][]int64{}
-	for seq, hold := range holdOf {
-		joining[hold] = append(joining[hold], seq)
-	}
-	joined = make(map[int64]bool, len(joining))
-	err = l.fenced(ctx, func(batch *pgx.Batch) {
-		for hold, seqs := range joining {
-			slices.Sort(seqs)
-			batch.Queue(l.schema.SQL(joinHold), bool(from), seqs, hold).QueryRow(func(row pgx.Row) error {
-				var exists bool
-				err := row.Scan(&exists)
-				joined[hold] = exists
-				return err
-			})
-		}
-	})
-	return joined, err
 }
 
 // Attempt is one try at the oldest events of a hold. It ends with [Lease.FailAttempt] or [Lease.FinishAttempt].
 type Attempt struct {
-	Hold     int64
-	Topic    string
-	Scope    Scope
-	Failures int
-	Events   []*Event `db:"-"`
+	Hold  int64
+	Topic string
+	Stage
+	Partition int32
+	Failures  int
+	Events    []*Event `db:"-"`
 }
 
-// NextAttempt takes the hold that has been due for longest, if any is.
-func (l *Lease) NextAttempt(ctx context.Context) (attempt Attempt, due bool, err error) {
-	var taken []Attempt
+// NextAttempt takes the hold that has been due for longest, if any is. With
+// onlyDraining, it passes over the holds whose last attempt failed.
+func (l *Lease) NextAttempt(ctx context.Context, onlyDraining bool) (attempt Attempt, due bool, err error) {
+	take := takeDueHold
+	if onlyDraining {
+		take = takeDrainingHold
+	}
+	var attempts []Attempt
 	err = l.fenced(ctx, func(batch *pgx.Batch) {
-		batch.Queue(l.schema.SQL(takeDueHold), l.token).Query(collectInto(&taken, pgx.RowToStructByPos[Attempt]))
+		batch.Queue(l.schema.SQL(take), l.token).Query(collectInto(&attempts, pgx.RowToStructByPos[Attempt]))
 	})
-	if err != nil || len(taken) == 0 {
+	if err != nil || len(attempts) == 0 {
 		return attempt, false, err
 	}
-	attempt = taken[0]
-	limit := BatchEvents
+	attempt = attempts[0]
+	limit := l.heldLimit.rows()
 	if attempt.Failures > 0 {
 		limit = 1 // enough to learn whether anything has changed
 	}
 	err = l.queryByIndex(ctx, func(batch *pgx.Batch) {
 		batch.Queue(l.schema.SQL(selectHeldEvents), limit, batchBytes, attempt.Hold).Query(scanEvents(&attempt.Events))
 	})
+	l.heldLimit.adjust(attempt.Events, err)
 	return attempt, err == nil, err
 }
 
 // FailAttempt ends an attempt that Kafka refused, and sets the time of the next.
-func (l *Lease) FailAttempt(ctx context.Context, hold int64, cause error) error {
-	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(failAttempt), hold, safetext.Error(cause)) })
+func (l *Lease) FailAttempt(ctx context.Context, hold int64, refusal Refusal) error {
+	return l.fenced(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(failAttempt), hold, safetext.Error(refusal.Cause), refusal.Scope == ScopePartition)
+	})
 }
 
 // FinishAttempt ends an attempt whose events have left the hold, and reports whether they were its last.

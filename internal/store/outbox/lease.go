@@ -20,7 +20,7 @@ const (
 	leaseIsOurs = `token = $1 and server_started_at = pg_postmaster_start_time()`
 
 	acquire = `
-		update {schema}.relay_lease set token = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
+		update {schema}.relay_lease set token = $1, token_v2 = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
 			server_started_at = pg_postmaster_start_time(),
 			delivery_retention = coalesce(nullif($4::interval, '0'), delivery_retention), transactional = coalesce($5, transactional)
 		where token is null or token = $1 or expires_at < now()
@@ -42,6 +42,7 @@ type Lease struct {
 	token         string
 	duration      time.Duration
 	transactional bool
+	heldLimit     readLimit
 }
 
 // NewLease returns a lease, with a random token, that is not yet acquired. It does no I/O.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,9 @@ const (
 	BatchEvents = 5000
 	// A read stops at the event that passes this many bytes.
 	batchBytes = 4 << 20
+	// MaxEventBytes bounds an event that the relay loads and sends.
+	MaxEventBytes = 96 << 20
+	minReadRows   = 128
 
 	// Raising the floor takes a look at pg_locks, which is costly. So the reader
 	// looks only once it is this many seqs behind, and at most this often.
@@ -24,17 +28,51 @@ const (
 	floorInterval = 50 * time.Millisecond
 )
 
-// selectEvents reads the oldest events that match, up to $1 rows and $2 bytes.
+// selectEvents reads the oldest events that match, up to $1 rows and $2 bytes. The
+// bytes are those that an event takes in memory, where each header's name and value
+// cost about 48 beside their text. Of an event over MaxEventBytes it reads only the key.
 func selectEvents(where string) string {
+	fits := `bytes <= ` + strconv.Itoa(MaxEventBytes)
 	return `
-		select seq, created_at, id, type, topic, key, value, headers, source, content_type, trace_parent,
-			coalesce(inbox_batch, 0), coalesce(inbox_slot, 0)
+		select seq, created_at, id, type, topic, case when octet_length(key) <= ` + strconv.Itoa(MaxEventBytes) + ` then key end,
+			case when ` + fits + ` then value end, case when ` + fits + ` then headers end, source, content_type, trace_parent,
+			coalesce(inbox_batch, 0), coalesce(inbox_slot, 0), bytes
 		from (
-			select *, sum(coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + coalesce(octet_length(array_send(headers)), 0))
-				over (order by seq rows between unbounded preceding and 1 preceding) as bytes_before
-			from {schema}.outbox where ` + where + ` order by seq limit $1
+			select *, sum(bytes) over (order by seq rows between unbounded preceding and 1 preceding) as bytes_before
+			from (
+				select *, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + octet_length(id) + octet_length(type)
+					+ coalesce(octet_length(source), 0) + coalesce(octet_length(content_type), 0)
+					+ coalesce(octet_length(array_send(headers)) + 48 * least(cardinality(headers), 1000000), 0) as bytes
+				from {schema}.outbox where ` + where + ` order by seq limit $1
+			) measured
 		) oldest
 		where coalesce(bytes_before, 0) < $2 order by seq`
+}
+
+// readLimit is how many rows the next read measures. To measure headers, PostgreSQL
+// has to load them, even of the rows that are then left out for lack of room. So the
+// limit starts low, and follows how many events fit. The zero value is ready to use.
+type readLimit int
+
+func (l *readLimit) rows() int { return max(int(*l), minReadRows) }
+
+// adjust takes the outcome of a read.
+func (l *readLimit) adjust(events []*Event, err error) {
+	switch {
+	case err != nil:
+		*l = 0
+	case bytesOf(events) >= batchBytes:
+		*l = readLimit(min(2*len(events), BatchEvents))
+	case len(events) == l.rows():
+		*l = readLimit(min(8*len(events), BatchEvents))
+	}
+}
+
+func bytesOf(events []*Event) (bytes int) {
+	for _, event := range events {
+		bytes += event.Bytes
+	}
+	return bytes
 }
 
 const (
@@ -70,6 +108,8 @@ type Event struct {
 	TraceParent []byte
 	InboxBatch  int64
 	InboxSlot   int32
+	// Bytes is about how much memory it takes. Over MaxEventBytes, Value and Headers were not read.
+	Bytes int
 }
 
 func scanEvents(events *[]*Event) func(pgx.Rows) error {
@@ -77,7 +117,7 @@ func scanEvents(events *[]*Event) func(pgx.Rows) error {
 		var e Event
 		_, err := pgx.ForEachRow(rows, []any{
 			&e.Seq, &e.CreatedAt, &e.ID, &e.Type, &e.Topic, &e.Key, &e.Value, &e.Headers,
-			&e.Source, &e.ContentType, &e.TraceParent, &e.InboxBatch, &e.InboxSlot,
+			&e.Source, &e.ContentType, &e.TraceParent, &e.InboxBatch, &e.InboxSlot, &e.Bytes,
 		}, func() error {
 			*events = append(*events, new(e))
 			e = Event{}
@@ -121,6 +161,8 @@ type Reader struct {
 	lease               *Lease
 	checkLease, pending string
 	reservations        []*Reservation
+	limit               readLimit
+	sending             *Reservation // the last that had a very large event
 
 	// These are seqs, with floor <= final <= highest.
 	highest int64 // the highest that has been read
@@ -155,8 +197,12 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	return worthReading, err
 }
 
-// Read returns the oldest events that it has not returned yet, if there are any.
+// Read returns the oldest events that it has not returned yet, if there are any. It
+// returns none while a very large event is being sent, so that two are never in memory.
 func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
+	if r.sending != nil && !r.sending.released.Load() {
+		return nil, nil, nil
+	}
 	var (
 		batch   pgx.Batch
 		active  bool
@@ -164,13 +210,14 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		writers []string
 	)
 	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil, nil))
-	batch.Queue(r.pending, BatchEvents, batchBytes, r.floor, r.reservedSeqs()).Query(scanEvents(&events))
+	batch.Queue(r.pending, r.limit.rows(), batchBytes, r.floor, r.reservedSeqs()).Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
 	if checkWriters {
 		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
 		batch.Queue(r.lease.schema.SQL(selectWriters)).QueryRow(scanInto(&writers))
 	}
-	if err := r.lease.send(ctx, &batch); err != nil {
+	err := r.lease.send(ctx, &batch)
+	if r.limit.adjust(events, err); err != nil {
 		return nil, nil, err
 	}
 	if !active {
@@ -181,6 +228,9 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	if len(events) > 0 {
 		reservation = reserve(events)
 		r.reservations = append(r.reservations, reservation)
+		if bytesOf(events) > 2*batchBytes {
+			r.sending = reservation
+		}
 		readUpTo, r.highest = reservation.last, max(r.highest, reservation.last)
 	}
 	// The floor moves before final does. A writer that ended during this read may have

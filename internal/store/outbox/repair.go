@@ -21,7 +21,8 @@ const (
 	matchingHolds = `($1::bigint = 0 or h.id = $1) and ($2 = '' or h.topic = $2)`
 
 	selectHolds = `
-		select h.id, h.topic, h.scope, case when h.scope = 'key' then first.key end, counted.events, first.id,
+		select h.id, h.topic, h.scope, h.partition, h.healing, case when h.scope = 'key' then substring(first.key for 1024) end,
+			h.scope = 'key' and octet_length(first.key) > 1024, counted.events, first.id,
 			coalesce(octet_length(first.key), 0) + coalesce(octet_length(first.value), 0), h.reason, h.held_at, h.retry_at, first.seq, counted.last
 		from {schema}.outbox_hold h,
 			lateral (select seq, id, key, value from {schema}.outbox where hold = h.id order by seq limit 1) first,
@@ -46,21 +47,26 @@ const (
 
 var errSending = errors.New("a relay is sending held events, or stopped while it was")
 
-// Hold is a topic, a key or a lone event that waits because Kafka refused it.
+// Hold is a topic, a partition, a key or a lone event that waits because Kafka refused it.
 type Hold struct {
 	ID    int64  `json:"hold"`
 	Topic string `json:"topic"`
 	Scope Scope  `json:"scope"`
-	// Key is nil unless the scope is a key.
-	Key        []byte    `json:"key,omitzero"`
-	Events     int64     `json:"events"`
-	FirstEvent string    `json:"first_event_id"`
-	FirstBytes int64     `json:"first_event_bytes"`
-	Reason     string    `json:"reason"`
-	Since      time.Time `json:"since"`
-	RetryAt    time.Time `json:"retry_at"`
-	FirstSeq   int64     `json:"-"`
-	LastSeq    int64     `json:"-"`
+	// Partition is nil unless the scope is a partition.
+	Partition *int32 `json:"partition,omitempty"`
+	// Healing says that it waits for Kafka to recover, and needs nobody.
+	Healing bool `json:"healing"`
+	// Key is nil unless the scope is a key. It has at most the key's first 1,024 bytes.
+	Key          []byte    `json:"key,omitzero"`
+	KeyTruncated bool      `json:"key_truncated,omitempty"`
+	Events       int64     `json:"events"`
+	FirstEvent   string    `json:"first_event_id"`
+	FirstBytes   int64     `json:"first_event_bytes"`
+	Reason       string    `json:"reason"`
+	Since        time.Time `json:"since"`
+	RetryAt      time.Time `json:"retry_at"`
+	FirstSeq     int64     `json:"-"`
+	LastSeq      int64     `json:"-"`
 }
 
 // HoldFilter picks holds. A zero field matches all.

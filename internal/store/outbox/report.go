@@ -7,16 +7,28 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Past this many pending events, the backlog is estimated.
-const countLimit = 100_000
+const (
+	// Past this many pending events, the backlog is estimated.
+	countLimit = 100_000
+	// Counts of held events stop here, so that they stay quick however long a hold lasts.
+	heldCountLimit = 1_000_000
+	// Status lists this many partitions at most.
+	partitionListLimit = 20
+)
 
 const (
 	selectBacklog = `
 		select (select count(*) from (select from {schema}.outbox where not held order by seq limit $1) counted),
 			(select coalesce(max(seq) - min(seq) + 1, 0) from {schema}.outbox where not held),
 			coalesce((select extract(epoch from now() - created_at)::float8 from {schema}.outbox where not held order by seq limit 1), 0),
-			(select count(*) from {schema}.outbox where held),
-			(select count(*) from {schema}.outbox_hold)`
+			(select count(*) from (select from {schema}.outbox where held order by seq limit $2) counted),
+			(select count(*) from (
+				select from {schema}.outbox_hold h, lateral (select from {schema}.outbox where hold = h.id limit $2) events
+				where h.scope = 'partition' and h.healing limit $2) counted),
+			(select count(*) from {schema}.outbox_hold), (select count(*) from {schema}.outbox_hold where scope = 'partition' and healing)`
+	selectHealing = `
+		select topic, partition, min(reason), min(held_at), extract(epoch from now() - min(held_at))::float8 from {schema}.outbox_hold
+		where scope = 'partition' and healing group by topic, partition order by 4, 1, 2 limit $1`
 	selectActive = `select holder, acquired_at, expires_at from {schema}.relay_lease where token is not null and expires_at > now()`
 
 	selectDelivered = `
@@ -40,11 +52,34 @@ type Status struct {
 	Estimated bool `json:"estimated"`
 	// OldestSeconds is the age of the first pending event.
 	OldestSeconds float64 `json:"oldest_seconds"`
-	// Held counts held events, and Holds the topics and keys that they wait for.
+	// Held counts held events, and Holds the topics, partitions and keys that they wait for.
 	Held  int64 `json:"held"`
 	Holds int64 `json:"holds"`
+	// Healing and HealingHolds are the part of each that waits for a partition to recover,
+	// and needs nobody. Held and Healing stop at a million.
+	Healing      int64 `json:"healing"`
+	HealingHolds int64 `json:"healing_holds"`
+	// Partitions are those that have waited longest.
+	Partitions []HealingPartition `json:"partitions,omitempty"`
 	// Relay is nil if none is active.
 	Relay *ActiveRelay `json:"relay"`
+}
+
+// HealingPartition is a partition whose events are held until it takes writes again.
+type HealingPartition struct {
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Reason    string    `json:"reason"`
+	Since     time.Time `json:"since"`
+	Seconds   float64   `json:"seconds"`
+}
+
+// Refused counts the held events that need a person.
+func (s Status) Refused() int64 {
+	if s.Held < heldCountLimit {
+		return s.Held - s.Healing
+	}
+	return max(s.Held-s.Healing, s.Holds-s.HealingHolds) // the counts have stopped
 }
 
 // ActiveRelay is the holder of the lease.
@@ -63,8 +98,9 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		batch  pgx.Batch
 	)
 	batch.Queue(`select ` + byIndex)
-	batch.Queue(q.schema.SQL(selectBacklog), countLimit+1).
-		QueryRow(scanInto(&status.Pending, &span, &status.OldestSeconds, &status.Held, &status.Holds))
+	batch.Queue(q.schema.SQL(selectBacklog), countLimit+1, heldCountLimit).
+		QueryRow(scanInto(&status.Pending, &span, &status.OldestSeconds, &status.Held, &status.Healing, &status.Holds, &status.HealingHolds))
+	batch.Queue(q.schema.SQL(selectHealing), partitionListLimit).Query(collectInto(&status.Partitions, pgx.RowToStructByPos[HealingPartition]))
 	batch.Queue(q.schema.SQL(selectActive)).Query(collectInto(&active, pgx.RowToAddrOfStructByPos[ActiveRelay]))
 	err := q.send(ctx, &batch)
 	if status.Pending > countLimit {

@@ -30,13 +30,17 @@ func (l *Lab) Kafka(ctx context.Context) (*Kafka, error) {
 			l.Cleanup(func(context.Context) error { return started.Close() })
 			brokers = started.Brokers()
 		}
-		client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ProducerLinger(0), kgo.MetadataMinAge(50*time.Millisecond))
-		if err != nil {
-			return nil, err
-		}
-		l.Cleanup(func(context.Context) error { client.Close(); return nil })
-		return &Kafka{Client: client, Brokers: brokers, admin: kadm.NewClient(client)}, nil
+		return l.connect(brokers)
 	})
+}
+
+func (l *Lab) connect(brokers []string) (*Kafka, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ProducerLinger(0), kgo.MetadataMinAge(50*time.Millisecond))
+	if err != nil {
+		return nil, err
+	}
+	l.Cleanup(func(context.Context) error { client.Close(); return nil })
+	return &Kafka{Client: client, Brokers: brokers, admin: kadm.NewClient(client)}, nil
 }
 
 // Topic is a throwaway topic. The broker stamps its records as it appends them,
@@ -57,12 +61,17 @@ func (l *Lab) Topic(ctx context.Context, partitions int32) (*Topic, error) {
 	if _, err := kafka.admin.CreateTopic(ctx, partitions, -1, configs, t.Name); err != nil {
 		return nil, err
 	}
+	return t, l.adopt(ctx, t, partitions)
+}
+
+// adopt waits until a new topic takes records, and deletes it with the lab.
+func (l *Lab) adopt(ctx context.Context, t *Topic, partitions int32) error {
 	l.Cleanup(func(ctx context.Context) error {
-		kafka.PurgeTopicsFromClient(t.Name)
-		_, err := kafka.admin.DeleteTopic(ctx, t.Name)
+		t.Kafka.PurgeTopicsFromClient(t.Name)
+		_, err := t.Kafka.admin.DeleteTopic(ctx, t.Name)
 		return err
 	})
-	return t, l.Await(ctx, "the topic's leaders", 20*time.Millisecond, func() (bool, error) {
+	return l.Await(ctx, "the topic's leaders", 20*time.Millisecond, func() (bool, error) {
 		ends, err := t.ends(ctx)
 		return err == nil && len(ends) == int(partitions), nil
 	})

@@ -30,10 +30,27 @@ func Delivered(ctx context.Context, topic *lab.Topic, n int) (float64, error) {
 	return d.rate()
 }
 
+// DeliveredBeside is [Delivered] for all partitions but one, whose events are there or else held.
+func DeliveredBeside(ctx context.Context, topic *lab.Topic, n int, partition int32, held int) (float64, error) {
+	d := delivery{seen: make([]bool, n+1), latest: map[string]int{}, leftOut: held}
+	err := topic.Each(ctx, func(record *kgo.Record) error {
+		if record.Partition != partition {
+			return d.add(record)
+		}
+		d.leftOut++
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return d.rate()
+}
+
 type delivery struct {
 	seen     []bool
 	latest   map[string]int
 	arrivals []int64 // in milliseconds
+	leftOut  int
 }
 
 func (d *delivery) add(record *kgo.Record) error {
@@ -56,7 +73,7 @@ func (d *delivery) add(record *kgo.Record) error {
 // rate is taken over the middle 90% of the events. From first to last, it would
 // count a first batch whose work was done before the clock started.
 func (d *delivery) rate() (float64, error) {
-	n := len(d.seen) - 1
+	n := len(d.seen) - 1 - d.leftOut
 	if len(d.arrivals) != n {
 		return 0, fmt.Errorf("%d of %d events arrived", len(d.arrivals), n)
 	}

@@ -26,6 +26,7 @@ var All = []measure.Scenario{
 	formatScenario,
 	requestsScenario,
 	payoutsScenario,
+	sickScenario, // last, since its brokers stay up until the run ends
 }
 
 // Backlogs are sized so that each contender works for a few seconds.

@@ -1,0 +1,54 @@
+package lab
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/oncepost/oncepost/internal/harness/servers"
+)
+
+// StoppedBroker is the one of the cluster's three that is down.
+const StoppedBroker = 3
+
+// cluster returns three brokers, of which one has stopped. A write needs two in-sync replicas.
+func (l *Lab) cluster(ctx context.Context) (*Kafka, error) {
+	return Shared(l, "a Kafka cluster", func(l *Lab) (*Kafka, error) {
+		started, err := servers.StartKafkaCluster(ctx, servers.KafkaClusterConfig{HeapMB: 512, Logger: l.Logger})
+		if err != nil {
+			return nil, err
+		}
+		l.Cleanup(func(context.Context) error { return started.Close() })
+		if err := started.Broker(StoppedBroker).Stop(); err != nil {
+			return nil, err
+		}
+		return l.connect([]string{started.Broker(1).Addr(), started.Broker(2).Addr()})
+	})
+}
+
+// ReplicatedTopic creates a topic on the cluster, with one partition for each list of brokers.
+func (l *Lab) ReplicatedTopic(ctx context.Context, replicas [][]int32) (*Topic, error) {
+	kafka, err := l.cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wanted := kmsg.CreateTopicsRequestTopic{
+		Topic: Name(), NumPartitions: -1, ReplicationFactor: -1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "message.timestamp.type", Value: new("LogAppendTime")}},
+	}
+	for partition, brokers := range replicas {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: brokers})
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, kafka)
+	if err == nil {
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t := &Topic{Name: wanted.Topic, Kafka: kafka}
+	return t, l.adopt(ctx, t, int32(len(replicas)))
+}
