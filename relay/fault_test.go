@@ -9,6 +9,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/relay"
 )
 
@@ -37,6 +38,50 @@ func TestLateCommitIsPublishedAndARollbackNever(t *testing.T) {
 	f.enqueue(event(topic, "k", "2"))
 	f.settle(0)
 	require.Equal(t, numbers(1, 2), ids(published(t, topic)))
+}
+
+func TestReadsBesideALongTransactionSkipTheRemovedRowsAndMissNothing(t *testing.T) {
+	t.Parallel()
+	f, topic := newFixture(t), testenv.Topic(t, 1)
+	late := f.open(event(topic, "k", "1"))
+	const removed = 30_000
+	f.fill(topic, removed, 10)
+	// With one connection, the reads that its backend has counted are the reader's.
+	pool := testenv.Pool(t, f.url+"&pool_max_conns=1")
+	lease := outboxstore.New(pool, f.schema).NewLease(time.Hour)
+	_, err := lease.Acquire(t.Context(), "test", outboxstore.Settings{})
+	require.NoError(t, err)
+	reader := lease.NewReader()
+	read := func() (ids []string) {
+		events, reservation, err := reader.Read(t.Context())
+		require.NoError(t, err)
+		var delivery outboxstore.Delivery
+		for _, event := range events {
+			ids = append(ids, event.ID)
+			delivery.Add(event, 0, 0)
+		}
+		if reservation != nil {
+			require.NoError(t, lease.Remove(t.Context(), &delivery))
+			reservation.Release()
+		}
+		return ids
+	}
+	entriesRead := func() int {
+		testenv.Exec(t, pool, `select pg_stat_force_next_flush()`)
+		return testenv.Value[int](t, pool, `select pg_stat_get_tuples_returned('oncepost.outbox_pkey'::regclass)`)
+	}
+	for len(read()) > 0 {
+	}
+
+	before := entriesRead()
+	f.enqueue(event(topic, "other", "a"))
+	require.Equal(t, []string{"a"}, read())
+	require.Less(t, entriesRead()-before, removed/10)
+
+	require.NoError(t, late.Commit(t.Context()))
+	f.enqueue(event(topic, "k", "2"))
+	require.Equal(t, numbers(1, 2), read())
+	require.Empty(t, read())
 }
 
 func TestOpenWriterElsewhereDoesNotStallDelivery(t *testing.T) {

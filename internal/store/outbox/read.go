@@ -26,6 +26,8 @@ const (
 	// looks only once it is this many seqs behind, and at most this often.
 	floorLag      = 500
 	floorInterval = 50 * time.Millisecond
+	// With the floor this far behind, a read starts from the gaps instead.
+	gapsLag = 4 * BatchEvents
 )
 
 // selectEvents reads the oldest events that match, up to $1 rows and $2 bytes. The
@@ -92,7 +94,16 @@ const (
 	prepared = "prepared"
 )
 
-var selectPending = selectEvents(`not held and seq > $3 and not seq <@ (select $4::text::int8multirange)`)
+const notReserved = `not held and not seq <@ (select $4::text::int8multirange)`
+
+var (
+	selectPending = selectEvents(notReserved + ` and seq > $3`)
+	// This starts at the first event in any gap, or else above $3, the highest seq read. It is
+	// one statement with one snapshot, so it returns just what a read from the floor would.
+	selectPendingFromGaps = selectEvents(notReserved + ` and seq > (
+		select coalesce(min((select seq from {schema}.outbox where ` + notReserved + ` and seq between gap.first and gap.last order by seq limit 1)) - 1, $3)
+		from unnest($5::bigint[], $6::bigint[]) gap(first, last))`)
+)
 
 // Event is a row of the outbox, as the relay reads it. Text that goes into headers is kept as bytes.
 type Event struct {
@@ -156,6 +167,8 @@ func reserve(events []*Event) *Reservation {
 // pending events. To avoid walking the index entries of all the rows removed so
 // far, it starts above a floor. The floor passes a seq only after every transaction
 // that could have drawn it has ended, and a later read has seen the result.
+// While an open transaction keeps the floor down, it looks only into the gaps between
+// the seqs that it has read.
 // docs/architecture.md gives the full argument.
 type Reader struct {
 	lease               *Lease
@@ -168,6 +181,7 @@ type Reader struct {
 	highest int64 // the highest that has been read
 	final   int64 // no event up to this one can still commit
 	floor   int64 // every event up to this one has been read
+	gaps    gaps  // between floor and highest
 
 	// candidate was highest when these writers were open. It becomes final once all have ended.
 	candidate        int64
@@ -188,6 +202,9 @@ func (l *Lease) NewReader() *Reader {
 func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	if r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second {
 		return true, nil // only a read raises the floor
+	}
+	if r.floor < r.highest-gapsLag {
+		return true, nil // a read is then the cheaper
 	}
 	l := r.lease
 	err = l.bounded(ctx, func(ctx context.Context) error {
@@ -210,7 +227,7 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		writers []string
 	)
 	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil, nil))
-	batch.Queue(r.pending, r.limit.rows(), batchBytes, r.floor, r.reservedSeqs()).Query(scanEvents(&events))
+	r.queueRead(&batch).Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
 	if checkWriters {
 		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
@@ -224,7 +241,7 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		return nil, nil, ErrDeposed
 	}
 	var reservation *Reservation
-	readUpTo := int64(math.MaxInt64)
+	readUpTo, highestBefore := int64(math.MaxInt64), r.highest
 	if len(events) > 0 {
 		reservation = reserve(events)
 		r.reservations = append(r.reservations, reservation)
@@ -236,10 +253,19 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	// The floor moves before final does. A writer that ended during this read may have
 	// committed after its snapshot, and only the next read is sure to see those events.
 	r.floor = max(r.floor, min(r.final, readUpTo))
+	r.gaps = r.gaps.after(events, highestBefore, r.floor)
 	if checkWriters {
 		r.advanceFinal(writers)
 	}
 	return events, reservation, nil
+}
+
+func (r *Reader) queueRead(batch *pgx.Batch) *pgx.QueuedQuery {
+	if r.floor >= r.highest-gapsLag {
+		return batch.Queue(r.pending, r.limit.rows(), batchBytes, r.floor, r.reservedSeqs())
+	}
+	firsts, lasts := r.gaps.ends()
+	return batch.Queue(r.lease.schema.SQL(selectPendingFromGaps), r.limit.rows(), batchBytes, r.highest, r.reservedSeqs(), firsts, lasts)
 }
 
 // reservedSeqs drops the reservations that are no longer needed, and returns the rest as a multirange.
