@@ -23,7 +23,7 @@ func (l *Lab) cluster(ctx context.Context) (*Kafka, error) {
 		if err := started.Broker(StoppedBroker).Stop(); err != nil {
 			return nil, err
 		}
-		return l.connect([]string{started.Broker(1).Addr(), started.Broker(2).Addr()})
+		return l.connectKafka([]string{started.Broker(1).Addr(), started.Broker(2).Addr()})
 	})
 }
 

@@ -30,11 +30,11 @@ func (l *Lab) Kafka(ctx context.Context) (*Kafka, error) {
 			l.Cleanup(func(context.Context) error { return started.Close() })
 			brokers = started.Brokers()
 		}
-		return l.connect(brokers)
+		return l.connectKafka(brokers)
 	})
 }
 
-func (l *Lab) connect(brokers []string) (*Kafka, error) {
+func (l *Lab) connectKafka(brokers []string) (*Kafka, error) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ProducerLinger(0), kgo.MetadataMinAge(50*time.Millisecond))
 	if err != nil {
 		return nil, err
