@@ -43,13 +43,13 @@ func TestStatusMeasuresLagFromPositionsAndOutlastsKafka(t *testing.T) {
 
 	report, kinds = s.status("--brokers=")
 	require.Nil(t, report.Partitions[0].Lag)
-	require.Equal(t, []string{"no-relay", "message-retrying"}, kinds)
+	require.Equal(t, []string{"no-relay"}, kinds)
 
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
 	_, kinds = s.status("--brokers", silent.Addr().String())
-	require.Equal(t, []string{"kafka-down", "no-relay", "message-retrying"}, kinds)
+	require.Equal(t, []string{"kafka-down", "no-relay"}, kinds)
 }
 
 func TestWatchReportsChangesUntilItIsInterrupted(t *testing.T) {

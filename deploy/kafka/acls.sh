@@ -30,8 +30,10 @@ allow "$RELAY" --operation Write "${outputs[@]}"
 if [ -n "$INSTALLATION_ID" ]; then
 	# The relay marks each transaction by committing an offset of the topics that it wrote to.
 	id=oncepost-relay-$INSTALLATION_ID
-	allow "$RELAY" --operation Write --transactional-id "$id"
-	allow "$RELAY" --operation Read "${outputs[@]}" --group "$id"
+	allow "$RELAY" --operation Read "${outputs[@]}"
+	# It adds a number to the name while a sick partition or a silent broker blocks the usual one.
+	allow "$RELAY" --operation Write --resource-pattern-type prefixed --transactional-id "$id"
+	allow "$RELAY" --operation Read --resource-pattern-type prefixed --group "$id"
 fi
 
 # Repairs are made in PostgreSQL, so an operator only looks at Kafka, and at no record.
