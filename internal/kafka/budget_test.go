@@ -158,20 +158,23 @@ func TestFetchedBytesAreBoundedAndStuckPartitionsMakeWay(t *testing.T) {
 	}
 	require.False(t, streams[39].Pending())
 
-	for _, stuck := range streams[:20] {
-		_, err := stuck.Peek(t.Context(), 1, 1)
+	stuck, rest := streams[:maxHeld>>20], streams[maxHeld>>20:]
+	for _, s := range stuck {
+		_, err := s.Peek(t.Context(), 1, 1)
 		require.NoError(t, err)
-		stuck.Release()
+		s.Release()
 	}
-	for _, s := range slices.Backward(streams) {
-		for range streams {
-			if !s.Pending() {
-				fetch()
-			}
+	for _, group := range [][]*Stream{rest, stuck} {
+		var read []int64
+		for range 2 * len(streams) {
+			fetch()
 			require.Less(t, f.heldBytes, maxHeld+2<<20)
+			for _, s := range group {
+				got, err := takeArrived(t, s, 1)
+				require.NoError(t, err)
+				read = append(read, got...)
+			}
 		}
-		got, err := takeArrived(t, s, 1)
-		require.NoError(t, err)
-		require.Equal(t, []int64{0}, got)
+		require.Equal(t, make([]int64, len(group)), read, "each gives its record at offset 0")
 	}
 }

@@ -22,7 +22,7 @@ const (
 	// the next fetch can start before that stream's reader runs out.
 	briefWait = 20 * time.Millisecond
 	// Fetching stops while all the streams together hold this many compressed bytes.
-	maxHeld = 24 << 20
+	maxHeld = 16 << 20
 	// minShare is the least that a fetch asks of a partition, however many there are.
 	minShare = 16 << 10
 	// When fetching has stopped, a stream that has not been read for this long makes way.

@@ -88,7 +88,7 @@ func (l *largeTrial) produce(partition int32, codec kgo.CompressionCodecType, co
 	}}
 	response, err := request.RequestWith(l.t.Context(), client.Broker(int(topic.Partitions[partition].Leader)))
 	require.NoError(l.t, err)
-	require.NoError(l.t, kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode))
+	require.NoError(l.t, kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode), "a batch of %d bytes", len(batch))
 }
 
 // xerialWriter makes a snappy block of each write, framed as Java's client does.
@@ -170,7 +170,7 @@ func TestRecordOfGigabytesIsRefusedInEveryCodec(t *testing.T) {
 	codecs := []kgo.CompressionCodecType{kgo.CodecGzip, kgo.CodecSnappy, kgo.CodecLz4, kgo.CodecZstd}
 	l := newLargeTrial(t, int32(len(codecs)))
 	for p, codec := range codecs {
-		l.produce(int32(p), codec, 1, compress(t, codec, oneLetter("", 2_000_000_000, "")))
+		l.produce(int32(p), codec, 1, compress(t, codec, oneLetter("", 1_900_000_000, "")))
 	}
 
 	worker := l.Worker(rig.DefaultTimings())
