@@ -100,12 +100,22 @@ bench-programs:
 SEED     ?= 1
 MESSAGES ?= 1000000
 FAULTS   ?= 200
-RELAY    ?= plain
+DURATION ?= 10m
+RELAY    ?= both
 
-.PHONY: chaos
-chaos: ## A million messages through 200 faults (SEED, MESSAGES, FAULTS, RELAY=plain|transactional)
-	go test -count=1 -timeout 60m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$/^$(RELAY)$$' \
-		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS)
+# Only the tests in files with the tag, so that the others of their packages do not run again.
+LONG_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?long( |$$)' .)
+LONG_TESTS = $(shell sed -nE 's/^func (Test[A-Za-z0-9_]+)\(t .*/\1/p' $(LONG_FILES) /dev/null | paste -sd '|' -)
+
+.PHONY: chaos chaos-run test-long
+chaos: test-long chaos-run ## Both of the next two
+
+chaos-run: ## A million messages through 200 faults, on replicated servers (SEED, MESSAGES, FAULTS, DURATION, RELAY, ONLY)
+	go test -count=1 -timeout 60m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$' -postgres $(POSTGRES) \
+		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS) -duration $(DURATION) -relay $(RELAY) -only "$(ONLY)"
+
+test-long: tools ## Run the trials that are too long or heavy for make test
+	$(if $(LONG_FILES),$(WITH_SERVERS) go test -count=1 -timeout 60m -p 1 -tags long -run '^($(LONG_TESTS))$$' $(sort $(dir $(LONG_FILES))))
 
 VERSION   ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -1,19 +1,17 @@
-// Package chaos_test drives real workers and relays through a seeded series of
-// overlapping faults, then demands full recovery. docs/crashes.md has the method.
+// Package chaos_test drives real workers and relays, on replicated servers,
+// through a seeded series of overlapping faults, then demands full recovery.
+// docs/crashes.md has the method.
 package chaos_test
 
 import (
 	"flag"
-	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/test/internal/history"
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
@@ -21,25 +19,45 @@ import (
 var (
 	seed     = flag.Uint64("seed", 1, "decides the messages and the faults")
 	messages = flag.Int("messages", 30_000, "how many messages to send, at least")
-	faults   = flag.Int("faults", 30, "how many faults to inject; each kind comes at least once")
+	faults   = flag.Int("faults", 0, "how many faults to inject; each kind comes at least once")
+	duration = flag.Duration("duration", 0, "the least time over which the faults are spread, and a transaction stays open")
+	only     = flag.String("only", "", "inject only the faults whose names match this regular expression")
+	relays   = flag.String("relay", "both", "plain, transactional, or both, for a ledger with each")
+	postgres = flag.Int("postgres", 0, "PostgreSQL's major version; 0 takes any installed one")
 )
 
 const partitions = 8
 
 func TestLedgerSurvivesChaos(t *testing.T) {
 	t.Parallel()
-	for _, relay := range []string{"plain", "transactional"} {
-		t.Run(relay, func(t *testing.T) {
-			t.Parallel()
-			transactional := relay == "transactional"
-			r := onOwnServers(t, scenario{
-				seed: *seed, messages: *messages, faults: drawFaults(*seed, everyFault(transactional), *faults), transactional: transactional,
-				mix: history.Mix{Duplicates: 0.1, Conflicts: 0.001, Broken: 0.001, MissingAccounts: 0.001, Payouts: 0.003},
-			})
-			report := r.play()
-			require.Empty(t, report.Violations, "%s", report)
-			require.Positive(t, min(report.Refused, report.Duplicates, report.Conflicts, report.Undecodable, report.Payouts))
-		})
+	modes := map[string][]bool{"plain": {false}, "transactional": {true}, "both": {false, true}}[*relays]
+	require.NotEmpty(t, modes, "-relay must be plain, transactional or both")
+	chosen, err := regexp.Compile(*only)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("run it again with: make chaos-run SEED=%d MESSAGES=%d FAULTS=%d DURATION=%s RELAY=%s ONLY='%s'",
+				*seed, *messages, *faults, *duration, *relays, *only)
+		}
+	})
+
+	r := newRun(t, scenario{
+		seed: *seed, messages: *messages, duration: *duration,
+		mix: history.Mix{Duplicates: 0.1, Conflicts: 0.001, Broken: 0.001, MissingAccounts: 0.001, Payouts: 0.003},
+	})
+	r.startServers()
+	var shares []share
+	for _, transactional := range modes {
+		shares = append(shares, r.addReplicatedLedger(transactional).everyFault()...)
+	}
+	shares = slices.Concat(shares, postgresFaults(), kafkaFaults(slices.Contains(modes, true)))
+	shares = slices.DeleteFunc(shares, func(s share) bool { return !chosen.MatchString(s.fault.name) })
+	require.NotEmpty(t, shares, "-only matches no fault")
+	r.faults = drawFaults(*seed, shares, *faults-1) // the open transaction is one too
+
+	for _, report := range r.play() {
+		require.Empty(t, report.Violations, "%s", report)
+		require.Positive(t, min(report.Refused, report.Duplicates, report.Conflicts, report.Undecodable, report.Payouts))
 	}
 }
 
@@ -57,31 +75,11 @@ func TestChaosCatchesEachMissingSafeguard(t *testing.T) {
 	} {
 		t.Run(string(control.sabotage[0]), func(t *testing.T) {
 			t.Parallel()
-			report := newRun(t, rig.NewPartitionedLedger(t, partitions), scenario{
-				seed: *seed, messages: 2000, faults: slices.Repeat([]fault{control.fault}, 2), sabotage: control.sabotage,
-			}).play()
+			r := newRun(t, scenario{seed: *seed, messages: 2000})
+			l := r.addLedger(rig.NewPartitionedLedger(t, partitions), false, rig.Sabotage(control.sabotage...))
+			r.faults = slices.Repeat([]fault{l.own(control.fault)}, 2)
+			report := r.play()[0]
 			require.Contains(t, report.Violations, control.want, "%s", report)
 		})
 	}
-}
-
-func onOwnServers(t *testing.T, s scenario) *run {
-	postgres, err := servers.StartPostgres(t.Context(), servers.PostgresConfig{})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, postgres.Close()) })
-	kafka := rig.StartKafka(t, servers.KafkaConfig{})
-	r := newRun(t, rig.NewLedgerOnKafka(t, postgres.URL(), kafka, partitions), s)
-	r.postgres, r.kafka = postgres, kafka
-	t.Cleanup(func() {
-		for _, path := range []string{postgres.LogPath(), kafka.LogPath()} {
-			log, err := os.ReadFile(path)
-			require.NoError(t, err)
-			require.NoError(t, os.WriteFile(filepath.Join(r.LogDir(), filepath.Base(path)), log, 0o644))
-		}
-		if t.Failed() {
-			t.Logf("run it again with: make chaos SEED=%d MESSAGES=%d FAULTS=%d RELAY=%s",
-				s.seed, s.messages, *faults, t.Name()[strings.LastIndex(t.Name(), "/")+1:])
-		}
-	})
-	return r
 }
