@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	sessionTimeout = 1500 * time.Millisecond
+	sessionTimeout = 3 * time.Second
 	accounts       = 1000
 	workers        = 3
 )
@@ -108,7 +108,7 @@ func (l *ledger) startWorker(options ...rig.Option) *rig.Process {
 }
 
 func (l *ledger) startRelay(options ...rig.Option) *rig.Process {
-	args := rig.Args("--lease", "1s", fmt.Sprint("--transactional=", l.transactional))
+	args := rig.Args("--lease", rig.Lease, fmt.Sprint("--transactional=", l.transactional))
 	return l.Relay(slices.Concat(l.options, options, []rig.Option{args})...)
 }
 
@@ -173,7 +173,9 @@ func (l *ledger) sentCount() int { return len(l.sent) }
 
 func (l *ledger) handled() int { return l.progress.Load().position + l.destroyed }
 
-func (l *ledger) backlog() int { return l.sentCount() - l.handled() + l.progress.Load().pending }
+func (l *ledger) unread() int { return l.sentCount() - l.handled() }
+
+func (l *ledger) backlog() int { return l.unread() + l.progress.Load().pending }
 
 // status is what an operator would see, for a failure's message.
 func (l *ledger) status() string {

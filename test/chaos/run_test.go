@@ -100,7 +100,7 @@ func (r *run) sum(count func(*ledger) int) (sum int) {
 func (r *run) note(format string, args ...any) {
 	line := time.Now().Format("15:04:05.000")
 	for _, l := range r.ledgers {
-		line += fmt.Sprintf(" unread=%-6d unpublished=%-6d", l.sentCount()-l.handled(), l.progress.Load().pending)
+		line += fmt.Sprintf(" unread=%-6d unpublished=%-6d", l.unread(), l.progress.Load().pending)
 	}
 	_, err := fmt.Fprintln(r.timeline, line, fmt.Sprintf(format, args...))
 	require.NoError(r.t, err)

@@ -122,11 +122,14 @@ func (r *run) injectFaults() {
 			l.requireProcessesAlive()
 			if due > 0 {
 				l.feed(min(due, flood))
-			} else if ticks%2 == 0 && (!behind || len(active) > 0) {
+			} else if ticks%2 == 0 && (l.unread() < flood || l.diverting && len(l.diverted) < flood) && (!behind || len(active) > 0) {
 				l.feed(trickle)
 			}
 		}
 		due -= min(due, flood)
+		if ticks%100 == 0 {
+			r.note("%d faults in progress", len(active))
+		}
 		if active = slices.DeleteFunc(active, r.finishes); len(active) > 0 {
 			lastChange = time.Now() // a fault limits its own waits
 		}
