@@ -63,7 +63,7 @@ tools: ## Install the programs that the tests need, if they are missing
 	@test/scripts/install-tools
 
 vet: ## Run go vet on every module
-	@set -e; for module in $(MODULES); do echo "go vet $$module"; (cd $$module && go vet ./...); done
+	@set -e; for module in $(MODULES); do echo "go vet $$module"; (cd $$module && go vet -tags long ./...); done
 
 # The cache records absolute paths, so a shared one gives false findings once another checkout is deleted.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/golangci-lint-cache
@@ -105,7 +105,7 @@ RELAY    ?= both
 
 # Only the tests in files with the tag, so that the others of their packages do not run again.
 LONG_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?long( |$$)' .)
-LONG_TESTS = $(shell sed -nE 's/^func (Test[A-Za-z0-9_]+)\(t .*/\1/p' $(LONG_FILES) /dev/null | paste -sd '|' -)
+LONG_TESTS = $(shell grep -hoE '^func Test[A-Za-z0-9_]+' $(LONG_FILES) | cut -c6- | paste -sd '|' -)
 
 .PHONY: chaos chaos-run test-long
 chaos: test-long chaos-run ## Both of the next two
@@ -115,7 +115,7 @@ chaos-run: ## A million messages through 200 faults, on replicated servers (SEED
 		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS) -duration $(DURATION) -relay $(RELAY) -only "$(ONLY)"
 
 test-long: tools ## Run the trials that are too long or heavy for make test
-	$(if $(LONG_FILES),$(WITH_SERVERS) go test -count=1 -timeout 60m -p 1 -tags long -run '^($(LONG_TESTS))$$' $(sort $(dir $(LONG_FILES))))
+	$(WITH_SERVERS) go test -count=1 -timeout 60m -p 1 -tags long -run '^($(LONG_TESTS))$$' $(sort $(dir $(LONG_FILES)))
 
 VERSION   ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

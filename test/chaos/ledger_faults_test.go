@@ -42,7 +42,8 @@ func (l *ledger) everyFault() []share {
 		{3, atCommit("lose the commit reply", (*pgproxy.Proxy).LoseCommitReply, `insert into "oncepost".quarantine`)},
 		{5, atCommit("terminate before the commit", (*pgproxy.Proxy).TerminateBeforeCommit, "consumer_inbox")},
 		{4, atCommit("cut before the commit", (*pgproxy.Proxy).CutBeforeCommit, "outbox_delivery")},
-		{4, kind("cut all connections to PostgreSQL", "connections", cutPostgres)},
+		{3, kind("cut all connections to PostgreSQL", "connections", cutPostgres)},
+		{1, kind("lose a session within a round trip", "connections", loseSession)},
 	}
 	if l.transactional {
 		shares = append(shares, share{2, crashRelay(failpoint.RelayAfterKafkaCommit)})
@@ -153,6 +154,11 @@ func atCommit(what string, arm func(*pgproxy.Proxy, string) *pgproxy.Fault, stat
 	return kind(what+" of "+statement[strings.LastIndex(statement, ".")+1:], "commit of "+statement, func(t *injection) {
 		t.until("a commit to inject", arm(t.target.proxy, statement).Fired)
 	})
+}
+
+// loseSession leaves a server process that holds a partition's lock and waits for the rest of a request.
+func loseSession(t *injection) {
+	t.until("a session to lose", t.target.proxy.SilenceAfter(`into "oncepost".consumer_inbox`).Fired)
 }
 
 func cutPostgres(t *injection) {

@@ -45,8 +45,8 @@ type ledger struct {
 	// While diverting, what the workload has for the unclean partition waits in diverted.
 	diverting bool
 	diverted  []history.Sent
-	// destroyed counts the records of sent that an unclean election took from the log.
-	destroyed int
+	// destroyed counts the records of sent that unclean elections took from the log, and truncations the elections.
+	destroyed, truncations int
 
 	// lateTopic, if set, must get the event of the transaction that was left open.
 	lateTopic string
@@ -211,6 +211,8 @@ func (l *ledger) awaitRecovery() {
 	}
 	l.requireProcessesAlive()
 	require.Zero(l.t, l.Count("oncepost.consumer_position where pause_reason is not null"), "a partition is left paused")
+	require.Zero(l.t, l.Count("oncepost.audit where action = 'restore detected'"), "no commit was lost, so none should be reported")
+	require.GreaterOrEqual(l.t, l.Count("oncepost.audit where action = 'truncation detected'"), l.truncations, "each truncation must be reported")
 	if l.lateTopic != "" {
 		l.Cluster.Consume(l.t, l.lateTopic, 1)
 	}

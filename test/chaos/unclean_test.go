@@ -86,6 +86,7 @@ func electUncleanLeader(t *injection) {
 
 	for _, l := range losses {
 		l.destroyed += len(l.records)
+		l.truncations++
 		l.send(l.producer, slices.Concat(l.credits(freshAccount, len(l.records)), l.records, l.diverted)...)
 		l.diverting, l.diverted = false, nil
 	}
