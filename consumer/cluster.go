@@ -183,10 +183,8 @@ func (c *cluster) isCompacted(ctx context.Context, topic string) (bool, error) {
 func (c *cluster) groupOffsets(ctx context.Context, group string, topics []string) (kadm.OffsetResponses, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	offsets, err := c.admin.FetchOffsets(ctx, group)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return kadm.OffsetResponses{}, nil
-	} else if err != nil {
+	offsets, err := kafka.GroupOffsets(ctx, c.client, group)
+	if err != nil {
 		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
 	}
 	for _, topic := range topics {

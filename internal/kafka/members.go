@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,14 +11,10 @@ import (
 
 // CountMembers counts a group's members under either group protocol. A group that does not exist has none.
 func CountMembers(ctx context.Context, client *kgo.Client, group string) (int, error) {
-	found, err := AskAnyBroker(ctx, func() (kadm.FindCoordinatorResponse, error) {
-		found := kadm.NewClient(client).FindGroupCoordinators(ctx, group)[group]
-		return found, found.Err
-	})
+	coordinator, err := findCoordinator(ctx, client, group)
 	if err != nil {
 		return 0, err
 	}
-	coordinator := client.Broker(int(found.NodeID))
 	// The classic request takes a KIP-848 group for a dead or a missing one.
 	if count, err := countClassicMembers(ctx, coordinator, group); count > 0 || err != nil {
 		return count, err
