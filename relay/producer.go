@@ -112,7 +112,7 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	started, verdict := time.Now(), make(chan *stallError, 1)
-	watch := time.AfterFunc(min(max(diagnoseAfter, 2*p.lastSuccess), p.patience), func() {
+	watch := time.AfterFunc(min(max(diagnoseAfter, 2*p.lastSuccess), p.config.answerTimeout()), func() {
 		stalled := p.watchRound(watching, queues, started)
 		if stalled != nil {
 			p.client.Close()

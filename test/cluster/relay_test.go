@@ -116,6 +116,10 @@ func (r *relayed) requireInOrder(partitions ...int32) {
 func TestRelayHoldsOnlyThePartitionsThatAStoppedBrokerLeavesSick(t *testing.T) {
 	c := useCluster(t)
 	both := relaysInBothModes(t, c, []testenv.Replicas{{1, 2, 3}, {3}, {1, 3}, {3, 2, 1}})
+	transactionalID := func() string {
+		return testenv.Value[string](t, both[1].pool, `select coalesce(transactional_id, '') from oncepost.relay_lease`)
+	}
+	before := transactionalID()
 	require.NoError(t, c.Broker(3).Stop())
 	for _, r := range both {
 		r.enqueue()
@@ -129,7 +133,7 @@ func TestRelayHoldsOnlyThePartitionsThatAStoppedBrokerLeavesSick(t *testing.T) {
 		r.await(1, "outbox_hold where healing and partition = 2 and failures > 1 and reason like '%too few in-sync replicas, 1 of 2%'")
 		r.requireInOrder(0, 3)
 	}
-	both[1].await(1, "relay_lease where transactional_id is not null") // the refused write did block the usual ID
+	require.NotEqual(t, before, transactionalID(), "the refused write did not block the ID")
 	c.restore(t)
 	for _, r := range both {
 		r.enqueue()
