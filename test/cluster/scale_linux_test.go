@@ -29,7 +29,10 @@ func TestTwentyWorkersShareEightPartitions(t *testing.T) {
 		workers = append(workers, l.Worker(rig.DefaultTimings()))
 		l.SendAll(workload.Take(500))
 	}
-	l.AwaitMembers(20)
+	testenv.Eventually(t, "a stable group of 20", func() bool {
+		group := l.DescribeGroup()
+		return group.State == "Stable" && len(group.Members) == 20
+	})
 	for n, worker := range workers[:8] {
 		l.SendAll(workload.Take(500))
 		if n%2 == 0 {
