@@ -94,16 +94,31 @@ func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *app
 	if err == nil {
 		err = w.applier.Apply(ctx, permit, b)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		d.OfSuspect = 0
-		if w.carefulLeft--; w.carefulLeft == 0 || d.CarefulUntil != 0 && b.Position.NextOffset >= d.CarefulUntil {
-			*d = positionstore.Deaths{}
+		// A replay comes before the batch that the owners died on, and must not use up its careful runs.
+		if it.QuarantineID == 0 || b.Automatic {
+			w.countCarefulRun(b.Position.NextOffset)
 		}
+	case pg.FaultOf(err) == pg.Outage && ctx.Err() == nil && d.OfSuspect < deathsToQuarantine:
+		// A message that waits out an outage is running at most kills. It has just shown that it can return.
+		d.OfSuspect = 0
 	}
 	// The process has lived, so a later death is not this message's. If this is not
 	// stored, the database is down, and the next try or the release stores it.
 	_ = w.saveActivity(ctx, positionstore.NoActivity)
 	return err
+}
+
+// countCarefulRun ends careful mode after the batch that the owners died on, unless
+// unreadable rows are still to be decoded again: one of those may be what kills.
+func (w *worker) countCarefulRun(next int64) {
+	w.carefulLeft--
+	until := w.deaths.CarefulUntil
+	if w.redecoding.last == 0 && (w.carefulLeft <= 0 || until != 0 && next >= until) {
+		w.deaths = positionstore.Deaths{}
+	}
 }
 
 // announce stores that the suspect is about to run.

@@ -25,6 +25,7 @@ const childVariable = "ONCEPOST_TEST_MORTAL_WORKER"
 type mortal struct {
 	URL, Group, Topic string
 	Batch             bool
+	BatchSize         int
 	Timeout           time.Duration
 }
 
@@ -48,12 +49,20 @@ func TestMortalWorker(t *testing.T) {
 		if string(r.Value) == "kills the decoder" {
 			os.Exit(3)
 		}
-		return string(r.Value), nil
+		return f.decode(r)
 	}
 	handle := func(ctx context.Context, tx pgx.Tx, m *message) error {
 		switch m.Value {
 		case "kills the handler":
 			os.Exit(3)
+		case "meets an outage": // until the table has a row
+			if _, err := f.pool.Exec(ctx, `insert into calls default values`); err != nil {
+				return err
+			}
+			var up bool
+			if err := tx.QueryRow(ctx, `select exists (select from service), pg_sleep(0.5)`).Scan(&up, nil); err != nil || !up {
+				return consumer.Transient(errors.New("the service is down"))
+			}
 		case "slow": // until the test lets go of its lock
 			if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock(1)`); err != nil {
 				return err
@@ -63,7 +72,7 @@ func TestMortalWorker(t *testing.T) {
 	}
 	config := consumer.Config{
 		Brokers: testenv.Brokers(t), Group: m.Group, Topics: []string{m.Topic}, Name: "test", Identity: consumer.Header("id"),
-		Handler: consumer.Handle(decode, handle), Timeout: m.Timeout, MaxAttempts: 1, RetryInterval: time.Millisecond,
+		Handler: consumer.Handle(decode, handle), BatchSize: m.BatchSize, Timeout: m.Timeout, MaxAttempts: 1, RetryInterval: time.Millisecond,
 		// A static member gets its partitions back at once.
 		KafkaOptions: []kgo.Opt{kgo.InstanceID("mortal")},
 	}
@@ -99,7 +108,7 @@ func (f *fixture) startMortal(m mortal) (*os.Process, <-chan struct{}) {
 
 // supervise restarts the worker until so many messages have applied, and returns how often it died.
 func (f *fixture) supervise(m mortal, applied int) (deaths int) {
-	for ; deaths < 20; deaths++ {
+	for ; deaths < 12; deaths++ {
 		_, ended := f.startMortal(m)
 		finished := false
 		testenv.Eventually(f.t, "a death or the end", func() bool {
@@ -176,4 +185,43 @@ func TestKillsFromOutsideDoNotFrameASlowMessage(t *testing.T) {
 	require.NoError(t, lock.Rollback(t.Context()))
 	require.Zero(t, f.supervise(mortal{}, 21))
 	require.Empty(t, f.quarantine())
+}
+
+func TestUnreadableRecordsInQuarantineDoNotHideAKiller(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.KafkaOptions = []kgo.Opt{kgo.InstanceID("mortal")}
+	f.send(keyed("unreadable", 5, 5, "garbage")...)
+	stop := f.start()
+	f.settle()
+	stop()
+	f.send(record("killer", "k", "kills the handler"), record("after", "other", "v"))
+	require.LessOrEqual(t, f.supervise(mortal{BatchSize: 5, Timeout: 2 * time.Second}, 1), 6)
+}
+
+func TestAnUnreadableRecordThatKillsANewDecoderIsFound(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.KafkaOptions = []kgo.Opt{kgo.InstanceID("mortal")}
+	f.config.Handler = consumer.Handle(func(*kgo.Record) (string, error) { return "", errors.New("the old decoder reads nothing") }, f.note)
+	f.send(slices.Concat(keyed("unreadable", 6, 6, "garbage"), []*kgo.Record{record("killer", "k", "kills the decoder"), record("mended", "other", "v")})...)
+	stop := f.start()
+	f.settle()
+	stop()
+	require.LessOrEqual(t, f.supervise(mortal{BatchSize: 5, Timeout: 2 * time.Second}, 1), 6)
+}
+
+// A health check may restart a worker again and again while a service that it needs is down.
+func TestKillsDuringAnOutageDoNotFrameTheMessageThatWaits(t *testing.T) {
+	f := newFixture(t, 1)
+	f.exec(`create table calls (); create table service ()`)
+	f.send(record("healthy", "k", "meets an outage"))
+	for range 6 {
+		f.exec(`delete from calls`)
+		process, ended := f.startMortal(mortal{Timeout: 3 * time.Second})
+		f.await("the message has run once, and runs again", `count(*) >= 2 or exists (select from oncepost.quarantine) from calls`)
+		require.NoError(t, process.Kill())
+		<-ended
+	}
+	require.Empty(t, column[string](f, `select cause from oncepost.quarantine`))
+	f.exec(`insert into service default values`)
+	require.Zero(t, f.supervise(mortal{}, 1))
 }
