@@ -53,7 +53,7 @@ func (w *worker) redecode(ctx context.Context) error {
 		})
 		for _, row := range rows {
 			// Careful mode leaves decoding to the replay, which names each record first.
-			if w.isCareful() || w.canRead(&row) {
+			if w.keepsOrder(&row) && (w.isCareful() || w.canRead(&row)) {
 				mended = append(mended, row.ID)
 			}
 		}
@@ -76,6 +76,12 @@ func (w *worker) redecode(ctx context.Context) error {
 		w.redecoded.Store(w.key, true)
 	}
 	return nil
+}
+
+// keepsOrder is false if later messages of the row's key may have applied, in a consumer
+// that asks for order. A tombstone or an earlier release's row is then left to an operator.
+func (w *worker) keepsOrder(row *positionstore.Quarantined) bool {
+	return row.Holds || row.Record.Key == nil || w.config.DisableHolding || w.config.HoldFailedOnly
 }
 
 // canRead is also true if the decoder reports an outage, which the replay will wait out.
