@@ -92,6 +92,9 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 		err = w.applyCarefully(ctx, permit, b, records)
 	} else if err = w.reader.readBatch(b, records); err == nil {
 		err = w.applier.Apply(ctx, permit, b)
+	} else if b.Automatic && b.Items[0].QuarantineID != 0 {
+		w.applier.PutOffRetry(b, err)
+		err = w.applier.Apply(ctx, permit, b)
 	}
 	if err != nil {
 		return withRecord(b, err)
