@@ -23,7 +23,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 	defer w.applier.Release(permit)
 
 	b := w.newBatch(len(records), &w.liveBisector)
-	b.Automatic = w.breaker.probesLive
+	b.Automatic, b.MaxPassedOver = w.breaker.probesLive, w.breaker.passedOver+1
 	b.OffsetAfter = func(n int) (int64, int32) {
 		after := w.stream.After(n)
 		return after.Offset, after.Epoch
@@ -41,7 +41,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 	}
 	w.stream.Take(len(b.Items))
 	if len(b.Items) > 0 && !w.liveBisector.Narrowing() {
-		w.breaker.probesLive = false
+		w.breaker.endLiveProbe(b)
 	}
 	return nil
 }
@@ -90,10 +90,7 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 	var err error
 	if w.isCareful() && len(records) > 0 {
 		err = w.applyCarefully(ctx, permit, b, records)
-	} else if err = w.reader.readBatch(b, records); err == nil {
-		err = w.applier.Apply(ctx, permit, b)
-	} else if b.Automatic && b.Items[0].QuarantineID != 0 {
-		w.applier.PutOffRetry(b, err)
+	} else if err = w.reader.readBatch(ctx, b, records); err == nil {
 		err = w.applier.Apply(ctx, permit, b)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package consumer
 import (
 	"time"
 
+	"github.com/oncepost/oncepost/internal/apply"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
@@ -17,6 +18,9 @@ type breaker struct {
 	probes  int
 	// probesRetry and probesLive say that a probe of that kind is under way. A live one waits until a record comes.
 	probesRetry, probesLive bool
+	// passedOver counts the records that live probes have sent to quarantine since one last reached
+	// the handler. The next may take as many again, so a long run of unreadable records soon ends.
+	passedOver int
 }
 
 func (b *breaker) isOpen() bool { return !b.probeAt.IsZero() }
@@ -37,6 +41,16 @@ func (w *worker) startProbe() {
 		b.probesLive = true
 	} else {
 		b.probesRetry = true
+	}
+}
+
+// endLiveProbe is called after a live batch has committed.
+func (b *breaker) endLiveProbe(batch *apply.Batch) {
+	if !b.probesLive {
+		return
+	}
+	if b.probesLive, b.passedOver = false, b.passedOver+len(batch.Items); batch.HasFailure() {
+		b.passedOver = 0
 	}
 }
 

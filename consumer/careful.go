@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -43,7 +44,8 @@ func (w *worker) suspectsLiveRecord() bool {
 // makes the wait for that worthwhile by going on for BatchTime while more are due.
 func (w *worker) runBatches(ctx context.Context, batch func(context.Context) error, more func() bool) error {
 	var units int64 = 1
-	if w.isCareful() {
+	alone := w.isCareful() && !w.suspectMetOutage
+	if alone {
 		units = math.MaxInt32
 	}
 	if err := batchesInProcess.Acquire(ctx, units); err != nil {
@@ -51,7 +53,7 @@ func (w *worker) runBatches(ctx context.Context, batch func(context.Context) err
 	}
 	defer batchesInProcess.Release(units)
 	for began := time.Now(); ; {
-		if err := w.withRoom(ctx, batch); err != nil || !w.isCareful() || w.stale || time.Since(began) > w.config.BatchTime || !more() {
+		if err := w.withRoom(ctx, batch); err != nil || !alone || !w.isCareful() || w.stale || time.Since(began) > w.config.BatchTime || !more() {
 			return err
 		}
 	}
@@ -89,11 +91,12 @@ func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *app
 	if d.OfSuspect >= deathsToQuarantine {
 		w.quarantineKiller(records[0], it)
 	} else {
-		err = w.reader.readBatch(b, records[:1])
+		err = w.reader.readBatch(ctx, b, records[:1])
 	}
 	if err == nil {
 		err = w.applier.Apply(ctx, permit, b)
 	}
+	w.suspectMetOutage = pg.FaultOf(err) == pg.Outage && ctx.Err() == nil && !errors.Is(err, positionstore.ErrChanged) && d.OfSuspect < deathsToQuarantine
 	switch {
 	case err == nil:
 		d.OfSuspect = 0
@@ -101,7 +104,7 @@ func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *app
 		if it.QuarantineID == 0 || b.Automatic {
 			w.countCarefulRun(b.Position.NextOffset)
 		}
-	case pg.FaultOf(err) == pg.Outage && ctx.Err() == nil && d.OfSuspect < deathsToQuarantine:
+	case w.suspectMetOutage:
 		// A message that waits out an outage is running at most kills. It has just shown that it can return.
 		d.OfSuspect = 0
 	}
@@ -137,8 +140,8 @@ func (w *worker) announce(ctx context.Context) error {
 		}
 		w.outlivedWait = true
 	}
-	if txn.AnyAbandoned() {
-		return nil // the suspect would not be alone
+	if w.suspectMetOutage || txn.AnyAbandoned() {
+		return nil // the suspect is not alone
 	}
 	return w.saveActivity(ctx, positionstore.Running)
 }

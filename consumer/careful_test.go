@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -224,4 +225,25 @@ func TestKillsDuringAnOutageDoNotFrameTheMessageThatWaits(t *testing.T) {
 	require.Empty(t, column[string](f, `select cause from oncepost.quarantine`))
 	f.exec(`insert into service default values`)
 	require.Zero(t, f.supervise(mortal{}, 1))
+}
+
+func TestASuspectThatWaitsOutAnOutageDelaysNoOtherPartition(t *testing.T) {
+	f := newFixture(t, 2)
+	f.config.Timeout = 5 * time.Minute
+	var calls atomic.Int32
+	f.before(func(ctx context.Context, _ pgx.Tx, m *message) error {
+		if m.ID != "waits" {
+			return nil
+		}
+		if calls.Add(1) > 1 {
+			<-ctx.Done()
+		}
+		return consumer.Transient(errors.New("the service is down"))
+	})
+	testenv.Exec(t, f.pool, `insert into oncepost.consumer_owner (consumer, topic, partition, deaths) values ('test', $1, 0, 2)`, f.topic)
+	f.sendTo(0, record("waits", "k", "v"))
+	f.start()
+	testenv.Eventually(t, "a second call", func() bool { return calls.Load() > 1 })
+	f.sendTo(1, keyed("m", 10, 10, "v")...)
+	f.awaitDone(10)
 }

@@ -60,7 +60,7 @@ type Config struct {
 	// earliest record.
 	Start Start
 
-	// Timeout bounds one call of the handler. The default is 15 s.
+	// Timeout bounds one call of the handler, and the decoding of one record. The default is 15 s.
 	Timeout time.Duration
 	// MaxAttempts is how often a failing message is tried by itself before it
 	// goes to quarantine. The default is 5.

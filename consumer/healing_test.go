@@ -177,9 +177,9 @@ func TestTheBreakerClosesWhenARunOfBadRecordsEnds(t *testing.T) {
 	f.send(keyed("bad", 5, 5, "garbage")...)
 	f.start()
 	f.awaitPause(positionstore.Failures)
-	f.send(slices.Concat(keyed("worse", 300, 300, "garbage"), keyed("good", 20, 3, "v"))...)
+	f.send(slices.Concat(keyed("worse", 3000, 3000, "garbage"), keyed("good", 20, 3, "v"))...)
 	f.awaitDone(20)
-	require.Len(t, f.quarantine(), 305)
+	require.Len(t, f.quarantine(), 3005)
 }
 
 func TestAWorkerThatStartsReadsUnreadableRecordsAgain(t *testing.T) {

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -15,27 +16,65 @@ import (
 )
 
 // reader finds each record's identity, value and fingerprint, using the user's fields and decoder.
-type reader struct{ config *Config }
+type reader struct {
+	config  *Config
+	applier *apply.Applier
+}
 
 // readBatch fills in the batch's items, one from each record. If the user's code
 // reports an outage, the batch ends before that record so that the earlier ones
-// can commit. If it is the first, readBatch fails.
-func (rd reader) readBatch(b *apply.Batch, records []*kgo.Record) error {
-	for i, r := range records {
-		it := &b.Items[i]
-		differsInV1, err := rd.read(r, it)
-		if err != nil && i > 0 {
-			b.Items = b.Items[:i]
-			return nil
-		}
+// can commit. If it is the first, readBatch fails. If that code is abandoned, the
+// batch ends with the record, as failed.
+func (rd reader) readBatch(ctx context.Context, b *apply.Batch, records []*kgo.Record) error {
+	// The user's code writes to a copy, which an abandoned call can keep.
+	var i int
+	var current apply.Item
+	var r *kgo.Record
+	readCurrent := func() error {
+		differsInV1, err := rd.read(r, &current)
 		if err == nil && differsInV1 {
-			it.V1, err = rd.readAsV1(r, it)
+			current.V1, err = rd.readAsV1(r, &current)
 		}
-		if err != nil {
-			return err
+		return err
+	}
+	err := rd.applier.Supervise(ctx, func(call apply.Call) error {
+		for i, r = range records {
+			current = b.Items[i]
+			err := call(rd.subject(r, &current), readCurrent)
+			if b.Items[i] = current; err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+	if err == nil {
+		return nil
+	}
+	it := &b.Items[i]
+	it.Record = kafkaRecord{records[i]}
+	switch {
+	case pg.FaultOf(err) == pg.Message:
+		b.Items = b.Items[:i+1]
+		rd.applier.RetryLater(it, fmt.Errorf("decode: %w", err), 1)
+	case i > 0:
+		b.Items = b.Items[:i]
+	case b.Automatic && it.QuarantineID != 0:
+		// Without a new time, it would stay ahead of all other retries.
+		b.Items = b.Items[:1]
+		rd.applier.RetryLater(it, err, 0)
+	default:
+		return err
 	}
 	return nil
+}
+
+// subject names a record by its place, so that one which hangs the decoder is not read
+// again and again. It is nil for a live record while nothing hangs, which saves the work.
+func (rd reader) subject(r *kgo.Record, it *apply.Item) *identity.Identity {
+	if it.QuarantineID == 0 && !txn.AnyAbandoned() {
+		return nil
+	}
+	return &identity.Identity{Consumer: rd.config.Name, MessageID: fmt.Sprintf("%s/%d@%d", r.Topic, r.Partition, r.Offset)}
 }
 
 // read fills in the item, or marks it for quarantine. It fails only if the user's

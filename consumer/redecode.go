@@ -5,14 +5,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oncepost/oncepost/internal/apply"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // redecoding goes through the records that could not be decoded or identified
 // before this program started, since it may have a fix. It does so once for each
-// partition, and writes nothing for a record that still cannot be read.
+// partition. Outside careful mode it writes nothing for a record that still cannot be read.
 type redecoding struct {
 	// The rows that are left have IDs above after, and at most last.
 	after, last int64
@@ -53,7 +52,7 @@ func (w *worker) redecode(ctx context.Context) error {
 		})
 		for _, row := range rows {
 			// Careful mode leaves decoding to the replay, which names each record first.
-			if w.keepsOrder(&row) && (w.isCareful() || w.canRead(&row)) {
+			if w.keepsOrder(&row) && (w.isCareful() || w.canRead(ctx, row)) {
 				mended = append(mended, row.ID)
 			}
 		}
@@ -84,9 +83,9 @@ func (w *worker) keepsOrder(row *positionstore.Quarantined) bool {
 	return row.Holds || row.Record.Key == nil || w.config.DisableHolding || w.config.HoldFailedOnly
 }
 
-// canRead is also true if the decoder reports an outage, which the replay will wait out.
-func (w *worker) canRead(row *positionstore.Quarantined) bool {
-	it := apply.Item{MayBeOvertaken: !row.Holds}
-	_, _ = w.reader.read(fromQuarantine(w.key, &row.Record), &it)
-	return !it.IsUnreadable()
+// canRead is also true if the decoder hangs or reports an outage, which the replay deals with.
+func (w *worker) canRead(ctx context.Context, row positionstore.Quarantined) bool {
+	b, records := w.batchOfRows([]positionstore.Quarantined{row}, nil)
+	_ = w.reader.readBatch(ctx, b, records)
+	return !b.Items[0].IsUnreadable()
 }

@@ -35,3 +35,23 @@ func TestARetryWhoseDecoderMeetsAnOutageStopsNoOtherRetry(t *testing.T) {
 	down.Store(false)
 	f.awaitDone(2)
 }
+
+func TestADecoderThatHangsStopsOnlyItsKeyUntilItWorks(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Timeout, f.config.RetryInterval = 2*time.Second, 500*time.Millisecond
+	answered := make(chan struct{})
+	f.config.Handler = consumer.Handle(func(r *kgo.Record) (string, error) {
+		if string(r.Value) == "hangs" {
+			<-answered
+		}
+		return f.decode(r)
+	}, f.note)
+	f.send(record("before", "a", "v"), record("stuck", "a", "hangs"), record("behind", "a", "v"), record("other", "b", "v"))
+	f.start()
+	f.settle()
+	require.Equal(t, []string{"before", "other"}, f.done())
+	require.Equal(t, []string{":failed", "behind:held"}, f.quarantine())
+	close(answered)
+	f.awaitDone(4)
+	require.Equal(t, []string{"before", "other", "stuck", "behind"}, f.done())
+}

@@ -157,7 +157,7 @@ func (s *session) newWorker(key positionstore.Key) *worker {
 	c := s.consumer
 	w := &worker{
 		key: key, config: s.config, schema: c.schema, logger: s.logger, instruments: c.instruments,
-		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config}, applier: c.applier,
+		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config, c.applier}, applier: c.applier,
 		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
 		waiting: c.workOutage.Waiter(), endSession: s.end, owner: c.id, redecoded: &c.redecoded,
 		done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true,

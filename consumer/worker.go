@@ -86,6 +86,8 @@ type worker struct {
 	carefulLeft int
 	// outlivedWait says that the process lived through the wait before a suspect's last run.
 	outlivedWait bool
+	// suspectMetOutage says that the suspect waits out an outage, for which other partitions must not wait too.
+	suspectMetOutage bool
 
 	recounts   recounts
 	retries    retries

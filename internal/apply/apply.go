@@ -280,14 +280,6 @@ func (a *Applier) planRetry(permit Permit, b *Batch, err error) error {
 	return err
 }
 
-// PutOffRetry is for an automatic retry whose first record met an outage while it was read.
-// The batch then stores that record's next time, or it would stay ahead of all other retries.
-func (a *Applier) PutOffRetry(b *Batch, cause error) {
-	b.Items = b.Items[:1]
-	b.Items[0].QuarantineAsFailed(cause, 0)
-	b.Items[0].quarantine.Retry = a.config.Retry
-}
-
 // countAttempt follows the failure of a message that was alone in its transaction.
 func (a *Applier) countAttempt(b *Batch, err error) RetryAfterError {
 	ambiguous, maxAttempts := errors.Is(err, txn.ErrCutOff) || pg.Ambiguous(err), a.config.MaxAttempts

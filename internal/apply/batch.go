@@ -22,6 +22,8 @@ type Batch struct {
 	// Automatic says that no operator asked for this replay, or that live records
 	// probe a paused partition. Each record then gets one attempt.
 	Automatic bool
+	// MaxPassedOver is how many records a probe takes if none of them can reach the handler.
+	MaxPassedOver int
 	// OffsetAfter returns where the partition stands once the first n items are
 	// done. It is nil for a replay, which does not move the offset.
 	OffsetAfter func(n int) (next int64, leaderEpoch int32)

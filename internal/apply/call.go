@@ -39,3 +39,28 @@ func (a *Applier) paceBatchHandler(b *Batch, err error) {
 		b.Bisector.pacedBatch = 0
 	}
 }
+
+// Call runs the user's code within the handler's timeout. The subject may be nil.
+type Call func(subject *identity.Identity, code func() error) error
+
+// Supervise is for the user's code that runs before the transaction, which calls reaches only
+// through call. If such code is abandoned, Supervise returns, and the caller must not read what it can write.
+func (a *Applier) Supervise(ctx context.Context, calls func(call Call) error) error {
+	watchdog, watch := a.instruments.watchdog, &txn.Watch{Timeout: a.config.Timeout, Grace: stopGrace}
+	return watchdog.Run(ctx, watch, func() error {
+		return calls(func(subject *identity.Identity, code func() error) error {
+			if subject != nil {
+				if err := watchdog.Admit(subject); err != nil {
+					return err
+				}
+			}
+			return watch.Call(subject, code)
+		})
+	})
+}
+
+// RetryLater sends an item that has not reached the handler to quarantine as failed, to be tried again from there.
+func (a *Applier) RetryLater(it *Item, cause error, attempts int) {
+	it.QuarantineAsFailed(cause, attempts)
+	it.quarantine.Retry = a.config.Retry
+}

@@ -40,10 +40,13 @@ func (a *Applier) isFull(usage *positionstore.Usage) bool {
 func (a *Applier) CanProbe(p *positionstore.Position) bool { return p.Held < int64(a.config.MaxHeld) }
 
 // endAtProbe keeps the items up to the first that will reach the handler, since
-// those before it say nothing of the fault. If there is none, it keeps one.
+// those before it say nothing of the fault.
 func (b *Batch) endAtProbe() {
 	probe := slices.IndexFunc(b.Items, func(it Item) bool { return it.quarantine == nil || it.quarantine.Reason == positionstore.Failed })
-	b.Items = b.Items[:max(probe, 0)+1]
+	if probe < 0 {
+		probe = min(b.MaxPassedOver, len(b.Items)) - 1
+	}
+	b.Items = b.Items[:probe+1]
 }
 
 // endAtFailureLimit drops the items after the one that will pause the partition.
