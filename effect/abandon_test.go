@@ -88,10 +88,14 @@ func TestSilentConnectionsCostNoLease(t *testing.T) {
 	f := newFixture(t, neither)
 	f.kind.Timeout, f.kind.Concurrency = time.Minute, 1 // with no free slot, only renewals use the pool
 	gate := newGate(t)
-	f.holdFirstCall(gate.wait)
+	call := f.kind.Provider.Call
+	f.kind.Provider.Call = func(ctx context.Context, e effect.Effect) (effect.Answer, error) {
+		gate.wait()
+		return call(ctx, e)
+	}
 	f.pay("a")
 	proxy, pool := testenv.ProxiedPool(t, f.url)
-	f.runOn(pool, effect.Config{Lease: 10 * time.Second})
+	f.runOn(pool, effect.Config{})
 	await(t, "the call is under way", gate.arrived)
 	testenv.Eventually(t, "the pool is idle", func() bool { return pool.Stat().AcquiredConns() == 0 })
 	firstEnd := *f.story("a").DueAt
