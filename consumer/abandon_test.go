@@ -77,13 +77,11 @@ func TestHandlerThatIgnoresItsContextLosesItsConnectionAndItsTurn(t *testing.T) 
 		trap.ignoreContext()
 		ctx = context.WithoutCancel(ctx)
 		m.Refuse([]byte("late"))
-		assert.Error(t, f.note(ctx, tx, m))
-		assert.Error(t, f.events.Enqueue(ctx, tx, outbox.Event{Type: "T", Topic: "t"}))
-		assert.Error(t, f.events.Enqueue(ctx, struct{ pgx.Tx }{tx}, outbox.Event{Type: "T", Topic: "t"}))
-		_, err := effects.Enqueue(ctx, tx, effect.Effect{Kind: "k"})
-		assert.Error(t, err)
-		_, err = tx.Conn().Exec(ctx, `rollback; update counter set n = 100`)
-		assert.Error(t, err)
+		_, effectErr := effects.Enqueue(ctx, tx, effect.Effect{Kind: "k"})
+		event := outbox.Event{Type: "T", Topic: "t"}
+		late := []error{effectErr, f.note(ctx, tx, m), f.events.Enqueue(ctx, tx, event), f.events.Enqueue(ctx, struct{ pgx.Tx }{tx}, event)}
+		_, connErr := tx.Conn().Exec(ctx, `rollback; update counter set n = 100`)
+		assert.NotContains(t, append(late, connErr), nil)
 		return nil
 	})
 	f.send(record("a", "1", "v"), record("stuck", "2", "v"), record("behind", "2", "v"), record("b", "1", "v"))

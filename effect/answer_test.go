@@ -19,6 +19,6 @@ func TestOversizedAnswerCountsAndItsBodyIsLeftOut(t *testing.T) {
 	f.pay("a")
 	f.run()
 	f.await("a", effectstore.Succeeded)
-	require.Zero(t, len(f.story("a").Answer))
+	require.Empty(t, f.strings(`select key from oncepost.effect where answer is not null`))
 	require.Contains(t, f.story("a").Detail, "over the limit")
 }

@@ -33,11 +33,12 @@ func (in *incoming) readBody(w http.ResponseWriter, limit int64) (err error) {
 	body := http.MaxBytesReader(w, cmp.Or(r.Body, io.ReadCloser(http.NoBody)), limit)
 	in.raw, err = in.memory.readAll(r.Context(), body, limit)
 	closed := errors.Is(err, http.ErrBodyReadAfterClose)
-	if overLimit(err) {
+	switch {
+	case overLimit(err):
 		return tooLarge("The body", limit)
-	} else if errors.Is(err, errNoMemory) {
+	case errors.Is(err, errNoMemory):
 		return err
-	} else if err != nil && !closed {
+	case err != nil && !closed:
 		return badRequest("The body did not arrive whole; send the request again with the same key.")
 	}
 
