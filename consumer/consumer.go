@@ -77,7 +77,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 }
 
 // Run consumes until ctx ends, and then returns nil. Open transactions roll
-// back, at no cost in attempts, and Run waits for their handlers to return.
+// back, at no cost in attempts, and Run waits a second for their handlers to return.
 //
 // It waits out any outage. It fails at the start on what waiting cannot mend,
 // such as a schema that needs migrating, a refused password, a Kafka older than

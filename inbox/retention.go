@@ -29,6 +29,7 @@ func (b *Inbox) Run(ctx context.Context) error {
 	if err := installstore.AwaitReady(ctx, b.pool, b.schema, b.config.Logger); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("inbox: %w", err)
 	}
+	defer installstore.WatchLostSessions(ctx, b.pool, b.schema, b.config.Logger)()
 	store := inboxstore.NewStore(b.schema, b.config.Consumer)
 	waiting := outage.NewLog(b.config.Logger, "PostgreSQL").Waiter()
 	// Nothing is pruned until Retention is stored, since the one stored before may be shorter.

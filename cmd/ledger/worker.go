@@ -24,13 +24,17 @@ type workerCommand struct {
 	MessageID messageID `name:"message-id" default:"json:message_id" placeholder:"SOURCE" help:"Where identity comes from: json:FIELD, header:NAME or cloudevents (default: ${default})."`
 	Start     start     `default:"earliest" help:"Where a new consumer begins: earliest, latest or an RFC 3339 time."`
 
-	BatchSize      int           `default:"1000" help:"The most commands in a transaction."`
-	MaxRecordBytes int           `default:"134217728" help:"The largest record, decompressed. A larger one pauses its partition."`
-	Concurrency    int           `placeholder:"N" help:"The most open transactions (default: one less than the pool's size)."`
-	HandlerTimeout time.Duration `default:"15s" help:"How long a batch's handler may take."`
-	MaxAttempts    int           `default:"5" help:"Attempts at a failing command before it is quarantined."`
-	MaxFailures    int           `default:"100" help:"Failures in a row that pause a partition."`
-	SessionTimeout time.Duration `default:"9s" help:"How long a silent worker keeps its partitions."`
+	BatchSize          int           `default:"1000" help:"The most commands in a transaction."`
+	MaxRecordBytes     int           `default:"134217728" help:"The largest record, decompressed. A larger one pauses its partition."`
+	Concurrency        int           `placeholder:"N" help:"The most open transactions (default: one less than the pool's size)."`
+	HandlerTimeout     time.Duration `default:"15s" help:"How long a batch's handler may take."`
+	MaxAttempts        int           `default:"5" help:"Attempts at a failing command before it is quarantined."`
+	MaxFailures        int           `default:"100" help:"Failures in a row that pause a partition."`
+	RetryInterval      time.Duration `default:"15s" help:"The first wait before a quarantined command is tried again."`
+	RetryPeriod        time.Duration `default:"72h" help:"How long such retries go on."`
+	MaxQuarantined     int           `default:"100000" help:"Records in a partition's quarantine that pause it."`
+	MaxQuarantineBytes int64         `default:"1073741824" help:"Bytes in a partition's quarantine that pause it."`
+	SessionTimeout     time.Duration `default:"9s" help:"How long a silent worker keeps its partitions."`
 }
 
 func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
@@ -48,6 +52,7 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 			Start: c.Start.at, Retention: c.Retention, Isolation: pgx.TxIsoLevel(c.Isolation), Timeout: c.HandlerTimeout,
 			BatchSize: c.BatchSize, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures,
 			MaxRecordBytes: c.MaxRecordBytes,
+			RetryInterval:  c.RetryInterval, RetryPeriod: c.RetryPeriod, MaxQuarantined: c.MaxQuarantined, MaxQuarantineBytes: c.MaxQuarantineBytes,
 			KafkaOptions: append(service.KafkaOptions,
 				kgo.SessionTimeout(c.SessionTimeout), kgo.HeartbeatInterval(min(time.Second, c.SessionTimeout/4))),
 			Logger: service.Logger, MeterProvider: service.MeterProvider, TracerProvider: service.TracerProvider,

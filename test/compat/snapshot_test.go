@@ -45,8 +45,10 @@ func TestWriteSnapshot(t *testing.T) {
 	require.Equal(t, inbox.Applied, s.request().Outcome)
 	s.renameAnInbox()
 	s.pausePartitions()
+	s.dieInCarefulMode()
 	s.publishAndHold()
 	s.endEffects()
+	s.holdAPartition()
 	s.leaveABatchUnsettled()
 	s.leaveACallRunning()
 	requireEveryTableAndState(t, s.pool)
@@ -103,6 +105,29 @@ func (s *service) pausePartitions() {
 			return store.Save(ctx, tx, &p)
 		})
 	}
+}
+
+// dieInCarefulMode stores what a worker would leave at each of its activities.
+func (s *service) dieInCarefulMode() {
+	store, owner := positionstore.NewStore(s.schema), uuid.New()
+	for number, activity := range []positionstore.Activity{positionstore.Running, positionstore.Waiting} {
+		s.commit(func(ctx context.Context, tx pgx.Tx) error {
+			key := positionstore.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
+			if _, err := store.TakeOver(ctx, tx, key, owner, 0); err != nil {
+				return err
+			}
+			return store.SaveActivity(ctx, tx, key, owner, positionstore.Deaths{Count: 4, CarefulUntil: 10, OfSuspect: 2}, activity)
+		})
+	}
+}
+
+// holdAPartition stores what a relay would for a partition with no leader, without staging that.
+func (s *service) holdAPartition() {
+	testenv.Exec(s.t, s.pool, `
+		with hold as (
+			insert into oncepost.outbox_hold (topic, scope, reason, partition, partition_count, healing)
+			values ($1, 'partition', 'it has no leader', 0, 1, true) returning id)
+		update oncepost.outbox set held = true, hold = (table hold) where seq = (select min(seq) from oncepost.outbox where not held)`, s.eventsTopic)
 }
 
 func (s *service) publishAndHold() {

@@ -52,9 +52,6 @@ const (
 	insertEntry  = `insert into {schema}.audit (actor, action, subject, reason, facts) values ($1, $2, $3, $4, nullif($5, '')::jsonb)`
 	entryColumns = ` at, actor, action, subject, reason, facts::text `
 
-	searchEntries = `select` + entryColumns + `from {schema}.audit
-		where strpos(lower(concat_ws(' ', actor, action, subject, reason)), lower($1)) > 0 and ($2::timestamptz is null or at >= $2)
-		order by id desc limit $3`
 	selectDiscards = `select` + entryColumns + `from {schema}.audit
 		where action = $1 and (facts->'record'->>'message_id' = $2 or facts is null and right(subject, length($3)) = $3)
 		order by id limit $4`
@@ -87,12 +84,6 @@ type Filter struct {
 	Text  string
 	Since *time.Time
 	Limit int64
-}
-
-// Search returns the latest entries that match, newest first.
-func Search(ctx context.Context, db pg.Querier, schema pg.Schema, filter Filter) ([]Entry, error) {
-	rows, _ := db.Query(ctx, schema.SQL(searchEntries), filter.Text, filter.Since, filter.Limit)
-	return pgx.CollectRows(rows, scanEntry)
 }
 
 // Discards returns the entries of discarded records that had the message ID,
