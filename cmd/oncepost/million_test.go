@@ -39,7 +39,9 @@ func TestAMillionQuarantinedRecordsHideNothingAndStopNothing(t *testing.T) {
 		require.Equal(t, "1 failed", report.Quarantine[0].String())
 		require.Equal(t, "100000+ undecodable", report.Quarantine[1].String())
 	})
-	timed("the first page", func() { require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", "--limit=100")), 100) })
+	timed("the first page", func() {
+		require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", "--limit=100")), 100)
+	})
 	for _, filter := range []string{"--with-reason=failed", "--key=b", "--cause=swallow"} {
 		timed(filter, func() { require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", filter)), 1) })
 	}
