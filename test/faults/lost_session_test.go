@@ -35,3 +35,14 @@ func TestSessionLostInTheMiddleOfARoundTripBlocksNobodyForLong(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkerStartsThoughItsFirstConnectionGoesSilent(t *testing.T) {
+	t.Parallel()
+	l := rig.NewLedger(t)
+	l.Open("a")
+	proxy := l.Proxy()
+	lost := proxy.SilenceAfter("")
+	l.Send(credits("a", 1, 5)...)
+	awaitCredited(l, l.Worker(rig.Through(proxy)), "a", 5)
+	require.True(t, lost.Fired())
+}

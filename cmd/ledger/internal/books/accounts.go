@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -31,6 +32,9 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 // CheckTables fails only if the database says that the ledger's tables are
 // missing. An outage is for the caller to wait out.
 func CheckTables(ctx context.Context, pool *pgxpool.Pool) error {
+	// Without a limit, a connection that went silent would keep the service from ever starting.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
 	_, err := pool.Exec(ctx, `select from ledger.account limit 0`)
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == "42P01" {
 		return errors.New("the ledger's tables are missing; run: ledger migrate (which includes oncepost migrate)")
