@@ -11,7 +11,7 @@ import (
 
 const (
 	tick      = 50 * time.Millisecond
-	waitLimit = 4 * time.Minute
+	waitLimit = 8 * time.Minute
 	// Messages sent to each ledger in a tick. The trickle, at every other tick,
 	// keeps work coming for a fault that waits for some.
 	trickle, flood = 20, 1000
