@@ -59,6 +59,10 @@ func TestLedgerSurvivesChaos(t *testing.T) {
 		require.Empty(t, report.Violations, "%s", report)
 		require.Positive(t, min(report.Refused, report.Duplicates, report.Conflicts, report.Undecodable, report.Payouts))
 	}
+	for _, l := range r.ledgers {
+		require.Zero(t, l.Count("oncepost.audit where action = 'restore detected'"), "no commit was lost, so none should be reported")
+		require.GreaterOrEqual(t, l.Count("oncepost.audit where action = 'truncation detected'"), l.truncations, "each truncation must be reported")
+	}
 }
 
 // The messages here are all different, so only the faults can do the damage.

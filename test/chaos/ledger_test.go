@@ -211,8 +211,6 @@ func (l *ledger) awaitRecovery() {
 	}
 	l.requireProcessesAlive()
 	require.Zero(l.t, l.Count("oncepost.consumer_position where pause_reason is not null"), "a partition is left paused")
-	require.Zero(l.t, l.Count("oncepost.audit where action = 'restore detected'"), "no commit was lost, so none should be reported")
-	require.GreaterOrEqual(l.t, l.Count("oncepost.audit where action = 'truncation detected'"), l.truncations, "each truncation must be reported")
 	if l.lateTopic != "" {
 		l.Cluster.Consume(l.t, l.lateTopic, 1)
 	}
