@@ -15,6 +15,8 @@ const (
 	// Messages sent to each ledger in a tick. The trickle, at every other tick,
 	// keeps work coming for a fault that waits for some.
 	trickle, flood = 20, 1000
+	// The trickle stops at this lag. It is several batches, so that one slow partition does not starve the rest.
+	maxUnread = 5000
 	// No fault starts while the ledgers are this many faults' worth of messages
 	// behind. Otherwise most messages would be handled in the calm afterwards.
 	maxBacklog = 16
@@ -122,7 +124,7 @@ func (r *run) injectFaults() {
 			l.requireProcessesAlive()
 			if due > 0 {
 				l.feed(min(due, flood))
-			} else if ticks%2 == 0 && (l.unread() < flood || l.diverting && len(l.diverted) < flood) && (!behind || len(active) > 0) {
+			} else if ticks%2 == 0 && (l.unread() < maxUnread || l.diverting && len(l.diverted) < flood) && (!behind || len(active) > 0) {
 				l.feed(trickle)
 			}
 		}
