@@ -40,6 +40,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 		return err
 	}
 	w.stream.Take(len(b.Items))
+	w.relax(ctx, len(b.Items))
 	if len(b.Items) > 0 && !w.liveBisector.Narrowing() {
 		w.breaker.endLiveProbe(b)
 	}
@@ -56,7 +57,7 @@ func (w *worker) replayBatch(ctx context.Context) error {
 	defer w.applier.Release(permit)
 	var due []positionstore.Quarantined
 	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		due, err = w.positions.Due(ctx, tx, w.key, w.applier.NextBatchSize(permit, &w.replayBisector), w.rowBytes)
+		due, err = w.positions.Due(ctx, tx, w.key, w.batchSize(permit, &w.replayBisector), w.rowBytes)
 		return err
 	})
 	if err != nil {

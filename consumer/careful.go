@@ -17,11 +17,15 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// Careful mode finds a message that kills the process. It starts when two owners
-// have died at one offset, and lasts for the batch that they were on. Each message
-// runs alone in the process, and is named in the database before it is decoded.
+// Careful mode finds a message that kills the process. After one death the next
+// batch is cut into short ones, so that a second leaves the position close to its
+// cause. After that second, each message of a short batch runs alone in the
+// process, and is named in the database before it is decoded.
 
 const (
+	// carefulAfter is how many deaths start careful mode.
+	carefulAfter = 2
+	shortBatch   = 32
 	// deathsToQuarantine is how often the process must die while a message runs alone.
 	deathsToQuarantine = 3
 	// maxControlWait bounds the time for which the process does nothing, before a suspect's last run.
@@ -32,7 +36,35 @@ const (
 // kill the process. A batch takes one unit, and careful mode takes them all.
 var batchesInProcess = semaphore.NewWeighted(math.MaxInt32)
 
-func (w *worker) isCareful() bool { return w.deaths.Count >= positionstore.CarefulAfter }
+func (w *worker) isCareful() bool { return w.deaths.Count >= carefulAfter }
+
+func (w *worker) batchSize(permit apply.Permit, bisector *apply.Bisector) int {
+	switch size := w.applier.NextBatchSize(permit, bisector); {
+	case w.isCareful():
+		return 1
+	case w.deaths.Count > 0:
+		return min(size, shortBatch)
+	default:
+		return size
+	}
+}
+
+// setDeaths also says how many live records must pass before the worker relaxes.
+func (w *worker) setDeaths(d positionstore.Deaths) {
+	if w.deaths, w.relaxAfter = d, w.config.BatchSize; w.isCareful() {
+		w.relaxAfter = shortBatch
+	}
+}
+
+// relax follows a live batch. It goes from careful mode to short batches, and from those to
+// full ones. It waits while unreadable rows are still to be decoded again, since one of those may be what kills.
+func (w *worker) relax(ctx context.Context, passed int) {
+	if w.relaxAfter -= passed; w.deaths.Count == 0 || w.relaxAfter > 0 || w.redecoding.last != 0 {
+		return
+	}
+	w.setDeaths(positionstore.Deaths{Count: min(w.deaths.Count, carefulAfter) - 1})
+	_ = w.saveActivity(ctx, positionstore.NoActivity) // if it is lost, the next owner is more careful than it need be
+}
 
 // suspectsLiveRecord says that nothing else may run first, since it would take the suspect's place.
 func (w *worker) suspectsLiveRecord() bool {
@@ -59,8 +91,8 @@ func (w *worker) runBatches(ctx context.Context, batch func(context.Context) err
 	}
 }
 
-// endCarefulIfIdle is called with no work at hand. If no record waits either, the deaths were not this partition's doing.
-func (w *worker) endCarefulIfIdle(ctx context.Context) error {
+// relaxIfIdle is called with no work at hand. If no record waits either, the deaths were not this partition's doing.
+func (w *worker) relaxIfIdle(ctx context.Context) error {
 	if w.breaker.isOpen() || hasCome(w.retries.at) {
 		return nil
 	}
@@ -68,17 +100,14 @@ func (w *worker) endCarefulIfIdle(ctx context.Context) error {
 	if err != nil || w.position.Load().NextOffset < end {
 		return nil // the stream reports on a partition that cannot be read
 	}
-	w.deaths = positionstore.Deaths{}
+	w.setDeaths(positionstore.Deaths{})
 	return w.saveActivity(ctx, positionstore.NoActivity)
 }
 
-// applyCarefully applies the first record alone, or quarantines it if it has killed the process often enough.
+// applyCarefully applies the batch's one record, or quarantines it if it has killed the process often enough.
 func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *apply.Batch, records []*kgo.Record) error {
 	d, it := &w.deaths, &b.Items[0]
-	b.Items, it.Record = b.Items[:1], kafkaRecord{records[0]}
-	if it.QuarantineID == 0 && d.CarefulUntil == 0 {
-		d.CarefulUntil = records[len(records)-1].Offset + 1
-	}
+	it.Record = kafkaRecord{records[0]}
 	suspect := positionstore.Suspect{Offset: records[0].Offset, Row: it.QuarantineID}
 	if suspect != d.Suspect {
 		d.Suspect, d.OfSuspect = suspect, 0
@@ -91,37 +120,20 @@ func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *app
 	if d.OfSuspect >= deathsToQuarantine {
 		w.quarantineKiller(records[0], it)
 	} else {
-		err = w.reader.readBatch(ctx, b, records[:1])
+		err = w.reader.readBatch(ctx, b, records)
 	}
 	if err == nil {
 		err = w.applier.Apply(ctx, permit, b)
 	}
 	w.suspectMetOutage = pg.FaultOf(err) == pg.Outage && ctx.Err() == nil && !errors.Is(err, positionstore.ErrChanged) && d.OfSuspect < deathsToQuarantine
-	switch {
-	case err == nil:
-		d.OfSuspect = 0
-		// A replay comes before the batch that the owners died on, and must not use up its careful runs.
-		if it.QuarantineID == 0 || b.Automatic {
-			w.countCarefulRun(b.Position.NextOffset)
-		}
-	case w.suspectMetOutage:
-		// A message that waits out an outage is running at most kills. It has just shown that it can return.
+	// A message that waits out an outage is running at most kills. It has just shown that it can return.
+	if err == nil || w.suspectMetOutage {
 		d.OfSuspect = 0
 	}
 	// The process has lived, so a later death is not this message's. If this is not
 	// stored, the database is down, and the next try or the release stores it.
 	_ = w.saveActivity(ctx, positionstore.NoActivity)
 	return err
-}
-
-// countCarefulRun ends careful mode after the batch that the owners died on, unless
-// unreadable rows are still to be decoded again: one of those may be what kills.
-func (w *worker) countCarefulRun(next int64) {
-	w.carefulLeft--
-	until := w.deaths.CarefulUntil
-	if w.redecoding.last == 0 && (w.carefulLeft <= 0 || until != 0 && next >= until) {
-		w.deaths = positionstore.Deaths{}
-	}
 }
 
 // announce stores that the suspect is about to run.

@@ -28,11 +28,10 @@ func (w *worker) startRedecoding(last int64) {
 }
 
 // redecodingIsDue lets pages take turns with live batches. A live stall must not stop them.
-// After one death they go first, so that a second on one of their rows is at the same offset.
 func (w *worker) redecodingIsDue() bool {
 	r := &w.redecoding
 	return r.after < r.last && !w.suspectsLiveRecord() &&
-		(r.yielded || w.deaths.Count == 1 || w.stall != nil || !w.takesLiveRecords() || w.stream != nil && !w.stream.Pending())
+		(r.yielded || w.stall != nil || !w.takesLiveRecords() || w.stream != nil && !w.stream.Pending())
 }
 
 // redecode reads a page of the rows, and marks for replay those that can now be read.

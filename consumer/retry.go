@@ -53,7 +53,7 @@ func (w *worker) retryBatch(ctx context.Context) error {
 	}
 	defer w.applier.Release(permit)
 	r, began := &w.retries, time.Now()
-	due, err := w.dueRetries(ctx, min(r.successes+1, w.applier.NextBatchSize(permit, &r.bisector)))
+	due, err := w.dueRetries(ctx, min(r.successes+1, w.batchSize(permit, &r.bisector)))
 	if err != nil {
 		return err
 	}

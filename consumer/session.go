@@ -196,7 +196,7 @@ func (s *session) release(workers []*worker, commit bool) {
 }
 
 // recordRelease tells the next owners that this one did not die. If it fails,
-// the worst that follows is a batch in careful mode.
+// the worst that follows is a few short batches.
 func (s *session) recordRelease(workers []*worker) {
 	var keys []positionstore.Key
 	for _, w := range workers {

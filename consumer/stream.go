@@ -72,7 +72,7 @@ func (w *worker) peek(ctx context.Context) (records []*kgo.Record, permit apply.
 		if permit, err = w.applier.Acquire(ctx); err != nil {
 			return nil, permit, err
 		}
-		if records, err = w.stream.Peek(ctx, w.applier.NextBatchSize(permit, &w.liveBisector), w.config.BatchBytes); err == nil {
+		if records, err = w.stream.Peek(ctx, w.batchSize(permit, &w.liveBisector), w.config.BatchBytes); err == nil {
 			return records, permit, nil
 		}
 		w.applier.Release(permit)

@@ -81,9 +81,9 @@ type worker struct {
 	stall *stall
 	// started says that the worker has recorded itself as the partition's owner.
 	started bool
-	// deaths decides whether it runs in careful mode, and carefulLeft for how many more messages at most.
-	deaths      positionstore.Deaths
-	carefulLeft int
+	// deaths decides how carefully it works, and relaxAfter for how many more live records.
+	deaths     positionstore.Deaths
+	relaxAfter int
 	// outlivedWait says that the process lived through the wait before a suspect's last run.
 	outlivedWait bool
 	// suspectMetOutage says that the suspect waits out an outage, for which other partitions must not wait too.
@@ -159,8 +159,8 @@ func (w *worker) step(ctx context.Context) (err error) {
 	case w.liveIsDue():
 		err = w.runBatches(ctx, w.liveBatch, w.liveIsDue)
 	default:
-		if w.isCareful() {
-			err = w.endCarefulIfIdle(ctx)
+		if w.deaths.Count > 0 {
+			err = w.relaxIfIdle(ctx)
 		}
 		if err == nil {
 			w.awaitRecords(ctx)
@@ -189,8 +189,9 @@ func hasCome(t time.Time) bool { return !t.IsZero() && time.Until(t) <= 0 }
 
 // start comes before the worker's first batch, and takes over what the last owner left.
 func (w *worker) start(ctx context.Context) error {
+	var deaths positionstore.Deaths
 	err := txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		if w.deaths, err = w.positions.TakeOver(ctx, tx, w.key, w.owner, w.position.Load().NextOffset); err != nil {
+		if deaths, err = w.positions.TakeOver(ctx, tx, w.key, w.owner); err != nil {
 			return err
 		}
 		return w.loadStall(ctx, tx)
@@ -198,9 +199,9 @@ func (w *worker) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.started, w.carefulLeft, w.recounts.at = true, w.config.BatchSize, time.Now()
-	if w.isCareful() {
-		w.logger.Warn("workers have died at this place, so the next batch runs one message at a time", "partition", w.key.String(), "deaths", w.deaths.Count)
+	w.started, w.recounts.at = true, time.Now()
+	if w.setDeaths(deaths); w.isCareful() {
+		w.logger.Warn("workers have died at this place, so the next messages run one at a time", "partition", w.key.String(), "deaths", w.deaths.Count)
 	}
 	return nil
 }

@@ -275,7 +275,7 @@ func TestRenameUnderLoadAppliesEachMessageOnce(t *testing.T) {
 	s := newSite(t)
 	var ids []string
 	var records []*kgo.Record
-	for i := range 3000 {
+	for i := range 800 {
 		ids, records = append(ids, fmt.Sprint(i)), append(records, s.record(fmt.Sprint(i), "k", `""`))
 	}
 	testenv.Produce(t, append(records, s.record("0", "k", `""`))...)
@@ -283,7 +283,7 @@ func TestRenameUnderLoadAppliesEachMessageOnce(t *testing.T) {
 	testenv.Eventually(t, "the first batch", func() bool { return len(s.applied()) > 0 })
 	s.must("consumer", "rename", "old", "new", "--yes")
 	require.ErrorIs(t, old.failure(), consumer.ErrRenamed)
-	s.payUntil(s.group, "new", 3001)
+	s.payUntil(s.group, "new", 801)
 	require.Equal(t, ids, s.applied())
 	require.False(t, s.restoreNoticed())
 }

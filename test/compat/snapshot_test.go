@@ -113,10 +113,10 @@ func (s *service) dieInCarefulMode() {
 	for number, activity := range []positionstore.Activity{positionstore.Running, positionstore.Waiting} {
 		s.commit(func(ctx context.Context, tx pgx.Tx) error {
 			key := positionstore.Key{Consumer: "paused", Topic: "other", Partition: int32(number)}
-			if _, err := store.TakeOver(ctx, tx, key, owner, 0); err != nil {
+			if _, err := store.TakeOver(ctx, tx, key, owner); err != nil {
 				return err
 			}
-			return store.SaveActivity(ctx, tx, key, owner, positionstore.Deaths{Count: 4, CarefulUntil: 10, OfSuspect: 2}, activity)
+			return store.SaveActivity(ctx, tx, key, owner, positionstore.Deaths{Count: 4, OfSuspect: 2}, activity)
 		})
 	}
 }

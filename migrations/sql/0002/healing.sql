@@ -21,11 +21,8 @@ create table {schema}.consumer_owner (
     partition      integer not null,
     -- The worker that has the partition, until it releases it.
     owner          uuid,
-    -- Owners in a row that did not release the partition, and its position when the last was replaced.
+    -- Owners that did not release the partition, until one gets past the records that they died on.
     deaths         integer not null default 0,
-    death_offset   bigint,
-    -- The offset at which careful mode ends.
-    careful_until  bigint,
     -- The record that careful mode last took: its offset, and its quarantine row or 0.
     suspect_offset bigint,
     suspect_row    bigint,
