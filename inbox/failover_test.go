@@ -37,7 +37,9 @@ func TestConnectionsToAStandbyAreDroppedAtAnyIsolationLevel(t *testing.T) {
 func TestACommitThatMeetsSilenceIsSettledOnAnotherConnection(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)
-	box, proxy := b.proxied(inbox.Config{Wait: time.Second})
+	proxy, pool := testenv.ProxiedPool(t, b.url)
+	require.NoError(t, pool.Ping(t.Context()), "on a busy machine, connecting would use up the Wait")
+	box := b.inboxOn(pool, inbox.Config{Wait: 2 * time.Second})
 	release := b.holdCommits()
 	// The deadline is before the 10 s after which the connection would be given up.
 	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
