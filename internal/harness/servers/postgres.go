@@ -14,7 +14,9 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -27,6 +29,9 @@ type PostgresConfig struct {
 	// DiskMB, if set, puts the data on a file system of its own with that size,
 	// for FillDisk. It is kept in memory, and needs Linux.
 	DiskMB int
+	// ArchiveWAL keeps the server's log, for RecoverTo. Copies of the server
+	// share the archive, which is removed with the first server.
+	ArchiveWAL bool
 	// Logger is told of downloads. It may be nil.
 	Logger *slog.Logger
 }
@@ -57,7 +62,10 @@ func StartPostgres(ctx context.Context, config PostgresConfig) (*Postgres, error
 	if err != nil {
 		return nil, err
 	}
-	if err = p.initialize(ctx); err == nil {
+	if err = p.initialize(ctx); err == nil && config.ArchiveWAL {
+		err = p.archiveWAL()
+	}
+	if err == nil {
 		err = p.Start(ctx)
 	}
 	if err != nil {
@@ -112,9 +120,10 @@ func (p *Postgres) initialize(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A password, because every user of this machine can reach loopback.
+	// A password, because every user of this machine can reach loopback. Checksums,
+	// because their default differs between versions and pg_upgrade needs them alike.
 	err = run(p.Command(ctx, "initdb", "--pgdata", p.DataDir(), "--username", "postgres", "--pwfile", passwordFile,
-		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync"))
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--data-checksums", "--no-sync"))
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w\nset ONCEPOST_CACHE_DIR to a directory that every user can read", err)
 	}
@@ -144,7 +153,7 @@ func (p *Postgres) Start(ctx context.Context) error {
 
 func (p *Postgres) ping(ctx context.Context) error {
 	// With "prefer", a server that demands TLS counts as ready too.
-	conn, err := pgconn.Connect(ctx, p.url("prefer"))
+	conn, err := pgconn.Connect(ctx, p.url("postgres", "prefer"))
 	if err != nil {
 		return err
 	}
@@ -171,12 +180,18 @@ func (p *Postgres) FillDisk() error { return p.disk.fill() }
 func (p *Postgres) FreeDisk() error { return p.disk.free() }
 
 // URL connects to the database "postgres" as the superuser.
-func (p *Postgres) URL() string { return p.url("disable") }
+func (p *Postgres) URL() string { return p.DatabaseURL("postgres") }
 
-func (p *Postgres) url(sslMode string) string {
+// DatabaseURL connects to a database as the superuser.
+func (p *Postgres) DatabaseURL(database string) string { return p.url(database, "disable") }
+
+// Addr is the host and port that the server listens on.
+func (p *Postgres) Addr() string { return address(p.Port) }
+
+func (p *Postgres) url(database, sslMode string) string {
 	u := url.URL{
 		Scheme: "postgres", User: url.UserPassword("postgres", p.password),
-		Host: address(p.Port), Path: "/postgres", RawQuery: "sslmode=" + sslMode,
+		Host: p.Addr(), Path: "/" + database, RawQuery: "sslmode=" + sslMode,
 	}
 	return u.String()
 }
@@ -205,37 +220,45 @@ func (p *Postgres) WriteFile(name string, content []byte) (string, error) {
 	return path, p.user.chown(path)
 }
 
-// Backup takes a base backup and returns it as a stopped server with a port of
-// its own. To restore it, stop the original, copy its Port and Start the backup.
-func (p *Postgres) Backup(ctx context.Context) (*Postgres, error) {
-	return p.baseBackup(ctx)
-}
-
-// Standby is like Backup, but once started the copy streams from this server
-// until it is promoted with pg_promote().
-func (p *Postgres) Standby(ctx context.Context) (*Postgres, error) {
-	return p.baseBackup(ctx, "--write-recovery-conf")
-}
-
-func (p *Postgres) baseBackup(ctx context.Context, flags ...string) (*Postgres, error) {
-	if !exists(filepath.Join(p.binDir, "pg_basebackup")) {
-		return nil, fmt.Errorf("%s has no pg_basebackup; install PostgreSQL or micromamba", p.binDir)
-	}
-	backup, err := newPostgres(ctx, p.binDir, p.password, p.Settings, p.diskMB)
+// Exec runs statements in a database, each in a transaction of its own.
+func (p *Postgres) Exec(ctx context.Context, database string, statements ...string) error {
+	conn, err := pgx.Connect(ctx, p.DatabaseURL(database))
 	if err != nil {
-		return nil, err
-	}
-	if err := p.copyTo(ctx, backup, flags...); err != nil {
-		return nil, errors.Join(err, backup.Close())
-	}
-	return backup, nil
-}
-
-// copyTo replaces the data of a stopped server with a base backup of this one.
-func (p *Postgres) copyTo(ctx context.Context, target *Postgres, flags ...string) error {
-	if err := target.emptyDataDir(); err != nil {
 		return err
 	}
-	args := append([]string{"--dbname", p.URL(), "--pgdata", target.DataDir(), "--checkpoint", "fast", "--no-sync"}, flags...)
-	return run(p.Command(ctx, "pg_basebackup", args...))
+	defer conn.Close(ctx)
+	for _, statement := range statements {
+		if _, err := conn.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// value runs a query for one value.
+func value[T any](ctx context.Context, databaseURL, query string, args ...any) (result T, err error) {
+	conn, err := pgx.Connect(ctx, databaseURL)
+	if err != nil {
+		return result, err
+	}
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, query, args...).Scan(&result)
+	return result, err
+}
+
+// await repeats a query for one boolean until it gives true.
+func (p *Postgres) await(ctx context.Context, what, database, query string, args ...any) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		holds, err := value[bool](ctx, p.DatabaseURL(database), query, args...)
+		if holds {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(fmt.Errorf("wait for %s: %w; see %s", what, ctx.Err(), p.LogPath()), err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }

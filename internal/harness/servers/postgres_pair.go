@@ -3,12 +3,8 @@ package servers
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
-	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 var pairDefaults = []string{
@@ -83,12 +79,8 @@ func (p *PostgresPair) Failover(ctx context.Context) error {
 
 // Promote makes the standby the primary. Its commits wait until StartStandby or RebuildStandby.
 func (p *PostgresPair) Promote(ctx context.Context) error {
-	promoted, err := p.Standby.holds(ctx, `select pg_promote(wait_seconds => 120)`)
-	if err != nil {
-		return fmt.Errorf("promote the standby: %w", err)
-	}
-	if !promoted {
-		return errors.New("the standby was not promoted in time; see " + p.Standby.LogPath())
+	if err := p.Standby.Promote(ctx); err != nil {
+		return err
 	}
 	p.Primary, p.Standby = p.Standby, p.Primary
 	return nil
@@ -118,31 +110,9 @@ func (p *PostgresPair) StartStandby(ctx context.Context) error {
 
 // AwaitSynchronous waits until the standby has caught up, as after a restart of the primary.
 func (p *PostgresPair) AwaitSynchronous(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		synchronous, err := p.Primary.holds(ctx, `select exists (select from pg_stat_replication where sync_state = 'sync' and state = 'streaming')`)
-		if synchronous {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(fmt.Errorf("the standby is not synchronous (%w); see %s", ctx.Err(), p.Standby.LogPath()), err)
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return p.Primary.await(ctx, "a synchronous standby, whose log is "+p.Standby.LogPath(), "postgres",
+		`select exists (select from pg_stat_replication where sync_state = 'sync' and state = 'streaming')`)
 }
 
 // Close ends both servers and removes their data.
 func (p *PostgresPair) Close() error { return errors.Join(p.Primary.Close(), p.Standby.Close()) }
-
-// holds runs a query for one boolean.
-func (p *Postgres) holds(ctx context.Context, query string) (result bool, err error) {
-	conn, err := pgx.Connect(ctx, p.URL())
-	if err != nil {
-		return false, err
-	}
-	defer conn.Close(ctx)
-	err = conn.QueryRow(ctx, query).Scan(&result)
-	return result, err
-}

@@ -61,12 +61,28 @@ func NewLedgerOnKafka(t testing.TB, databaseURL string, kafka *Kafka, partitions
 func NewLedgerOn(t testing.TB, databaseURL string, cluster testenv.Cluster, commandTopic, eventsTopic string) *Ledger {
 	t.Helper()
 	l := &Ledger{
-		DatabaseURL: databaseURL, Pool: testenv.Pool(t, databaseURL), Cluster: cluster, client: cluster.Client(t),
+		Cluster: cluster, client: cluster.Client(t),
 		CommandTopic: commandTopic, EventsTopic: eventsTopic, Group: testenv.Name(t, "group"),
 	}
-	l.Rig = New(t, "DATABASE_URL="+databaseURL, "KAFKA_BROKERS="+strings.Join(cluster, ","))
+	l.connect(t, databaseURL)
 	l.MustRun(LedgerProgram, "migrate")
 	return l
+}
+
+// At returns the ledger as it is in a copy of its database: with the same topics
+// and group, and the history so far. Processes that are running stay where they are.
+func (l *Ledger) At(databaseURL string) *Ledger {
+	l.t.Helper()
+	moved := *l
+	moved.opened, moved.sent = slices.Clone(l.opened), slices.Clone(l.sent)
+	moved.connect(l.t, databaseURL)
+	return &moved
+}
+
+func (l *Ledger) connect(t testing.TB, databaseURL string) {
+	t.Helper()
+	l.DatabaseURL, l.Pool = databaseURL, testenv.Pool(t, databaseURL)
+	l.Rig = New(t, "DATABASE_URL="+databaseURL, "KAFKA_BROKERS="+strings.Join(l.Cluster, ","))
 }
 
 // Open opens accounts of the default tenant.
