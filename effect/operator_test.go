@@ -157,12 +157,12 @@ func TestClaimOnAnotherServerTakesNothing(t *testing.T) {
 	f := newFixture(t, neither)
 	f.pay("a")
 	request := effectstore.ClaimRequest{Server: "another", Kinds: []string{"payout"}, Limits: []int{1}, Lease: time.Minute}
-	claims, server, err := f.store.Claim(t.Context(), f.pool, request)
+	claims, err := f.store.Claim(t.Context(), f.pool, request)
 	require.NoError(t, err)
-	require.Empty(t, claims)
+	require.Empty(t, claims.Effects)
 
-	request.Server = server
-	claims, _, err = f.store.Claim(t.Context(), f.pool, request)
+	request.Server = claims.Server
+	claims, err = f.store.Claim(t.Context(), f.pool, request)
 	require.NoError(t, err)
-	require.Len(t, claims, 1)
+	require.Len(t, claims.Effects, 1)
 }

@@ -157,10 +157,10 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 		token := uuid.New()
 		if err := r.claim(calling, token, start); err != nil {
 			r.checkedServer.Store(nil)
-			// The claim may have committed though its reply was lost. Undo it, or the next
+			// The claim may have committed though its outcome is unknown. Undo it, or the next
 			// runner would have to assume that its effects had been called.
 			for err != nil && database.Wait(ctx, err) == nil {
-				err = r.bounded(ctx, func(ctx context.Context) error { return r.store.Unclaim(ctx, r.pool, token) })
+				err = r.store.Unclaim(ctx, r.pool, token)
 			}
 			continue
 		}
@@ -245,27 +245,18 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 	}
 	request.InProgress, _ = r.leases.list()
 
-	var claimed []effectstore.ClaimedEffect
-	var server string
-	var claimedAt time.Time
-	err := r.bounded(ctx, func(ctx context.Context) error {
-		return r.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
-			claimedAt = time.Now()
-			claimed, server, err = r.store.Claim(ctx, conn, request)
-			return err
-		})
-	})
+	claims, err := r.store.Claim(ctx, r.pool, request)
 	if err != nil {
 		return err
 	}
-	if server != request.Server {
+	if claims.Server != request.Server {
 		r.checkedServer.Store(nil)
 	}
-	for _, e := range claimed {
+	for _, e := range claims.Effects {
 		failpoint.Reach(failpoint.EffectAfterClaim)
 		request.Limits[slices.Index(request.Kinds, e.Kind)]--
-		r.lastClaimed, r.lastClaimedAt = e, claimedAt
-		start(e, claimedAt)
+		r.lastClaimed, r.lastClaimedAt = e, claims.At
+		start(e, claims.At)
 	}
 	for i, name := range request.Kinds {
 		r.kinds[name].saturated.Store(request.Limits[i] == 0)

@@ -10,6 +10,7 @@ import (
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/safetext"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 type (
@@ -29,8 +30,7 @@ func (a *Admin) PlanRename(ctx context.Context, from, to string) (Rename, error)
 
 // Rename also moves what was stored after the plan was made. Neither name can work meanwhile.
 func (a *Admin) Rename(ctx context.Context, by By, plan Rename) (done Rename, err error) {
-	// txn.RunInternal would end this after pg.Timeout, and moving the receipts can take far longer.
-	err = pgx.BeginTxFunc(ctx, a.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
+	err = txn.RunUnbounded(ctx, a.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if err := a.names.LiftStatementTimeout(ctx, tx); err != nil {
 			return err
 		}

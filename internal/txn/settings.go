@@ -312,6 +312,7 @@ func (t *Tx) endSettings(ctx context.Context) error {
 			return err
 		}
 		batch.Queue(setForSession, names, values)
+		batch.Queue(`select ` + showWarnings) // the session's own value may hide them again
 	}
 	if t.settings.durability {
 		batch.Queue(keepDurability, t.settings.find(synchronousCommit).session)

@@ -15,15 +15,14 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// ErrUnknown marks a commit that may or may not have happened. Every other
-// error from this package means that nothing was committed.
+// ErrUnknown marks a commit that may or may not have happened, or that a failover may
+// yet undo. Every other error from this package means that nothing was committed.
 var ErrUnknown = errors.New("the commit's outcome is unknown")
 
 // ErrRestart asks for the transaction to be run again at once. The [Profile] has
@@ -131,7 +130,7 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 		t.findings = t.known.findings.Load()
 		batch.Queue(guard)
 	} else {
-		batch.Queue(`select `+setLimits, lockTimeout, idleTimeout)
+		batch.Queue(`select `+setLimits+`, `+showWarnings, lockTimeout, idleTimeout)
 	}
 	if first != nil {
 		first(&batch)
@@ -153,10 +152,14 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 	return t, nil
 }
 
+func beginInternal(ctx context.Context, pool *pgxpool.Pool) (*Tx, error) {
+	return begin(ctx, pool, Options{Isolation: pgx.ReadCommitted, Timeout: pg.Timeout}, false, nil)
+}
+
 // RunInternal runs oncepost's own statements in one bounded Read Committed transaction.
 // Like [Tx.Commit], it can fail with [ErrUnknown].
 func RunInternal(ctx context.Context, pool *pgxpool.Pool, statements func(context.Context, pgx.Tx) error) error {
-	t, err := begin(ctx, pool, Options{Isolation: pgx.ReadCommitted, Timeout: pg.Timeout}, false, nil)
+	t, err := beginInternal(ctx, pool)
 	if err != nil {
 		return err
 	}
@@ -192,6 +195,7 @@ func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
 		if last != nil {
 			last(batch)
 		}
+		batch.Queue(`select ` + showWarnings)
 	})
 	if pg.Code(err) == "34000" { // the guard went with the transaction that it was declared in
 		return fmt.Errorf("%w, or ran CLOSE ALL", errEnded)
@@ -241,26 +245,19 @@ func (t *Tx) commit(ctx context.Context) error {
 
 func (t *Tx) leaveCommit(replied <-chan struct{}, cause error) error {
 	t.committing = replied
-	return pg.Blame(pg.Outage, fmt.Errorf("%w: PostgreSQL had not answered: %w", ErrUnknown, cause))
+	return unknown(fmt.Errorf("PostgreSQL had not answered: %w", cause))
 }
 
 func (t *Tx) sendCommit(ctx context.Context) error {
 	var reply error
 	err := t.bounded(ctx, func(ctx context.Context) error {
-		reply = t.raw.Commit(ctx)
+		reply = commitOn(ctx, t.conn)
 		return reply
 	})
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(reply, pgx.ErrTxCommitRollback):
-		return errAborted
-	case pgconn.SafeToRetry(reply):
-		return err
-	case t.refused(reply):
-		return fmt.Errorf("commit: %w", reply)
+	if t.refused(reply) || errors.Is(reply, errAborted) {
+		return reply
 	}
-	return pg.Blame(pg.Outage, fmt.Errorf("%w: %w", ErrUnknown, err))
+	return err
 }
 
 // refused reports whether the server refused to commit and carried on. Such an
@@ -280,10 +277,9 @@ func (t *Tx) Close(ctx context.Context) {
 	t.closed, t.fatal = true, pgx.ErrTxClosed
 	if ctx.Err() != nil || t.committing != nil {
 		pg.ReleaseAfter(t.pool, t.pooled, func() { t.end(context.WithoutCancel(ctx)) })
-	} else if t.end(ctx); t.conn.IsClosed() {
-		pg.ReleaseAfter(t.pool, t.pooled, func() {})
 	} else {
-		t.pooled.Release()
+		t.end(ctx)
+		release(t.pool, t.pooled)
 	}
 }
 
@@ -295,7 +291,8 @@ func (t *Tx) end(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, rollbackTimeout)
 	defer cancel()
 	// The pool destroys a connection that is left in a transaction, so errors need no handling.
-	if t.raw != nil {
+	// pgx did not send the COMMIT, so only the server's status says whether there was one.
+	if t.raw != nil && t.conn.PgConn().TxStatus() != 'I' {
 		_ = t.raw.Rollback(ctx)
 	}
 	if t.discard {

@@ -7,6 +7,10 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // serverIdentity changes whenever the data may have been restored from a copy:
@@ -14,8 +18,7 @@ import (
 const serverIdentity = `concat_ws('/', extract(epoch from pg_postmaster_start_time()),
 	(select oid from pg_database where datname = current_database()), tableoid)`
 
-// The claim is one statement outside any transaction block, so a runner that
-// freezes holds no lock, and an idle runner costs one statement for each poll. It
+// The claim and its commit are one round trip, so a runner that freezes holds no lock. It
 // also starts each effect's history entry, and keeps only the first and the latest 100.
 const claim = `
 	with here as (
@@ -69,8 +72,14 @@ const unclaim = `
 		set state = case when declined is null then 'pending' else 'answered' end, token = null, due_at = now(), tries = tries - 1
 		where state = 'running' and token = $1
 		returning key, attempts)
-	update {schema}.effect_attempt a set ended_at = now(), outcome = 'not_sent', detail = 'the reply to the claim was lost'
+	update {schema}.effect_attempt a set ended_at = now(), outcome = 'not_sent', detail = 'the claim''s commit had an unknown outcome'
 	from freed f where (a.key, a.number) = (f.key, f.attempts)`
+
+// The lock makes the commit wait for the standby even if nothing else was written.
+const lockIfSyncStandby = `select from {schema}.installation where ` + pg.HasSyncStandby + ` for key share`
+
+// replanBatch is [replan] for the statements of a batch.
+const replanBatch = `set local plan_cache_mode = force_custom_plan`
 
 const selectServer = `select ` + serverIdentity + ` from {schema}.installation`
 
@@ -117,29 +126,54 @@ type ClaimedEffect struct {
 	Answer *Answer
 }
 
-// Claim leases due effects, and returns the name of the server that answered.
+// Claims is what one claim leased.
+type Claims struct {
+	Effects []ClaimedEffect
+	// Server is the name of the server that answered.
+	Server string
+	// At is just before the claim was sent, on this process's clock.
+	At time.Time
+}
+
+// Claim leases due effects, and returns once they and their leases are durable.
 // After an error they may be leased all the same: see [Store.Unclaim].
-func (s *Store) Claim(ctx context.Context, db Querier, r ClaimRequest) (claimed []ClaimedEffect, server string, err error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(claim), replan,
-		r.Server, r.Kinds, r.Limits, slices.Max(r.Limits), append([]string{}, r.InProgress...), r.Token, r.Runner, r.Lease)
-	claimed, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (ClaimedEffect, error) {
+func (s *Store) Claim(ctx context.Context, pool *pgxpool.Pool, r ClaimRequest) (claims Claims, err error) {
+	scan := func(row pgx.CollectableRow) (ClaimedEffect, error) {
 		c := ClaimedEffect{Token: r.Token}
 		var declined *bool
 		var body []byte
-		err := row.Scan(&server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
+		err := row.Scan(&claims.Server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
 			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body)
 		if declined != nil {
 			c.Answer = &Answer{*declined, body}
 		}
 		return c, err
+	}
+	err = txn.Transact(ctx, pool, func(batch *pgx.Batch) {
+		claims.At = time.Now()
+		batch.Queue(replanBatch)
+		batch.Queue(s.schema.SQL(claim),
+			r.Server, r.Kinds, r.Limits, slices.Max(r.Limits), append([]string{}, r.InProgress...), r.Token, r.Runner, r.Lease,
+		).Query(func(rows pgx.Rows) (err error) {
+			claims.Effects, err = pgx.CollectRows(rows, scan)
+			return err
+		})
 	})
-	return slices.DeleteFunc(claimed, func(c ClaimedEffect) bool { return c.Key == "" }), server, err
+	if err != nil {
+		return Claims{}, err
+	}
+	claims.Effects = slices.DeleteFunc(claims.Effects, func(c ClaimedEffect) bool { return c.Key == "" })
+	return claims, nil
 }
 
-// Unclaim undoes a claim whose reply the runner never got, and for which it
-// therefore called nothing.
-func (s *Store) Unclaim(ctx context.Context, db Querier, token uuid.UUID) error {
-	return exec(ctx, db, s.schema.SQL(unclaim), token)
+// Unclaim undoes a claim that failed, and for which the runner therefore called nothing. It
+// fails for as long as a synchronous standby is down, so that the runner makes no claim meanwhile.
+func (s *Store) Unclaim(ctx context.Context, pool *pgxpool.Pool, token uuid.UUID) error {
+	return txn.Transact(ctx, pool, func(batch *pgx.Batch) {
+		batch.Queue(replanBatch)
+		batch.Queue(s.schema.SQL(unclaim), token)
+		batch.Queue(s.schema.SQL(lockIfSyncStandby))
+	})
 }
 
 // Renew extends leases. The result has each key that the tokens still hold, and

@@ -47,10 +47,10 @@ func NewSingle(schema pg.Schema) *Single {
 		// The credentials come as text, since database/sql cannot scan an array.
 		read: schema.SQL(`
 			select batch, payload_hash, content_hash, coalesce(refused[slot], false), results[slot],
-			       coalesce(caller, ''), to_json(credentials)::text, current_setting('synchronous_standby_names') <> ''
+			       coalesce(caller, ''), to_json(credentials)::text, ` + pg.HasSyncStandby + `
 			from {schema}.consumer_inbox i left join {schema}.inbox_batch b on b.id = batch` + byIdentity),
 		// FOR KEY SHARE is the weakest row lock, so repeats do not wait for each other.
-		lock: schema.SQL(`select from {schema}.consumer_inbox i` + byIdentity + ` for key share`),
+		lock: schema.SQL(`select ` + pg.WaitForSyncStandby + ` from {schema}.consumer_inbox i` + byIdentity + ` for key share`),
 		result: schema.SQL(`
 			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials)
 			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7)`),
@@ -153,8 +153,9 @@ func (s *Single) QueueRead(batch *pgx.Batch, id identity.Identity, stored *Store
 	pg.Indexed(batch, func() { batch.Queue(s.read, keyArguments(id)...).QueryRow(stored.scan) })
 }
 
-// QueueLock locks the receipt. That is a write, so the commit waits for a
-// synchronous standby, which by then has the receipt too. A replica refuses it.
+// QueueLock locks the receipt. That is a write, so the commit waits for a synchronous standby,
+// which by then has the receipt too. It waits even if this session's commits do not, since
+// the receipt's writer may have been told that its commit is unknown. A replica refuses it.
 func (s *Single) QueueLock(batch *pgx.Batch, id identity.Identity) {
 	pg.Indexed(batch, func() { batch.Queue(s.lock, keyArguments(id)...) })
 }

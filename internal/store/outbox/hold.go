@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
@@ -142,10 +143,15 @@ func (l *Lease) NextAttempt(ctx context.Context, onlyDraining bool) (attempt Att
 	if attempt.Failures > 0 {
 		limit = 1 // enough to learn whether anything has changed
 	}
+	var hasStandby bool
 	err = l.queryByIndex(ctx, func(batch *pgx.Batch) {
+		batch.Queue(`select ` + pg.HasSyncStandby).QueryRow(scanInto(&hasStandby))
 		batch.Queue(l.schema.SQL(selectHeldEvents), limit, batchBytes, attempt.Hold).Query(scanEvents(&attempt.Events))
 	})
 	l.heldLimit.adjust(attempt.Events, err)
+	if err == nil && hasStandby && len(attempt.Events) > 0 {
+		err = l.awaitStandby(ctx)
+	}
 	return attempt, err == nil, err
 }
 

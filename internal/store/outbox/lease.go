@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // ErrDeposed means that the lease is gone, and that nothing was written.
@@ -60,7 +61,7 @@ type Settings struct {
 // stored the settings, for later relays and every pruner to follow.
 func (l *Lease) Acquire(ctx context.Context, holder string, settings Settings) (bool, error) {
 	var modes []bool
-	err := l.transact(ctx, func(batch *pgx.Batch) {
+	err := txn.Transact(ctx, l.pool, func(batch *pgx.Batch) {
 		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, settings.DeliveryRetention, settings.Transactional).
 			Query(collectInto(&modes, pgx.RowTo[bool]))
 	})
@@ -96,9 +97,9 @@ func (l *Lease) update(ctx context.Context, statement string, arguments ...any) 
 	return matched && err == nil, err
 }
 
-// fenced runs a transaction that commits only while the lease is ours.
+// fenced runs a transaction that commits only while the lease is ours, and waits for a synchronous standby.
 func (l *Lease) fenced(ctx context.Context, statements func(*pgx.Batch)) error {
-	err := l.transact(ctx, func(batch *pgx.Batch) {
+	err := txn.Transact(ctx, l.pool, func(batch *pgx.Batch) {
 		batch.Queue(l.schema.SQL(fence), l.token)
 		statements(batch)
 	})

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
@@ -78,7 +80,7 @@ func bytesOf(events []*Event) (bytes int) {
 }
 
 const (
-	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + byIndex
+	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + pg.HasSyncStandby + `, ` + byIndex
 	probe      = `
 		select (select min(seq) from {schema}.outbox where not held and seq > $2) is not null
 			or not exists (select from {schema}.relay_lease where ` + leaseIsOurs + `)`
@@ -214,19 +216,19 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	return worthReading, err
 }
 
-// Read returns the oldest events that it has not returned yet, if there are any. It
+// Read returns the oldest events that it has not returned yet, once they are durable. It
 // returns none while a very large event is being sent, so that two are never in memory.
 func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	if r.sending != nil && !r.sending.released.Load() {
 		return nil, nil, nil
 	}
 	var (
-		batch   pgx.Batch
-		active  bool
-		events  []*Event
-		writers []string
+		batch              pgx.Batch
+		active, hasStandby bool
+		events             []*Event
+		writers            []string
 	)
-	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, nil, nil, nil, nil, nil))
+	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, &hasStandby, nil, nil, nil, nil, nil))
 	r.queueRead(&batch).Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
 	if checkWriters {
@@ -239,6 +241,11 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	}
 	if !active {
 		return nil, nil, ErrDeposed
+	}
+	if hasStandby && len(events) > 0 {
+		if err := r.lease.awaitStandby(ctx); err != nil {
+			return nil, nil, err
+		}
 	}
 	var reservation *Reservation
 	readUpTo, highestBefore := int64(math.MaxInt64), r.highest
