@@ -64,24 +64,36 @@ func (c *consumerShow) Run(ctx context.Context, app *cli.App) error {
 }
 
 type consumerAcceptGap struct {
+	From   moment         `placeholder:"WHEN" help:"Start a re-created or mirrored topic here, not at its first record: an RFC 3339 time, or a time ago such as 2h."`
 	Filter positionFilter `embed:""`
 	cli.Confirm
 	cli.Report
 }
 
 func (c *consumerAcceptGap) Run(ctx context.Context, app *cli.App) error {
-	a, err := connect(ctx, app)
+	a, err := connectWithKafka(ctx, app)
 	if err != nil {
 		return err
 	}
-	plan, err := a.PlanAcceptGap(ctx, c.Filter.filter())
-	if err != nil {
+	plan, err := a.PlanAcceptGap(ctx, c.Filter.filter(), c.From.at)
+	if errors.Is(err, admin.ErrNoKafka) {
+		return fmt.Errorf("a topic was re-created, and only Kafka can say what reading it would apply again: %w", cli.ErrNoBrokers)
+	} else if err != nil {
 		return err
 	}
+	var withoutReceipt int64
 	for _, gap := range plan.Gaps {
 		noteEscaped(app, "%s on %s would go from offset %d to %d. %s: %s", gap.Key.Consumer, gap.Key, gap.From, gap.To, gap.Pause, gap.Detail)
+		if gap.NewTopic != nil {
+			app.Notef("  %s.", describeNewTopicStart(*gap.NewTopic, gap.To, "--from"))
+			withoutReceipt += gap.NewTopic.WithoutReceipt
+		}
 	}
-	by, err := c.Ask(ctx, app, "Accept that the missing records of "+prose.Plural(len(plan.Gaps), "partition")+" will never be applied.")
+	question := "Accept that the missing records of " + prose.Plural(len(plan.Gaps), "partition") + " will never be applied"
+	if withoutReceipt > 0 {
+		question += ", and that up to " + prose.Plural(withoutReceipt, "record") + " may be applied again"
+	}
+	by, err := c.Ask(ctx, app, question+".")
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
@@ -62,8 +63,8 @@ func (c *consumerSeek) Run(ctx context.Context, app *cli.App) error {
 
 func describeSeek(step admin.SeekStep) string {
 	switch {
-	case step.NewTopic:
-		return "that is in the new topic, whose earlier records would be skipped"
+	case step.NewTopic != nil:
+		return describeNewTopicStart(*step.NewTopic, step.To, "--to")
 	case step.Skipped > 0:
 		return "up to " + prose.Plural(step.Skipped, "record") + " would be SKIPPED and never applied"
 	case step.Reread == 0:
@@ -72,6 +73,21 @@ func describeSeek(step admin.SeekStep) string {
 	text := "up to " + prose.Plural(step.Reread, "record") + " would be read again; those with a receipt are duplicates, and any that were skipped or discarded are handled"
 	if step.WithoutReceipt > 0 {
 		text += fmt.Sprintf("; the %d before offset %d are older than any receipt within retention, and may be APPLIED AGAIN", step.WithoutReceipt, step.To+step.WithoutReceipt)
+	}
+	return text
+}
+
+// describeNewTopicStart offers timeFlag as the way to start later.
+func describeNewTopicStart(start admin.NewTopicStart, to int64, timeFlag string) string {
+	text := fmt.Sprintf("offset %d is in the new topic, where records with a receipt are duplicates", to)
+	if start.Skipped > 0 {
+		text += "; up to " + prose.Plural(start.Skipped, "record") + " before it would be SKIPPED, and never applied unless the old topic delivered them"
+	}
+	if start.WithoutReceipt > 0 {
+		// The time is printed in whole seconds, and an earlier one would not do.
+		text += fmt.Sprintf("; the %d before offset %d are older than any receipt within retention, and if this is a mirror of the old topic they may be APPLIED AGAIN"+
+			"; to leave them out, give %s a time after %s and before the first record that the old topic had not delivered",
+			start.WithoutReceipt, to+start.WithoutReceipt, timeFlag, cli.Text(start.ReceiptsSince.Add(time.Second)))
 	}
 	return text
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -43,30 +44,65 @@ type Gap struct {
 	From, To int64
 	Pause    Pause
 	Detail   string
+	// NewTopic is set if the topic was re-created. To is then in the new one.
+	NewTopic *NewTopicStart
+
+	// planned is the position that the plan was made for.
+	planned positionstore.Position
 }
 
 // PlanAcceptGap finds the partitions that are paused because Kafka no longer has their next records.
-func (a *Admin) PlanAcceptGap(ctx context.Context, filter PositionFilter) (plan GapPlan, err error) {
+// One whose topic was re-created starts at its first record, or at the first since newTopicFrom if
+// that is given. For such a partition the plan fails with [ErrNoKafka] if there are no brokers to ask.
+func (a *Admin) PlanAcceptGap(ctx context.Context, filter PositionFilter, newTopicFrom *time.Time) (plan GapPlan, err error) {
 	positions, err := a.storedPositions(ctx, filter)
-	for _, p := range positions {
-		if p.Pause.LosesRecords() {
-			plan.Gaps = append(plan.Gaps, Gap{Key: p.Key, From: p.NextOffset, To: p.ResumeOffset, Pause: p.Pause, Detail: p.PauseDetail})
-		}
+	if err != nil {
+		return plan, err
 	}
-	if err == nil && len(plan.Gaps) == 0 {
+	for _, p := range positions {
+		if !p.Pause.LosesRecords() {
+			continue
+		}
+		gap, err := a.planGap(ctx, p, newTopicFrom)
+		if err != nil {
+			return GapPlan{}, err
+		}
+		plan.Gaps = append(plan.Gaps, gap)
+	}
+	switch {
+	case len(plan.Gaps) == 0:
 		err = notFoundf("no such partition is paused for missing records; see: %s", a.command("consumer show"))
+	case newTopicFrom != nil && !slices.ContainsFunc(plan.Gaps, func(gap Gap) bool { return gap.NewTopic != nil }):
+		err = invalidf("a start by time is for a topic that was re-created or moved, and none of these was; see: %s", a.command("consumer seek"))
 	}
 	return plan, err
+}
+
+func (a *Admin) planGap(ctx context.Context, p positionstore.Position, newTopicFrom *time.Time) (Gap, error) {
+	gap := Gap{Key: p.Key, From: p.NextOffset, To: p.ResumeOffset, Pause: p.Pause, Detail: p.PauseDetail, planned: p}
+	if p.Pause != positionstore.TopicRecreated {
+		return gap, nil
+	}
+	partition, err := a.describeNewPartition(ctx, p)
+	if err == nil && newTopicFrom != nil {
+		gap.To, err = partition.offsetAt(ctx, *newTopicFrom)
+	}
+	if err != nil {
+		return gap, err
+	}
+	start, err := partition.planStart(ctx, gap.To)
+	gap.NewTopic = &start
+	return gap, err
 }
 
 // AcceptGap changes nothing if any gap is no longer as planned.
 func (a *Admin) AcceptGap(ctx context.Context, by By, plan GapPlan) ([]Move, error) {
 	return moveAll(ctx, a, by, installstore.ConsumerAcceptGap, plan.Gaps, func(ctx context.Context, tx pgx.Tx, gap Gap) (Move, error) {
-		was, err := a.positions.AcceptGap(ctx, tx, gap.Key)
-		if err == nil && (was.ResumeOffset != gap.To || was.Pause != gap.Pause) {
+		was, err := a.positions.Seek(ctx, tx, gap.Key, gap.To)
+		if err == nil && (was.Pause != gap.Pause || was.ResumeOffset != gap.planned.ResumeOffset || was.ResumeTopicID != gap.planned.ResumeTopicID) {
 			err = fmt.Errorf("nothing was changed: the gap in %s is no longer as shown; run this again", gap.Key)
 		}
-		return moveOf(was, was.ResumeOffset), err
+		return moveOf(was, gap.To), err
 	})
 }
 

@@ -39,8 +39,8 @@ type SeekPlan struct{ Steps []SeekStep }
 type SeekStep struct {
 	Key      PartitionKey
 	From, To int64
-	// NewTopic says that the topic was re-created. To is then in the new one, and the counts are 0.
-	NewTopic bool
+	// NewTopic is set if the topic was re-created. To is then in the new one, and the counts below are 0.
+	NewTopic *NewTopicStart
 	// Skipped records would never be applied.
 	Skipped int64
 	// Reread records would be read again.
@@ -160,18 +160,24 @@ func (a *Admin) targetOffsets(ctx context.Context, to SeekTarget, positions []po
 }
 
 func (a *Admin) planSeekStep(ctx context.Context, p positionstore.Position, to int64) (SeekStep, error) {
-	step := SeekStep{Key: p.Key, From: p.NextOffset, To: to, NewTopic: p.Pause == positionstore.TopicRecreated}
-	if step.NewTopic {
-		return step, nil
+	step := SeekStep{Key: p.Key, From: p.NextOffset, To: to}
+	if p.Pause == positionstore.TopicRecreated {
+		partition, err := a.describeNewPartition(ctx, p)
+		if err != nil {
+			return step, err
+		}
+		start, err := partition.planStart(ctx, to)
+		step.NewTopic = &start
+		return step, err
 	}
 	if to >= p.NextOffset {
 		step.Skipped = to - p.NextOffset
 		return step, nil
 	}
-	oldest, err := inboxstore.NewStore(a.schema, p.Consumer).OldestOffset(ctx, a.pool, p.Topic, p.Partition)
+	oldest, found, err := inboxstore.NewStore(a.schema, p.Consumer).OldestOfPartition(ctx, a.pool, p.Topic, p.Partition)
 	receiptsFrom := p.NextOffset
-	if oldest != nil {
-		receiptsFrom = min(*oldest, receiptsFrom)
+	if found {
+		receiptsFrom = min(oldest.Offset, receiptsFrom)
 	}
 	step.Reread, step.WithoutReceipt = p.NextOffset-to, max(receiptsFrom-to, 0)
 	return step, err

@@ -28,12 +28,12 @@ const (
 	retentionOrDefault = `coalesce((select retention from {schema}.consumer_retention where consumer = $1), $2)`
 	// Expired batches are left out even if they are still there: a pruner may take
 	// them before the records are read again.
-	selectOldestOffset = `
-		select min(o) from unnest((
-			select offsets from {schema}.inbox_batch
+	selectOldestReceipt = `
+		select (select min(o) from unnest(offsets) o), received_at, cardinality(offsets) from (
+			select offsets, received_at from {schema}.inbox_batch
 			where consumer = $1 and topic = $3 and partition = $4 and cardinality(offsets) > 0
 			  and received_at > now() - ` + retentionOrDefault + `
-			order by received_at, id limit 1)) o`
+			order by received_at, id limit 1) oldest`
 )
 
 // Reader is a pool or a transaction.
@@ -79,8 +79,17 @@ func (s *Store) StoredRetention(ctx context.Context, db Reader) (time.Duration, 
 	return pgx.CollectOneRow(rows, pgx.RowTo[time.Duration])
 }
 
-// OldestOffset returns the offset of the partition's oldest receipt within retention, or nil if it has none.
-func (s *Store) OldestOffset(ctx context.Context, db Reader, topic string, partition int32) (*int64, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(selectOldestOffset), s.consumer, DefaultRetention, topic, partition)
-	return pgx.CollectOneRow(rows, pgx.RowTo[*int64])
+// OldestReceipt is where and when a partition's receipts begin.
+type OldestReceipt struct {
+	Offset     int64
+	ReceivedAt time.Time
+	// BatchSize is how many records were received with it, itself included.
+	BatchSize int64
+}
+
+// OldestOfPartition returns the partition's oldest receipt within retention.
+func (s *Store) OldestOfPartition(ctx context.Context, db Reader, topic string, partition int32) (oldest OldestReceipt, found bool, err error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(selectOldestReceipt), s.consumer, DefaultRetention, topic, partition)
+	oldest, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[OldestReceipt])
+	return oldest, err == nil, ignoreNoRows(err)
 }

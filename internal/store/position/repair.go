@@ -49,17 +49,6 @@ func (s *Store) Seek(ctx context.Context, tx pgx.Tx, key Key, offset int64) (Pos
 	})
 }
 
-// AcceptGap carries on at ResumeOffset, and returns the position as it was.
-func (s *Store) AcceptGap(ctx context.Context, tx pgx.Tx, key Key) (Position, error) {
-	return s.changePosition(ctx, tx, key, func(p *Position) error {
-		if !p.Pause.LosesRecords() {
-			return fmt.Errorf("%s is not paused for missing records", key)
-		}
-		p.moveTo(p.ResumeOffset)
-		return nil
-	})
-}
-
 // Resume ends a run of failures, and allows that many more than the worker's
 // limit before the next pause. It returns the position as it was.
 func (s *Store) Resume(ctx context.Context, tx pgx.Tx, key Key, allow int64) (Position, error) {
