@@ -49,6 +49,9 @@ const (
 	Zstd          Compression = "zstd"
 )
 
+// NoArchive, as [Config.ArchiveSize], turns the archive off and empties it.
+const NoArchive = -1
+
 // Config is a relay's settings. Only Brokers is required.
 type Config struct {
 	// Brokers are Kafka's addresses, as HOST:PORT.
@@ -79,6 +82,11 @@ type Config struct {
 	// DeliveryRetention is how long the record of a delivery is kept. It is stored
 	// when this relay becomes active. Zero keeps what is stored, at first 7 days.
 	DeliveryRetention time.Duration
+	// ArchiveSize bounds, in bytes, the archive of delivered events from which
+	// `oncepost outbox republish` sends them again. It keeps their content for up to
+	// DeliveryRetention. The size is stored when this relay becomes active. Zero
+	// keeps what is stored, at first 2 GiB; [NoArchive] turns the archive off.
+	ArchiveSize int64
 
 	// Logger is slog's default if nil.
 	Logger *slog.Logger
@@ -113,6 +121,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("the PublishTimeout %s is negative", c.PublishTimeout)
 	case c.DeliveryRetention < 0:
 		return c, fmt.Errorf("the DeliveryRetention %s is negative", c.DeliveryRetention)
+	case c.ArchiveSize < NoArchive:
+		return c, fmt.Errorf("the ArchiveSize %d is negative; to turn the archive off, use NoArchive", c.ArchiveSize)
 	}
 	if err := safetext.Check("the Name", c.Name, identity.MaxName); err != nil {
 		return c, err
@@ -122,6 +132,14 @@ func (c Config) withDefaults() (Config, error) {
 
 // answerTimeout is how long a broker may take over a trivial request before it counts as silent.
 func (c Config) answerTimeout() time.Duration { return max(c.PublishTimeout/10, minAnswerTimeout) }
+
+// archiveSize is the size to store, or nil to keep the stored one.
+func (c Config) archiveSize() *int64 {
+	if c.ArchiveSize == 0 {
+		return nil
+	}
+	return new(max(c.ArchiveSize, 0))
+}
 
 // sharedSettings are those that this relay stores with the outbox when it becomes active.
 func (c Config) sharedSettings() outboxstore.Settings {

@@ -227,6 +227,7 @@ func TestTransactionalRelaySettlesACommitItDidNotSeeThrough(t *testing.T) {
 			require.Equal(t, numbers(1, 10), ids(records))
 			require.EqualValues(t, c.written/10, 1+records[0].Offset/10, "only an aborted batch is written again")
 			require.EqualValues(t, records[9].Offset, f.count(`select offsets[10] from oncepost.outbox_delivery`))
+			require.Equal(t, numbers(1, 10), ids(f.archived(topic)))
 		})
 	}
 }

@@ -10,12 +10,6 @@ import (
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
-// Upper bounds on the bytes that Kafka adds to a record and to a header.
-const (
-	recordOverhead = 24
-	headerOverhead = 6
-)
-
 var (
 	specVersion        = []byte("1.0")
 	defaultContentType = []byte("application/json")
@@ -87,12 +81,4 @@ func traceOf(event *outboxstore.Event) telemetry.Trace {
 		}
 	}
 	return enqueued
-}
-
-func sizeOf(record *kgo.Record) int {
-	size := recordOverhead + len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += headerOverhead + len(header.Key) + len(header.Value)
-	}
-	return size
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
-	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // errAborted is the result of a record that must be sent again because another in its round failed.
@@ -25,6 +24,7 @@ type producer struct {
 	cluster     *cluster
 	transaction *transaction // nil unless the relay is transactional
 	encoder     encoder
+	archiving   bool
 	roundLimits roundLimits
 	instruments *instruments
 	// patience is how long a round waits for a partition that seems well.
@@ -41,14 +41,14 @@ type producer struct {
 }
 
 // newProducer also settles the batch that a transactional relay may have left in doubt.
-func (t *term) newProducer(ctx context.Context) (*producer, error) {
+func (t *term) newProducer(ctx context.Context, archiving bool) (*producer, error) {
 	installation, err := t.lease.InstallationID(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p := &producer{
 		config: t.config, cluster: t.cluster, roundLimits: t.roundLimits, instruments: t.instruments, sickAt: map[topicPartition]time.Time{},
-		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)},
+		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)}, archiving: archiving,
 	}
 	p.setPatience(0)
 	if t.lease.Transactional() {
@@ -89,7 +89,7 @@ func (p *producer) close() {
 }
 
 // sendRound sends the queues' rounds and gives each record its result. After an error the client must not be used again.
-func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (err error) {
+func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery *delivery) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.config.PublishTimeout, fmt.Errorf("no answer from Kafka within %s", p.config.PublishTimeout))
 	defer cancel()
 	// The client ignores a context once it has sent a record. Only closing it ends the wait.
@@ -99,10 +99,10 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 	started := time.Now()
 	send := func() error { return p.produceWatched(ctx, queues) }
 	if p.transaction != nil {
-		err = p.transaction.sendRound(ctx, queues, delivery.Held, send)
+		err = p.transaction.sendRound(ctx, queues, p.newDelivery(delivery.Held), send)
 	} else {
 		err = send()
-		addAcknowledged(delivery, queues)
+		delivery.addAcknowledged(p.client, queues)
 	}
 	p.instruments.observeRound(ctx, queues, started)
 	return cmp.Or(context.Cause(ctx), err)
@@ -179,14 +179,4 @@ func awaitBufferingFailures(ctx context.Context, client *kgo.Client) {
 	done := make(chan struct{})
 	client.Produce(ctx, &kgo.Record{}, func(*kgo.Record, error) { close(done) })
 	<-done
-}
-
-func addAcknowledged(delivery *outboxstore.Delivery, queues []*topicQueue) {
-	for _, q := range queues {
-		for i, out := range q.round {
-			if out.err == nil {
-				delivery.Add(q.events[i], out.record.Partition, out.record.Offset)
-			}
-		}
-	}
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/oncepost/oncepost/internal/kafka"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 // A round is one flush of the client. It sends each topic at most this many
 // bytes, which fits Kafka's default limit on a record batch.
-const maxRoundBytes = 1_000_000
+const maxRoundBytes = kafka.RoundBytes
 
 // roundLimits has a lower limit for each topic that has lately refused a batch.
 // A refusal halves it, and each round that succeeds raises it by half.
@@ -77,7 +78,7 @@ func queuesOf(routed outboxstore.Routed) (queues []*topicQueue) {
 // round waits for it. A batch that got no answer may still be stored, at any time.
 // But it begins at the oldest unacknowledged event of each of its keys, as does
 // every batch that follows, so whichever is stored first has them in order.
-func (p *producer) publish(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
+func (p *producer) publish(ctx context.Context, queues []*topicQueue, delivery *delivery) (refusals []outboxstore.Refusal, err error) {
 	for err == nil {
 		if queues = slices.DeleteFunc(queues, func(q *topicQueue) bool { return len(q.events) == 0 }); len(queues) == 0 {
 			break
@@ -91,7 +92,7 @@ func (p *producer) publish(ctx context.Context, queues []*topicQueue, delivery *
 }
 
 // step sends one round, unless it can tell beforehand that some of its events must wait.
-func (p *producer) step(ctx context.Context, queues []*topicQueue, delivery *outboxstore.Delivery) (refusals []outboxstore.Refusal, err error) {
+func (p *producer) step(ctx context.Context, queues []*topicQueue, delivery *delivery) (refusals []outboxstore.Refusal, err error) {
 	if p.outdated {
 		if err := p.connect(ctx); err != nil {
 			return nil, err
@@ -147,12 +148,12 @@ func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refuse
 	q.round, q.roundBytes, q.waiting = q.round[:0], 0, make([]atomic.Bool, count)
 	for _, event := range q.events {
 		record := p.encoder.record(event)
-		size := sizeOf(record)
+		size := kafka.EncodedSize(record)
 		if len(q.round) > 0 && (q.roundBytes+size > limit || event.Bytes > outboxstore.MaxEventBytes) {
 			break
 		}
 		if record.Partition = keyless; event.Key != nil {
-			record.Partition = int32(javaPartitioner.Partition(record, int(count)))
+			record.Partition = kafka.PartitionOf(event.Key, count)
 		} else if slices.Contains(q.heldPartitions, keyless) {
 			return q.refusePartition(keyless, fmt.Errorf("partition %d is held, as is every other", keyless)), true
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/oncepost/oncepost/internal/kafka"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
@@ -80,7 +81,7 @@ func (q *topicQueue) refusePartition(partition int32, cause error) outboxstore.R
 			if event.Key == nil {
 				return allHeld
 			}
-			return partitionOf(event.Key, count) == partition
+			return kafka.PartitionOf(event.Key, count) == partition
 		}),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
+	"github.com/oncepost/oncepost/internal/kafka"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
@@ -28,13 +29,17 @@ type sender struct {
 	instruments *instruments
 	// Pending events that Kafka has acknowledged go to acknowledged, to be removed
 	// in the background. Held ones go to remove, since their hold is read again next.
-	acknowledged  chan<- sentBatch
-	remove        func(*outboxstore.Delivery) error
+	acknowledged chan<- sentBatch
+	remove       func(*delivery) error
+	// awaitRemovals returns once all that went to acknowledged has been removed.
+	awaitRemovals func() error
 	reportHealthy func()
 
-	anyHold   atomic.Bool
-	retry     <-chan time.Time // nil while nothing is held
-	recovered chan struct{}    // a held partition is ready for an attempt
+	sentLately  atomic.Bool
+	anyHold     atomic.Bool
+	retry       <-chan time.Time // nil while nothing is held
+	recovered   chan struct{}    // a held partition is ready for an attempt
+	pauseWanted chan struct{}    // by a republish
 	// The pause after a refused retry runs from refusedAt to pausedUntil.
 	refusedAt, pausedUntil, publishedAt time.Time
 }
@@ -52,6 +57,8 @@ func (s *sender) run(ctx, reading context.Context, batches <-chan readBatch) err
 			err = s.retryHold(ctx)
 		case <-s.recovered:
 			err = s.retryHold(ctx)
+		case <-s.pauseWanted:
+			err = s.pause(ctx)
 		case <-lasted:
 			s.reportHealthy()
 		case <-reading.Done():
@@ -74,9 +81,10 @@ func (s *sender) loadHolds(ctx context.Context) error {
 var pending outboxstore.Stage
 
 func (s *sender) sendPending(ctx context.Context, next readBatch) (err error) {
+	s.sentLately.Store(true)
 	routed := outboxstore.Routed{Free: next.events}
 	if s.anyHold.Load() {
-		if routed, err = s.lease.MoveToHolds(ctx, pending, next.events, partitionOf); err != nil {
+		if routed, err = s.lease.MoveToHolds(ctx, pending, next.events, kafka.PartitionOf); err != nil {
 			return err
 		}
 		s.instruments.countEvents(ctx, outcomeHeld, len(next.events)-len(routed.Free))
@@ -84,7 +92,7 @@ func (s *sender) sendPending(ctx context.Context, next readBatch) (err error) {
 	if failpoint.Sabotaged(failpoint.RemoveBeforeAck) {
 		s.removeUnsent(ctx, next.events)
 	}
-	delivery := &outboxstore.Delivery{}
+	delivery := s.producer.newDelivery(false)
 	refusals, err := s.producer.publish(ctx, queuesOf(routed), delivery)
 	if len(routed.Free) > 0 {
 		s.publishedAt = time.Now()
@@ -94,7 +102,10 @@ func (s *sender) sendPending(ctx context.Context, next readBatch) (err error) {
 	} else {
 		s.reportHealthy()
 	}
-	s.acknowledged <- sentBatch{delivery, next.reservation}
+	if delivery.isLarge() {
+		err = errors.Join(err, s.awaitRemovals())
+	}
+	s.acknowledged <- sentBatch{delivery: delivery, reservation: next.reservation}
 	return err
 }
 
@@ -164,7 +175,11 @@ func (s *sender) retryHold(ctx context.Context) error {
 // sendHeld returns the refusal, if there is one, that keeps the attempt's hold in place.
 // An event that leaves one hold can still have to wait in a narrower one.
 func (s *sender) sendHeld(ctx context.Context, attempt outboxstore.Attempt) (stillRefused *outboxstore.Refusal, err error) {
-	routed, err := s.lease.MoveToHolds(ctx, attempt.Stage, attempt.Events, partitionOf)
+	// The archive must have a key's earlier events before these.
+	if err := s.awaitRemovals(); err != nil {
+		return nil, err
+	}
+	routed, err := s.lease.MoveToHolds(ctx, attempt.Stage, attempt.Events, kafka.PartitionOf)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +190,7 @@ func (s *sender) sendHeld(ctx context.Context, attempt outboxstore.Attempt) (sti
 		q.failedBefore = []int32{attempt.Partition}
 		s.producer.lookUpAgain(attempt.Topic)
 	}
-	delivery := &outboxstore.Delivery{Held: true}
+	delivery := s.producer.newDelivery(true)
 	refusals, err := s.producer.publish(ctx, queues, delivery)
 	var narrower []outboxstore.Refusal
 	for _, refusal := range refusals {

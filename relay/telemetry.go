@@ -89,7 +89,10 @@ func (in *instruments) registerGauges(q *outboxstore.Queue) (metric.Registration
 	healing, err5 := in.meter.Int64ObservableGauge("oncepost.outbox.healing", metric.WithUnit("{event}"), metric.WithDescription("Events held until their partition recovers."))
 	healingAge, err6 := in.meter.Float64ObservableGauge("oncepost.outbox.healing.age", metric.WithUnit("s"), metric.WithDescription("How long a partition's events have been held."))
 	age, err4 := in.meter.Float64ObservableGauge("oncepost.outbox.age", metric.WithUnit("s"), metric.WithDescription("Age of the first pending event."))
-	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+	lost, err7 := in.meter.Int64ObservableGauge("oncepost.outbox.lost", metric.WithUnit("{partition}"), metric.WithDescription("Partitions that no longer have events that were delivered to them."))
+	archiveAge, err8 := in.meter.Float64ObservableGauge("oncepost.outbox.archive.age", metric.WithUnit("s"), metric.WithDescription("How far back the archive of delivered events reaches."))
+	archiveSize, err9 := in.meter.Int64ObservableGauge("oncepost.outbox.archive.size", metric.WithUnit("By"), metric.WithDescription("Size of the archive of delivered events."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, err9); err != nil {
 		return nil, err
 	}
 	return in.meter.RegisterCallback(func(ctx context.Context, gauges metric.Observer) error {
@@ -112,9 +115,21 @@ func (in *instruments) registerGauges(q *outboxstore.Queue) (metric.Registration
 				gauges.ObserveFloat64(healingAge, 0)
 			}
 			gauges.ObserveFloat64(age, status.OldestSeconds)
+			for _, loss := range status.Losses {
+				gauges.ObserveInt64(lost, int64(len(loss.Partitions)), metric.WithAttributes(attribute.String("topic", loss.Topic)))
+			}
+			if len(status.Losses) == 0 {
+				gauges.ObserveInt64(lost, 0)
+			}
+			var reach time.Duration
+			if since := status.Archive.Since; since != nil {
+				reach = max(time.Since(*since), 0)
+			}
+			gauges.ObserveFloat64(archiveAge, reach.Seconds())
+			gauges.ObserveInt64(archiveSize, status.Archive.Bytes)
 		}
 		return nil
-	}, active, pending, held, healing, healingAge, age)
+	}, active, pending, held, healing, healingAge, age, lost, archiveAge, archiveSize)
 }
 
 func (in *instruments) countEvents(ctx context.Context, result outcome, events int) {
@@ -152,6 +167,18 @@ func (in *instruments) logHold(refusal outboxstore.Refusal) {
 
 func (in *instruments) logHoldEnded(topic string) {
 	in.holdEndLogs.Do(func() { in.logger.Info("a hold has ended", "topic", safetext.Escape(topic)) })
+}
+
+// logLosses logs a line for each topic that has a lost mark. The marks are in the order of their topics.
+func (in *instruments) logLosses(marks []outboxstore.Mark) {
+	logged := ""
+	for _, mark := range marks {
+		if mark.Loss != "" && mark.Topic != logged {
+			logged = mark.Topic
+			in.logger.Error("Kafka may have lost delivered events; see: "+in.schema.Command("outbox verify --topic "+safetext.ShellWord(mark.Topic)),
+				"topic", safetext.Escape(mark.Topic), "cause", mark.Loss)
+		}
+	}
 }
 
 func (in *instruments) observeRound(ctx context.Context, queues []*topicQueue, started time.Time) {

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/outage"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
@@ -55,12 +54,6 @@ type readBatch struct {
 	reservation *outboxstore.Reservation
 }
 
-// sentBatch passes from sending to removing.
-type sentBatch struct {
-	delivery    *outboxstore.Delivery
-	reservation *outboxstore.Reservation // nil if the term is ending
-}
-
 func (r *Relay) newTerm(ctx context.Context, cluster *cluster, limits roundLimits, reportHealthy func()) *term {
 	t := &term{
 		config: r.config, cluster: cluster, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
@@ -89,13 +82,18 @@ func (t *term) end() {
 
 // run returns why the term ended.
 func (t *term) run() error {
+	archiveSize, err := t.lease.SetArchiveSize(t.reading, t.config.archiveSize())
+	if err != nil {
+		return err
+	}
 	var background, remover sync.WaitGroup
 	batches, acknowledged := make(chan readBatch), make(chan sentBatch, 4)
 	background.Go(t.renewLease)
 	background.Go(t.pruneDeliveries)
+	background.Go(t.watchForLosses)
 	remover.Go(func() { t.removeAcknowledged(acknowledged) })
 
-	producer, err := t.newProducer(t.reading)
+	producer, err := t.newProducer(t.reading, archiveSize > 0)
 	if err == nil {
 		if err = t.requeueOrphans(); err == nil {
 			// Reading starts only now, since both steps above can remove or requeue events.
@@ -103,8 +101,10 @@ func (t *term) run() error {
 			s := &sender{
 				lease: t.lease, producer: producer, instruments: t.instruments,
 				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
+				awaitRemovals: func() error { return t.awaitRemovals(acknowledged) }, pauseWanted: make(chan struct{}, 1),
 			}
 			background.Go(func() { t.checkPartitions(s) })
+			background.Go(func() { t.watchRepublishes(s) })
 			err = s.run(t.sending, t.reading, batches)
 		}
 		producer.close()
@@ -221,58 +221,4 @@ func poll(ctx context.Context, reader *outboxstore.Reader, idle bool) (next read
 	}
 	next.events, next.reservation, err = reader.Read(ctx)
 	return next, err
-}
-
-// removeAcknowledged removes events only after the broker's acknowledgement. Dying
-// in between sends them again; the other order could lose them.
-func (t *term) removeAcknowledged(acknowledged <-chan sentBatch) {
-	for first := range acknowledged {
-		delivery, reservations := mergeSent(first, acknowledged)
-		if err := t.remove(delivery); err != nil {
-			t.abandon(err)
-			continue
-		}
-		for _, reservation := range reservations {
-			if reservation != nil {
-				reservation.Release()
-			}
-		}
-	}
-}
-
-// mergeSent adds to first the batches that are acknowledged within removeLinger.
-func mergeSent(first sentBatch, acknowledged <-chan sentBatch) (*outboxstore.Delivery, []*outboxstore.Reservation) {
-	delivery, reservations := first.delivery, []*outboxstore.Reservation{first.reservation}
-	for linger := time.After(removeLinger); delivery.Len() < outboxstore.BatchEvents/2; {
-		select {
-		case next, open := <-acknowledged:
-			if !open {
-				return delivery, reservations
-			}
-			delivery.Merge(next.delivery)
-			reservations = append(reservations, next.reservation)
-		case <-linger:
-			return delivery, reservations
-		}
-	}
-	return delivery, reservations
-}
-
-// remove retries through an outage, since giving up would send the events again.
-func (t *term) remove(delivery *outboxstore.Delivery) error {
-	if delivery.Len() == 0 {
-		return nil
-	}
-	for waiting := t.database.Waiter(); ; {
-		err := t.lease.Remove(t.removing, delivery)
-		t.instruments.countRemoval(t.removing, err)
-		if err == nil {
-			waiting.Succeeded()
-			failpoint.Reach(failpoint.RelayAfterRecord)
-			return nil
-		}
-		if errors.Is(err, outboxstore.ErrDeposed) || waiting.Wait(t.removing, err) != nil {
-			return err
-		}
-	}
 }

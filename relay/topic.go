@@ -18,15 +18,9 @@ import (
 // topicMaxAge is how long added partitions can go unnoticed, unless KafkaOptions set a lower MetadataMaxAge.
 const topicMaxAge = time.Minute
 
-// javaPartitioner hashes keys as Kafka's Java client does. It keeps no state for a record that has a key.
-var javaPartitioner = kgo.StickyKeyPartitioner(nil).ForTopic("")
-
-func partitionOf(key []byte, count int32) int32 {
-	return int32(javaPartitioner.Partition(&kgo.Record{Key: key}, int(count)))
-}
-
 // topicState is what a producer has learned about a topic since its client was made.
 type topicState struct {
+	id             [16]byte
 	partitionCount int32
 	lookedUp       time.Time
 	// suspects are the partitions to diagnose before the next write to them.
@@ -63,7 +57,7 @@ func (p *producer) lookUpTopics(ctx context.Context, queues []*topicQueue) (refu
 			refusals = append(refusals, q.refuseTopic(cmp.Or(err, error(kerr.LeaderNotAvailable))))
 			continue
 		}
-		state := &topicState{partitionCount: int32(len(topic.Partitions)), lookedUp: time.Now(), suspects: map[int32]bool{}}
+		state := &topicState{id: topic.TopicID, partitionCount: int32(len(topic.Partitions)), lookedUp: time.Now(), suspects: map[int32]bool{}}
 		for _, partition := range topic.Partitions {
 			// A refused write costs a transactional relay its ID, so it also asks first when a replica is missing.
 			leader := leaders[partition.Leader]
@@ -74,7 +68,7 @@ func (p *producer) lookUpTopics(ctx context.Context, queues []*topicQueue) (refu
 		}
 		if old := p.topics[q.topic]; old != nil {
 			state.written = old.written
-			p.outdated = p.outdated || old.partitionCount != state.partitionCount
+			p.outdated = p.outdated || old.partitionCount != state.partitionCount || old.id != state.id
 		}
 		p.topics[q.topic] = state
 	}

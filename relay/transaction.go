@@ -36,13 +36,13 @@ type transaction struct {
 }
 
 // sendRound commits every record of the round and removes their events, or else marks every record as failed.
-func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held bool, produce func() error) error {
+func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, delivery *delivery, produce func() error) error {
 	err := x.client.BeginTransaction()
 	if err == nil {
 		err = produce()
 	}
 	if err == nil && !anyFailed(queues) {
-		err = x.commit(ctx, queues, held)
+		err = x.commit(ctx, queues, delivery)
 	}
 	if err == nil && !anyFailed(queues) {
 		return nil
@@ -66,15 +66,14 @@ func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, held 
 
 // commit writes the marker to Kafka and to PostgreSQL, commits in Kafka, and then
 // removes the events. If a topic refuses the marker, it fails a record and commits nothing.
-func (x *transaction) commit(ctx context.Context, queues []*topicQueue, held bool) error {
+func (x *transaction) commit(ctx context.Context, queues []*topicQueue, delivery *delivery) error {
 	marker := uuid.NewString()
 	if err := x.sendMarker(ctx, queues, marker); err != nil || anyFailed(queues) {
 		return err
 	}
-	delivery := &outboxstore.Delivery{Held: held}
-	addAcknowledged(delivery, queues)
+	delivery.addAcknowledged(x.client, queues)
 	// This checks the lease too, so a deposed relay never asks to commit.
-	if err := x.lease.SaveUnsettled(ctx, delivery, marker); err != nil {
+	if err := x.lease.SaveUnsettled(ctx, delivery.stored(), marker); err != nil {
 		return err
 	}
 	if err := x.client.EndTransaction(ctx, kgo.TryCommit); err != nil {

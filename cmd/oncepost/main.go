@@ -15,7 +15,7 @@ type commands struct {
 	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
-	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events."`
+	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events; verify and republish delivered ones."`
 }
 
 func program() cli.Program {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/outage"
@@ -84,6 +86,7 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 	} else {
 		table.Row("Relay", "none is active")
 	}
+	table.Row("Archive", describeArchive(r))
 	table.Row("Effects", describeEffects(r))
 	table.Row("As of", r.At)
 	return table.Flush()
@@ -160,6 +163,18 @@ func describeOutbox(r admin.Status) string {
 		text += fmt.Sprintf(", %d of them until a partition recovers", r.Outbox.Healing)
 	}
 	return text
+}
+
+func describeArchive(r admin.Status) string {
+	archive := r.Outbox.Archive
+	switch limit := humanize.IBytes(uint64(archive.Limit)); {
+	case archive.Limit == 0:
+		return "off"
+	case archive.Since == nil:
+		return "empty, of " + limit
+	default:
+		return fmt.Sprintf("reaches back %s, to %s; %s of %s", cli.Text(max(r.At.Sub(*archive.Since), 0)), cli.Text(archive.Since), humanize.IBytes(uint64(archive.Bytes)), limit)
+	}
 }
 
 func describeEffects(r admin.Status) string {

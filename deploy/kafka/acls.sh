@@ -12,6 +12,8 @@ set -euo pipefail
 : "${INPUT_TOPICS:=ledger.commands}" "${OUTPUT_TOPICS:=ledger.events}" "${GROUP:=ledger}"
 : "${WORKER:=User:oncepost_worker}" "${RELAY:=User:oncepost_relay}"
 : "${OPERATOR:=User:oncepost_operator}" "${READER:=User:oncepost_reader}"
+# Who may run oncepost outbox republish, and so could write any event.
+: "${REPUBLISHER:=$OPERATOR}"
 # For relay --transactional, set this to: select id from oncepost.installation
 : "${INSTALLATION_ID:=}"
 
@@ -36,6 +38,9 @@ if [ -n "$INSTALLATION_ID" ]; then
 	allow "$RELAY" --operation Read --resource-pattern-type prefixed --group "$id"
 fi
 
-# Repairs are made in PostgreSQL, so an operator only looks at Kafka, and at no record.
+# oncepost outbox verify reads the delivered events, and oncepost outbox republish writes them again.
+allow "$OPERATOR" --allow-principal "$READER" --operation Read "${outputs[@]}"
+allow "$REPUBLISHER" --operation Read --operation Write --operation DescribeConfigs "${outputs[@]}"
+# Other repairs are made in PostgreSQL, and only look at Kafka.
 allow "$OPERATOR" --allow-principal "$READER" --operation Describe --operation DescribeConfigs "${inputs[@]}" "${outputs[@]}"
 allow "$OPERATOR" --allow-principal "$READER" --operation Describe --group "$GROUP"

@@ -186,6 +186,14 @@ groups:
           summary: "Kafka refuses an event, and those behind it are held"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-held
 
+      - alert: OncepostEventsLost
+        expr: max by (namespace, topic) (oncepost_outbox_lost) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka may have lost delivered events of {{ $labels.topic }}"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-lost
+
       - alert: OncepostOutputPartitionHealing
         expr: max by (namespace, topic, partition) (oncepost_outbox_healing_age_seconds) > 60
         for: 1m

@@ -496,6 +496,27 @@ tests:
         eval_time: 20m
         exp_alerts: []
 
+  - name: OncepostEventsLost fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_lost{topic="out"}', values: 2x30}
+    alert_rule_test:
+      - alertname: OncepostEventsLost
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: out}
+            exp_annotations:
+              summary: "Kafka may have lost delivered events of out"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#events-lost
+  - name: OncepostEventsLost stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_outbox_lost', values: 0x30}
+    alert_rule_test:
+      - alertname: OncepostEventsLost
+        eval_time: 20m
+        exp_alerts: []
+
   - name: OncepostOutputPartitionHealing fires
     interval: 1m
     input_series:

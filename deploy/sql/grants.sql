@@ -51,11 +51,15 @@ grant select, insert, update, delete on outbox_hold to :"relay";
 grant select, update on relay_lease to :"relay";
 grant select, insert, delete on outbox_delivery, relay_unsettled to :"relay";
 grant update (delivered_at) on outbox_delivery to :"relay"; -- lock
+-- It fills the archive, and cannot read the events there.
+grant select (delivered_at, delivery, start_byte, size), insert, delete on outbox_archive to :"relay";
+grant select, insert, update, delete on outbox_mark to :"relay";
+grant select, update (pause_wanted, paused_relay), delete on outbox_republish to :"relay";
 
--- Looking: status, inspect, audit, list and show. This includes payloads.
+-- Looking: status, inspect, audit, list and show. This includes payloads, and the archive of delivered events.
 grant select on all tables in schema :"schema" to :"reader", :"operator";
 
--- Repairing. The operator cannot forge a receipt or an event, or rewrite the audit trail.
+-- Repairing. The operator cannot forge a receipt or enqueue an event, or rewrite the audit trail.
 grant insert on audit to :"operator";
 grant update on consumer_position to :"operator";
 grant update (retry), delete on quarantine to :"operator";
@@ -70,8 +74,13 @@ grant insert, update (consumer) on consumer_group to :"operator";
 grant insert, update (renamed_to) on consumer_name to :"operator";
 grant insert, update (retention), delete on consumer_retention to :"operator";
 grant update (at) on last_rename to :"operator";
+-- oncepost outbox republish. It ends a relay's lease that has run out.
+grant insert, update, delete on outbox_republish to :"operator";
+grant insert, update on outbox_mark to :"operator";
+grant update (partitions, offsets, marks) on outbox_delivery to :"operator";
+grant update (token) on relay_lease to :"operator";
 -- oncepost prune.
-grant delete on consumer_inbox, inbox_batch, outbox_delivery, effect, effect_attempt to :"operator";
+grant delete on consumer_inbox, inbox_batch, outbox_delivery, outbox_archive, outbox_mark, effect, effect_attempt to :"operator";
 grant update (partition) on inbox_batch to :"operator"; -- lock
 grant update (delivered_at) on outbox_delivery to :"operator"; -- lock
 

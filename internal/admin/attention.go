@@ -131,6 +131,16 @@ func (a *Admin) checkOutbox(s Status, stale time.Duration) (needs []Attention) {
 	if refused := s.Outbox.Refused(); refused > 0 {
 		needs = append(needs, Attention{"events-held", prose.Plural(refused, "event") + " held by Kafka's refusal", a.command("outbox list")})
 	}
+	for _, loss := range s.Outbox.Losses {
+		needs = append(needs, Attention{"events-lost", fmt.Sprintf("Kafka may have lost delivered events of %s, on partitions %v: %s", loss.Topic, loss.Partitions, loss.Cause),
+			a.command("outbox verify --topic %s", safetext.ShellWord(loss.Topic)) + "; then: " + a.command("outbox republish --topic %s --lost", safetext.ShellWord(loss.Topic))})
+	}
+	for _, r := range s.Outbox.Republishes {
+		if !r.Running && r.Topic == r.ToTopic {
+			needs = append(needs, Attention{"republish-unfinished", fmt.Sprintf("A republish of %s by %s was interrupted, so a key's last record may not be its latest", r.Topic, r.Actor),
+				a.command("outbox republish --topic %s --lost", safetext.ShellWord(r.Topic))})
+		}
+	}
 	return needs
 }
 

@@ -67,6 +67,7 @@ func (t *Table) Flush() error { return t.out.Flush() }
 type Progress struct {
 	to       io.Writer
 	what     string
+	total    int64 // 0 if it is not known
 	terminal bool
 	shown    time.Time
 	dirty    bool
@@ -78,16 +79,32 @@ func (a *App) Progress(what string) *Progress {
 	return &Progress{to: a.Err, what: what, terminal: IsTerminal(a.Err), shown: time.Now()}
 }
 
+// ProgressBar is [App.Progress] for work whose size is known. The count may pass it.
+func (a *App) ProgressBar(what string, total int64) *Progress {
+	p := a.Progress(what)
+	p.total = total
+	return p
+}
+
 // Set gives the count so far.
 func (p *Progress) Set(count int64) {
-	every, format := 5*time.Second, "%d %s\n"
+	every, format := 5*time.Second, "%s %s\n"
 	if p.terminal {
-		every, format = 200*time.Millisecond, "\r%d %s"
+		every, format = 200*time.Millisecond, "\r%s %s"
 	}
 	if time.Since(p.shown) >= every {
 		p.shown, p.dirty = time.Now(), p.terminal
-		_, _ = fmt.Fprintf(p.to, format, count, safetext.Escape(p.what))
+		_, _ = fmt.Fprintf(p.to, format, p.describe(count), safetext.Escape(p.what))
 	}
+}
+
+func (p *Progress) describe(count int64) string {
+	if p.total == 0 {
+		return fmt.Sprint(count)
+	}
+	const width = 30
+	total := max(p.total, count)
+	return fmt.Sprintf("[%-*s] %3d%% %d of %d", width, strings.Repeat("=", int(width*count/total)), 100*count/total, count, total)
 }
 
 // Done clears the report from a terminal.

@@ -30,6 +30,9 @@ const (
 	RelayAfterRecord      Point = "relay-after-record"
 )
 
+// RepublishAfterAck is where a republish has sent events, and not yet saved its progress.
+const RepublishAfterAck Point = "republish-after-ack"
+
 // The effect runner's points. The intent commits at [AfterCommit].
 const (
 	EffectAfterClaim   Point = "effect-after-claim"

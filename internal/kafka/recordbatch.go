@@ -13,7 +13,9 @@ type batch struct {
 	// data is nil for a transaction marker and for aborted records.
 	data []byte
 	size int
-	end  Position
+	// start is its first offset, if it has the present format.
+	start int64
+	end   Position
 	// opened says that the reader has reached it.
 	opened bool
 	// lease has its next records, if they have been decompressed.
@@ -61,7 +63,7 @@ func split(data []byte, aborted abortedTransactions, from int64) (batches []*bat
 		var hidden bool
 		if err := header.ReadFrom(b.data); err == nil && header.Magic == 2 {
 			b.end = Position{Offset: header.FirstOffset + int64(header.LastOffsetDelta) + 1, Epoch: header.PartitionLeaderEpoch}
-			hidden = aborted.hides(&header)
+			b.start, hidden = header.FirstOffset, aborted.hides(&header)
 		} else {
 			// An older format, whose offset is its last record's; or damage, which decoding reports.
 			b.end = Position{Offset: header.FirstOffset + 1, Epoch: -1}

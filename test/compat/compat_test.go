@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
@@ -33,7 +34,7 @@ func TestEveryReleasedDatabaseMigratesAndCarriesOn(t *testing.T) {
 			require.Equal(t, testenv.Column[string](t, fresh, describeSchema), testenv.Column[string](t, s.pool, describeSchema),
 				"a released migration must not change; for one that is not released, run make database-snapshot")
 
-			carryOn(t, s)
+			carryOn(t, s, version)
 		})
 	}
 }
@@ -58,7 +59,7 @@ func load(t *testing.T, version int) *service {
 	return s
 }
 
-func carryOn(t *testing.T, s *service) {
+func carryOn(t *testing.T, s *service, version int) {
 	doneBefore := testenv.Column[string](t, s.pool, `select what from done order by seq`)
 	unsent := testenv.Column[string](t, s.pool, `select id || ' ' || convert_from(value, 'UTF8') from oncepost.outbox`)
 	uncalled := testenv.Column[string](t, s.pool, `select key from oncepost.effect where state in ('pending', 'running')`)
@@ -117,4 +118,17 @@ func carryOn(t *testing.T, s *service) {
 		}
 	}
 	require.Subset(t, published, unsent)
+
+	// The topic is new, so it lacks all that was delivered before. Only version 1 kept no archive.
+	operate := admin.New(s.pool, s.schema, testenv.Client(t))
+	plan, err := operate.PlanRepublish(t.Context(), admin.RepublishRequest{Topic: s.eventsTopic}, nil)
+	require.NoError(t, err)
+	require.Positive(t, plan.Lost)
+	require.Equal(t, version == 1, plan.NotArchived > 0)
+	_, err = operate.Republish(t.Context(), operator, plan, nil)
+	require.NoError(t, err)
+	verified, err := operate.Verify(t.Context(), s.eventsTopic, nil)
+	require.NoError(t, err)
+	lost, _ := verified.Lost()
+	require.Equal(t, plan.NotArchived, lost)
 }

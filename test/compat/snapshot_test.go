@@ -22,6 +22,7 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
@@ -47,6 +48,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.pausePartitions()
 	s.dieInCarefulMode()
 	s.publishAndHold()
+	s.interruptARepublish()
 	s.endEffects()
 	s.holdAPartition()
 	s.leaveABatchUnsettled()
@@ -143,6 +145,15 @@ func (s *service) publishAndHold() {
 	})
 	defer s.runRelay()()
 	s.await(`(select count(distinct scope) from oncepost.outbox_hold) = 3 and not exists (select from oncepost.outbox where not held)`)
+	s.await(`exists (select from oncepost.outbox_mark)`)
+}
+
+func (s *service) interruptARepublish() {
+	since := time.Now().Add(-time.Hour)
+	_, err := outboxstore.New(s.pool, s.schema).StartRepublish(s.t.Context(), operator,
+		installstore.Republished{Topic: s.eventsTopic, ToTopic: s.smallTopic, Since: &since},
+		outboxstore.RepublishProgress{Since: &since, All: &outboxstore.Place{DeliveredAt: since}, TopicID: uuid.New(), Partitions: 1}, "")
+	require.NoError(s.t, err)
 }
 
 // endEffects also leaves pending events: those of the follow-ups.

@@ -22,7 +22,11 @@ var permitted = map[string][]role{
 	"insert into once.outbox (id, type, topic) select '', '', '' limit 0":    {enqueuer, worker, api},
 	"update once.outbox set value = null where false":                        {},
 	"delete from once.outbox where false":                                    {relay, operator},
-	"update once.relay_lease set token = null where false":                   {relay},
+	"update once.relay_lease set token = null where false":                   {relay, operator},
+	"update once.relay_lease set expires_at = null where false":              {relay},
+	"select records from once.outbox_archive":                                {operator, reader},
+	"update once.outbox_archive set records = '' where false":                {},
+	"insert into once.outbox_archive (records) select '' limit 0":            {relay},
 	"insert into once.consumer_inbox (batch) select 1 limit 0":               {worker, api},
 	"update once.consumer_inbox set payload_hash = '' where false":           {},
 	"update once.inbox_batch set results = '{}' where false":                 {worker, api},
@@ -77,8 +81,8 @@ func (s *stack) requireKafkaRefusesTheRest() {
 			login := kgo.SASL(plain.Auth{User: r.String(), Pass: secret}.AsMechanism())
 			return testenv.Cluster{s.kafka.Addr("ROLES")}.Client(s.t, append(options, login)...)
 		}
-		only := func(allowed role, err error, refusal error, what string) {
-			if r == allowed {
+		only := func(err error, refusal error, what string, allowed ...role) {
+			if slices.Contains(allowed, r) {
 				require.NoError(s.t, err, "%s: %s", r, what)
 			} else {
 				require.ErrorIs(s.t, err, refusal, "%s: %s", r, what)
@@ -89,18 +93,18 @@ func (s *stack) requireKafkaRefusesTheRest() {
 		}
 		read := func(topic string) error { return client(kgo.ConsumeTopics(topic)).PollFetches(ctx).Err() }
 
-		only(relay, write(eventsTopic), kerr.TopicAuthorizationFailed, "write an event")
-		only("", write(commandsTopic), kerr.TopicAuthorizationFailed, "write a command")
-		only(worker, read(commandsTopic), kerr.TopicAuthorizationFailed, "read a command")
-		only(relay, read(eventsTopic), kerr.TopicAuthorizationFailed, "read an event")
+		only(write(eventsTopic), kerr.TopicAuthorizationFailed, "write an event", relay, operator)
+		only(write(commandsTopic), kerr.TopicAuthorizationFailed, "write a command")
+		only(read(commandsTopic), kerr.TopicAuthorizationFailed, "read a command", worker)
+		only(read(eventsTopic), kerr.TopicAuthorizationFailed, "read an event", relay, operator, reader)
 
 		_, _, err := client(kgo.TransactionalID("oncepost-relay-of-another-service")).ProducerID(ctx)
-		only("", err, kerr.TransactionalIDAuthorizationFailed, "fence another relay")
+		only(err, kerr.TransactionalIDAuthorizationFailed, "fence another relay")
 		admin := kadm.NewClient(client())
 		_, err = admin.CreateTopic(ctx, 1, 1, nil, "more")
-		only("", err, kerr.TopicAuthorizationFailed, "create a topic")
+		only(err, kerr.TopicAuthorizationFailed, "create a topic")
 		_, err = admin.DeleteTopic(ctx, eventsTopic)
-		only("", err, kerr.TopicAuthorizationFailed, "delete a topic")
+		only(err, kerr.TopicAuthorizationFailed, "delete a topic")
 	}
 	require.NotEmpty(s.t, s.kafkaDenials(), "the log shows refusals")
 }

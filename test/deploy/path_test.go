@@ -35,6 +35,7 @@ func TestRolesSufficeAllowNoMoreAndFeedTheDashboard(t *testing.T) {
 
 	s.serveRequests()
 	s.enqueueAlone()
+	s.republishLostEvents()
 	s.repairQuarantine()
 	s.settlePayouts()
 	s.releaseHeldEvents()
@@ -131,6 +132,20 @@ func (s *stack) enqueueAlone() {
 	require.NoError(s.t, pgx.BeginFunc(s.t.Context(), testenv.Pool(s.t, s.databaseURL(enqueuer)), func(tx pgx.Tx) error {
 		return events.Enqueue(s.t.Context(), tx, outbox.Event{Type: "Noted", Topic: eventsTopic, Value: []byte(`{"message_id": "alone"}`)})
 	}))
+	require.Equal(s.t, 1, s.published("alone"))
+}
+
+// The relay has only Write on the topic here.
+func (s *stack) republishLostEvents() {
+	const marksAreChecked = "select marks_read_at = (select max(delivered_at) from once.outbox_delivery) from once.relay_lease"
+	s.await(marksAreChecked)
+	_, err := s.admin.DeleteTopic(s.t.Context(), eventsTopic)
+	require.NoError(s.t, err)
+	s.await("exists (select from once.outbox_mark where loss is not null)")
+	require.Contains(s.t, s.runReadOnly("status"), "events-lost")
+	s.cluster.CreateTopic(s.t, eventsTopic, 1)
+	s.repair("outbox", "republish", "--topic", eventsTopic, "--lost", "--yes", "--reason", "a test")
+	s.runReadOnly("outbox", "verify", "--topic", eventsTopic)
 	require.Equal(s.t, 1, s.published("alone"))
 }
 

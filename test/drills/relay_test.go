@@ -23,6 +23,10 @@ func TestARelayChangesOnlyTheSettingsThatItIsGiven(t *testing.T) {
 		{rig.Args("--no-transactional"), "delivery_retention = '365 days' and not transactional"},
 		{rig.Env("ONCEPOST_TRANSACTIONAL=true", "ONCEPOST_DELIVERY_RETENTION=24h"), "delivery_retention = '1 day' and transactional"},
 		{rig.Args("--transactional=false"), "delivery_retention = '1 day' and not transactional"},
+		{rig.Args(), "archive_size = 2147483648"},
+		{rig.Args("--archive-size", "500 mb"), "archive_size = 500000000"},
+		{rig.Env("ONCEPOST_ARCHIVE_SIZE="), "archive_size = 500000000"},
+		{rig.Env("ONCEPOST_ARCHIVE_SIZE=0"), "archive_size = 0"},
 	} {
 		relay := l.Relay(step.given)
 		relay.AwaitLog("relay is active")

@@ -29,6 +29,7 @@ const (
 	ConsumerBind      Action = "consumer bind"
 	OutboxRetry       Action = "outbox retry"
 	OutboxDiscard     Action = "outbox discard"
+	OutboxRepublish   Action = "outbox republish"
 	EffectRetry       Action = "effect retry"
 	EffectResolve     Action = "effect resolve"
 	EffectPause       Action = "effect pause"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/oncepost/oncepost/internal/prose"
 )
@@ -13,15 +14,16 @@ import (
 type Facts struct {
 	Record *DiscardedRecord `json:"record,omitzero"`
 	// RetriedIDs are those of quarantined records that were marked for replay.
-	RetriedIDs []int64          `json:"retried_ids,omitzero"`
-	Move       *Move            `json:"move,omitzero"`
-	Rename     *Rename          `json:"rename,omitzero"`
-	Binding    *Binding         `json:"binding,omitzero"`
-	Holds      *RetriedHolds    `json:"holds,omitzero"`
-	Events     *DiscardedEvents `json:"events,omitzero"`
-	Effect     *EffectChange    `json:"effect,omitzero"`
-	Pause      *EffectsPause    `json:"pause,omitzero"`
-	Pruned     *Pruned          `json:"pruned,omitzero"`
+	RetriedIDs  []int64          `json:"retried_ids,omitzero"`
+	Move        *Move            `json:"move,omitzero"`
+	Rename      *Rename          `json:"rename,omitzero"`
+	Binding     *Binding         `json:"binding,omitzero"`
+	Holds       *RetriedHolds    `json:"holds,omitzero"`
+	Events      *DiscardedEvents `json:"events,omitzero"`
+	Republished *Republished     `json:"republished,omitzero"`
+	Effect      *EffectChange    `json:"effect,omitzero"`
+	Pause       *EffectsPause    `json:"pause,omitzero"`
+	Pruned      *Pruned          `json:"pruned,omitzero"`
 }
 
 func (f Facts) subject() string {
@@ -40,6 +42,8 @@ func (f Facts) subject() string {
 		return f.Holds.String()
 	case f.Events != nil:
 		return f.Events.String()
+	case f.Republished != nil:
+		return f.Republished.String()
 	case f.Effect != nil:
 		return f.Effect.Key
 	case f.Pause != nil:
@@ -152,6 +156,25 @@ func (e DiscardedEvents) String() string {
 		return fmt.Sprintf("event %s for topic %s", e.FirstID, e.Topic)
 	}
 	return fmt.Sprintf("%d events for topic %s, from %s to %s", e.Count, e.Topic, e.FirstID, e.LastID)
+}
+
+// Republished is a republish as it was planned when it started.
+type Republished struct {
+	Topic   string `json:"topic"`
+	ToTopic string `json:"to_topic"`
+	// Since is nil if it was for the lost events.
+	Since       *time.Time `json:"since,omitzero"`
+	Events      int64      `json:"events"`
+	Lost        int64      `json:"lost"`
+	NotArchived int64      `json:"not_archived"`
+}
+
+func (r Republished) String() string {
+	which := fmt.Sprintf("for %d lost", r.Lost)
+	if r.Since != nil {
+		which = "since " + r.Since.UTC().Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%s of topic %s to %s, %s; %d not archived", prose.Plural(r.Events, "event"), r.Topic, r.ToTopic, which, r.NotArchived)
 }
 
 // EffectChange is an effect that was retried or resolved.

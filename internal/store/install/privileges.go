@@ -39,6 +39,7 @@ var grants = map[Job]map[string]string{
 	"relay": {
 		"installation": canRead, "outbox": canDelete, "outbox_hold": canWrite, "outbox_delivery": canWrite,
 		"relay_lease": canUpdate, "relay_unsettled": canInsert + " DELETE",
+		"outbox_archive": canInsert + " DELETE", "outbox_mark": canWrite, "outbox_republish": canDelete,
 	},
 	"effects": {
 		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canRead,
@@ -48,11 +49,13 @@ var grants = map[Job]map[string]string{
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,
 		"consumer_position": canRead, "quarantine": canRead, "outbox": canRead, "outbox_hold": canRead, "outbox_delivery": canRead,
 		"relay_lease": canRead, "effect": canRead, "effect_attempt": canRead, "consumer_name": canRead,
+		"outbox_archive": canRead, "outbox_mark": canRead, "outbox_republish": canRead,
 	},
 	"operator": {
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,
 		"consumer_position": canUpdate, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
-		"relay_lease": canRead, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
+		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite,
+		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
 		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canUpdate, "last_rename": "UPDATE",
 	},
 }

@@ -9,13 +9,26 @@ import (
 )
 
 const (
-	deliveryColumns = `event_ids, topics, partitions, offsets, inbox_batches, inbox_slots`
+	deliveryColumns = `event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks`
+	// retainedSince is the time before which delivery records have expired.
+	retainedSince = `(now() - (select delivery_retention from {schema}.relay_lease))`
+
+	// This follows a definition of "batch". Republishing goes by the order of delivered_at,
+	// so that does not go back when the clock does.
+	recordDelivery = `
+		delivery as (
+			insert into {schema}.outbox_delivery (delivered_at, ` + deliveryColumns + `)
+			select greatest(now(), (select max(delivered_at) from {schema}.outbox_delivery)), ` + deliveryColumns + ` from batch
+			returning delivered_at, id
+		)` + insertArchive
 
 	// A retry after a lost reply finds the rows gone, and so records nothing twice.
 	remove = `
-		with removed as (delete from {schema}.outbox where held = $1 and seq = any($2) returning 1)
-		insert into {schema}.outbox_delivery (` + deliveryColumns + `)
-		select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[] where exists (select from removed)`
+		with removed as (delete from {schema}.outbox where held = $1 and seq = any($2) returning 1),
+		batch(` + deliveryColumns + `, records) as not materialized (
+			select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[], $9::text::jsonb, $10::bytea
+			where exists (select from removed)
+		),` + recordDelivery
 
 	// An operator's discard does not wait for a relay whose lease has run out, but that
 	// relay may still be running. So before it commits held events in Kafka, requireHeld
@@ -26,7 +39,8 @@ const (
 
 	// A batch is unsettled from just before its Kafka commit until the outcome is recorded.
 	insertUnsettled = `
-		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, marker) values ($1, $2, $3, $4, $5, $6, $7, $8, $9)`
+		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, records, marker)
+		values ($1, $2, $3, $4, $5, $6, $7, $8, $9::text::jsonb, $10, $11)`
 	selectUnsettled = `
 		select marker::text, topic, array_agg(distinct partition) filter (where partition is not null)
 		from {schema}.relay_unsettled left join unnest(topics, partitions) e(topic, partition) on true group by 1, 2`
@@ -35,8 +49,7 @@ const (
 	dropUnsettled   = `delete from {schema}.relay_unsettled`
 	removeUnsettled = `
 		with batch as (delete from {schema}.relay_unsettled where marker = $1 returning *),
-		removed as (delete from {schema}.outbox where held = (select held from batch) and seq = any((select seqs from batch)::bigint[]))
-		insert into {schema}.outbox_delivery (` + deliveryColumns + `) select ` + deliveryColumns + ` from batch`
+		removed as (delete from {schema}.outbox where held = (select held from batch) and seq = any((select seqs from batch)::bigint[])),` + recordDelivery
 
 	// A delivery record holds anything from one event to thousands, so a step is
 	// bounded twice: to 1,000 records, and to about 50,000 events (8 bytes of offsets each).
@@ -45,7 +58,7 @@ const (
 			select delivered_at, id, sum(pg_column_size(offsets)) over (order by delivered_at, id) - pg_column_size(offsets) as before
 			from (
 				select delivered_at, id, offsets from {schema}.outbox_delivery
-				where delivered_at < now() - (select delivery_retention from {schema}.relay_lease)
+				where delivered_at < ` + retainedSince + `
 				order by delivered_at, id limit 1000 for update skip locked
 			) locked
 		), pruned as (
@@ -59,7 +72,10 @@ const (
 
 // Delivery says where Kafka put some events, all pending or all held.
 type Delivery struct {
-	Held bool
+	Held  bool
+	Marks Marks
+	// Records is what the archive keeps of the events, in their order, or nil.
+	Records []byte
 
 	seqs, offsets, inboxBatches []int64
 	ids, topics                 []string
@@ -73,8 +89,11 @@ func (d *Delivery) Add(event *Event, partition int32, offset int64) {
 	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, event.InboxBatch), append(d.inboxSlots, event.InboxSlot)
 }
 
-// Merge adds the events of other.
+// Merge adds the events and the marks of other.
 func (d *Delivery) Merge(other *Delivery) {
+	for _, mark := range other.Marks {
+		d.Marks.Add(mark)
+	}
 	d.seqs, d.ids, d.topics = append(d.seqs, other.seqs...), append(d.ids, other.ids...), append(d.topics, other.topics...)
 	d.partitions, d.offsets = append(d.partitions, other.partitions...), append(d.offsets, other.offsets...)
 	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, other.inboxBatches...), append(d.inboxSlots, other.inboxSlots...)
@@ -84,13 +103,16 @@ func (d *Delivery) Merge(other *Delivery) {
 func (d *Delivery) Len() int { return len(d.seqs) }
 
 func (d *Delivery) arguments() []any {
-	return []any{d.Held, d.seqs, d.ids, d.topics, d.partitions, d.offsets, d.inboxBatches, d.inboxSlots}
+	return []any{d.Held, d.seqs, d.ids, d.topics, d.partitions, d.offsets, d.inboxBatches, d.inboxSlots, d.Marks.json(), d.Records}
 }
 
-// Remove takes the events out of the outbox and writes their delivery record.
+// Remove takes the events out of the outbox and writes their delivery record and archive.
 // It is safe to repeat.
 func (l *Lease) Remove(ctx context.Context, d *Delivery) error {
-	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(remove), d.arguments()...) })
+	return l.fenced(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(remove), d.arguments()...)
+		batch.Queue(l.schema.SQL(trimArchive))
+	})
 }
 
 // SaveUnsettled notes that a Kafka transaction with these events and this marker is about to commit.
@@ -149,7 +171,10 @@ func (l *Lease) SetTransactionNames(ctx context.Context, usual string, names Tra
 
 // SettleCommitted removes the marker's events and writes their delivery record.
 func (l *Lease) SettleCommitted(ctx context.Context, marker string) error {
-	return l.fenced(ctx, func(batch *pgx.Batch) { batch.Queue(l.schema.SQL(removeUnsettled), marker) })
+	return l.fenced(ctx, func(batch *pgx.Batch) {
+		batch.Queue(l.schema.SQL(removeUnsettled), marker)
+		batch.Queue(l.schema.SQL(trimArchive))
+	})
 }
 
 // SettleAborted leaves the events of the unsettled batch to be sent again.
@@ -158,14 +183,25 @@ func (l *Lease) SettleAborted(ctx context.Context) error {
 }
 
 // PruneDeliveries removes, in short transactions, the delivery records that are
-// older than the retention that a relay last stored. It counts their
-// events, and calls progress, if given, with the count so far.
+// older than the retention that a relay last stored, with their archive and marks.
+// It counts their events, and calls progress, if given, with the count so far.
 func (q *Queue) PruneDeliveries(ctx context.Context, progress func(events int64)) (events int64, err error) {
-	return pg.InSteps(progress, func() (count int64, more bool, err error) {
+	// The archive goes first, in steps of its own, since a step below is not bounded in bytes.
+	if err := q.pruneArchive(ctx); err != nil {
+		return 0, err
+	}
+	events, err = pg.InSteps(progress, func() (count int64, more bool, err error) {
 		err = q.transact(ctx, func(batch *pgx.Batch) {
 			batch.Queue(`select ` + byIndex)
 			batch.Queue(q.schema.SQL(pruneDeliveries)).QueryRow(scanInto(&count))
 		})
 		return count, count > 0, err
+	})
+	if err != nil {
+		return events, err
+	}
+	return events, q.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(q.schema.SQL(pruneMarks))
+		batch.Queue(q.schema.SQL(pruneRepublishes))
 	})
 }

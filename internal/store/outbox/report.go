@@ -62,7 +62,12 @@ type Status struct {
 	// Partitions are those that have waited longest.
 	Partitions []HealingPartition `json:"partitions,omitempty"`
 	// Relay is nil if none is active.
-	Relay *ActiveRelay `json:"relay"`
+	Relay   *ActiveRelay  `json:"relay"`
+	Archive ArchiveStatus `json:"archive"`
+	// Losses has the first topics, by name, that no republish has dealt with.
+	Losses []Loss `json:"losses,omitempty"`
+	// Republishes are running, or were interrupted.
+	Republishes []UnfinishedRepublish `json:"republishes,omitempty"`
 }
 
 // HealingPartition is a partition whose events are held until it takes writes again.
@@ -102,6 +107,10 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		QueryRow(scanInto(&status.Pending, &span, &status.OldestSeconds, &status.Held, &status.Healing, &status.Holds, &status.HealingHolds))
 	batch.Queue(q.schema.SQL(selectHealing), partitionListLimit).Query(collectInto(&status.Partitions, pgx.RowToStructByPos[HealingPartition]))
 	batch.Queue(q.schema.SQL(selectActive)).Query(collectInto(&active, pgx.RowToAddrOfStructByPos[ActiveRelay]))
+	batch.Queue(q.schema.SQL(selectArchive)).QueryRow(scanInto(&status.Archive.Since, &status.Archive.Bytes, &status.Archive.Limit))
+	batch.Queue(q.schema.SQL(selectLosses), partitionListLimit).Query(collectInto(&status.Losses, pgx.RowToStructByPos[Loss]))
+	batch.Queue(q.schema.SQL(selectRepublishes), "", "", partitionListLimit).
+		Query(collectInto(&status.Republishes, pgx.RowToStructByPos[UnfinishedRepublish]))
 	err := q.send(ctx, &batch)
 	if status.Pending > countLimit {
 		status.Pending, status.Estimated = span, true

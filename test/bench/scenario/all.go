@@ -22,6 +22,7 @@ var All = []measure.Scenario{
 	delayScenario,
 	snapshotScenario,
 	transactionalScenario,
+	archiveScenario,
 	footprintScenario,
 	formatScenario,
 	requestsScenario,

@@ -60,7 +60,9 @@ func (p publish) from(ctx context.Context, l *lab.Lab, db *lab.Database) (measur
 	}
 	usage, stopErr := relay.Stop()
 	rate, err := load.Delivered(ctx, topic, n)
-	return measure.Figures{measure.Rate: rate, peakMemory: usage.PeakMB}, errors.Join(stopErr, err)
+	var archived float64
+	sizeErr := db.QueryRow(ctx, `select pg_total_relation_size('oncepost.outbox_archive')`).Scan(&archived)
+	return measure.Figures{measure.Rate: rate, peakMemory: usage.PeakMB, archiveBytes: archived / float64(n)}, errors.Join(stopErr, err, sizeErr)
 }
 
 const nothingSendable = `select max(seq) is null from oncepost.outbox where not held`
