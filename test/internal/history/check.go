@@ -46,6 +46,9 @@ func Check(h History) Report {
 		c.book(account).open = true
 	}
 	c.sortSent(h.Sent)
+	if h.Losses != nil {
+		h.Events = c.checkLogs(h.Events, *h.Losses, h.Transactional)
+	}
 	c.checkEvents(h.Events, h.Transactional)
 	c.checkAccounts(h.Accounts)
 	c.checkReceipts(h.Receipts)

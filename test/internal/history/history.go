@@ -24,6 +24,8 @@ type History struct {
 
 	// Transactional forbids even identical repeats of an event.
 	Transactional bool
+	// Losses is nil unless Kafka lost events.
+	Losses *Losses
 }
 
 // Command is a ledger command.
@@ -82,6 +84,8 @@ type Event struct {
 	Reason               string
 	// Digest covers the record's value and headers.
 	Digest uint64
+	// Mending says that it lies between a loss on its partition and the end of the republish.
+	Mending bool
 }
 
 // Charge is money that the payout provider has paid.

@@ -31,7 +31,7 @@ func (l *Ledger) History() history.History {
 	require.NoError(l.t, err)
 	return history.History{
 		Opened: l.opened, Sent: l.sent,
-		Accounts: l.Accounts(), Receipts: receipts, Quarantine: l.Quarantine(), Events: l.eventSummaries(),
+		Accounts: l.Accounts(), Receipts: receipts, Quarantine: l.Quarantine(), Events: l.eventSummaries(), Losses: l.losses(),
 	}
 }
 
@@ -62,7 +62,9 @@ func (l *Ledger) eventSummaries() []history.Event {
 			if !record.Attrs.IsControl() {
 				event, err := ParseEvent(record)
 				require.NoError(l.t, err)
-				events = append(events, event.summary())
+				summary := event.summary()
+				summary.Mending = l.isMending(record.Partition, record.Offset)
+				events = append(events, summary)
 			}
 		}
 	}

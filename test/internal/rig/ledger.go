@@ -33,6 +33,9 @@ type Ledger struct {
 	client *kgo.Client
 	opened []string
 	sent   []history.Sent
+
+	deletedTopics [][]history.Event
+	mendings      []mending
 }
 
 // NewLedger makes a ledger on the shared servers, with one partition in each topic.
