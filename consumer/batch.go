@@ -34,7 +34,7 @@ func (w *worker) liveBatch(ctx context.Context) error {
 	if failpoint.Sabotaged(failpoint.OffsetsFirst) {
 		early := b.Position
 		early.NextOffset, early.LeaderEpoch = b.OffsetAfter(len(records))
-		_ = w.committer.send(ctx, []*positionstore.Position{&early})
+		_ = w.committer.send(ctx, []*positionstore.Position{&early}, w.location.Last())
 	}
 	if err := w.applyBatch(ctx, permit, b, records); err != nil {
 		return err

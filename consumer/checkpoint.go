@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/location"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
@@ -68,6 +69,7 @@ type checkpointReader struct {
 	config       *Config
 	cluster      *cluster
 	registration *registration
+	location     *location.Monitor
 	// formerGroups are those that the consumer used before its present one.
 	formerGroups []string
 	reading      sharedCalls[map[positionstore.Key]checkpoint]
@@ -94,6 +96,9 @@ func (r *checkpointReader) read(ctx context.Context) (map[positionstore.Key]chec
 		}
 		for _, topic := range r.config.Topics {
 			for number, offset := range offsets[topic] {
+				if heartbeat, has := location.ParseHeartbeat(offset.Metadata); former && has && heartbeat.Installation != r.location.Last().Installation {
+					continue // the group of the installation that this one was copied from
+				}
 				if c := parseCheckpoint(offset.At, offset.Metadata, r.registration.firstName()); offset.At >= 0 && (c.ours || !former) {
 					checkpoints[positionstore.Key{Consumer: r.config.Name, Topic: topic, Partition: number}] = c
 				}

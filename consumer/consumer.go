@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/apply"
+	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
@@ -32,6 +33,7 @@ type Consumer struct {
 	applier      *apply.Applier
 	registration *registration
 	restores     *restoreRecorder
+	location     *location.Monitor
 	// id tells this member from the other owners of a partition.
 	id          uuid.UUID
 	logger      *slog.Logger
@@ -70,6 +72,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	c.restores = &restoreRecorder{schema: schema, positions: c.positions, logger: logger, instruments: c.instruments}
+	c.location = location.NewMonitor(pool, schema, "consumer group "+config.Group, logger)
 	c.registration = &registration{
 		config: &c.config, names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, local: newLocalConsumer(pool, schema, &c.config),
 	}
@@ -79,7 +82,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 // Run consumes until ctx ends, and then returns nil. Open transactions roll
 // back, at no cost in attempts, and Run waits a second for their handlers to return.
 //
-// It waits out any outage. It fails at the start on what waiting cannot mend,
+// It waits out any outage, and on a copy of the database it waits for an operator. It fails at the start on what waiting cannot mend,
 // such as a schema that needs migrating, a refused password, a Kafka older than
 // 2.8 or [ErrNewName]. Later it fails only if it loses its name or its group:
 // see [ErrRenamed] and [ErrGroupBound].

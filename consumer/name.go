@@ -81,6 +81,9 @@ func (s *session) awaitRegistration(ctx context.Context, topics map[string]topic
 // register stores the name, its group and its first positions together, or nothing.
 func (s *session) register(ctx context.Context, topics map[string]topicInfo) error {
 	pool, registration := s.consumer.pool, s.consumer.registration
+	if err := s.consumer.location.CheckLocation(ctx); err != nil {
+		return err
+	}
 	var name namestore.Name
 	err := pg.Bounded(ctx, pool, pg.Timeout, func(ctx context.Context) (err error) {
 		name, err = registration.names.Read(ctx, pool, s.config.Name)

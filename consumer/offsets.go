@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
@@ -24,14 +25,17 @@ const commitEvery = 100 * time.Millisecond
 type committer struct {
 	client       *kgo.Client
 	registration *registration
-	// moved is signalled when a worker has a new position.
+	location     *location.Monitor
+	// sentBeat is the latest heartbeat that Kafka got.
+	sentBeat atomic.Int64
+	// moved is signalled when a worker has a new position, and at each heartbeat.
 	moved chan struct{}
 	// lock keeps commits in order. It is a channel so that a wait for it can end with a context.
 	lock chan struct{}
 }
 
-func newCommitter(client *kgo.Client, registration *registration) *committer {
-	return &committer{client: client, registration: registration, moved: make(chan struct{}, 1), lock: make(chan struct{}, 1)}
+func newCommitter(client *kgo.Client, registration *registration, location *location.Monitor) *committer {
+	return &committer{client: client, registration: registration, location: location, moved: make(chan struct{}, 1), lock: make(chan struct{}, 1)}
 }
 
 // run commits the workers' positions as they move, until ctx ends.
@@ -63,25 +67,35 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	}
 	var positions []*positionstore.Position
 	var moved []*worker
+	heartbeat := c.location.Last()
 	for _, w := range workers {
-		if p := w.position.Load(); p != nil && (w.committed == nil || *w.committed != checkpointOf(p)) && mayCommit(p) && !w.unconfirmed.Load() {
+		p := w.position.Load()
+		if p == nil || !mayCommit(p) || w.unconfirmed.Load() {
+			continue
+		}
+		// One partition is enough to carry a new heartbeat.
+		if w.committed == nil || *w.committed != checkpointOf(p) || len(positions) == 0 && heartbeat.Beat != c.sentBeat.Load() {
 			positions, moved = append(positions, p), append(moved, w)
 		}
 	}
 	if len(positions) == 0 {
 		return nil
 	}
-	// A worker's first commit may come before any message, so it skips the failpoints.
-	afterMessages := slices.ContainsFunc(moved, func(w *worker) bool { return w.committed != nil })
+	// A worker's first commit, or a heartbeat, may follow no message, so it skips the failpoints.
+	afterMessages := false
+	for i, w := range moved {
+		afterMessages = afterMessages || w.committed != nil && *w.committed != checkpointOf(positions[i])
+	}
 	if afterMessages {
 		failpoint.Reach(failpoint.BeforeOffsetCommit)
 	}
-	if err := c.send(ctx, positions); err != nil {
+	if err := c.send(ctx, positions, heartbeat); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
 	if afterMessages {
 		failpoint.Reach(failpoint.AfterOffsetCommit)
 	}
+	c.sentBeat.Store(heartbeat.Beat)
 	for i, w := range moved {
 		w.committed = new(checkpointOf(positions[i]))
 	}
@@ -95,14 +109,14 @@ func mayCommit(p *positionstore.Position) bool {
 	return p.Pause != positionstore.TopicRecreated && p.Pause != positionstore.Compacted && p.StartAt == nil
 }
 
-func (c *committer) send(ctx context.Context, positions []*positionstore.Position) error {
+func (c *committer) send(ctx context.Context, positions []*positionstore.Position, heartbeat location.Heartbeat) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	commits := make([]kafka.OffsetCommit, len(positions))
 	for i, p := range positions {
 		commits[i] = kafka.OffsetCommit{
 			Topic: p.Topic, TopicID: p.TopicID, Partition: p.Partition, Position: kafka.Position{Offset: p.NextOffset, Epoch: p.LeaderEpoch},
-			Metadata: checkpointOf(p).metadata(c.registration.firstName()),
+			Metadata: checkpointOf(p).metadata(c.registration.firstName()) + " " + heartbeat.String(),
 		}
 	}
 	return kafka.CommitOffsets(ctx, c.client, commits)

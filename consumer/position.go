@@ -22,6 +22,9 @@ func (w *worker) readPosition(ctx context.Context) error {
 	case <-w.changed: // this read covers it
 	default:
 	}
+	if err := w.location.CheckLocation(ctx); err != nil {
+		return err
+	}
 	known := w.position.Load()
 	first, reached, err := w.startingPoint(ctx, known)
 	if err != nil {

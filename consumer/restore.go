@@ -18,8 +18,8 @@ import (
 // CheckPositions compares the positions of all the group's partitions with what
 // Kafka and this process remember. If the database has gone back in time it
 // pauses effects. It returns nil once that is settled either way, and an error
-// if it could not look. Give it to an effect runner, which then claims nothing
-// before a restore would have been noticed. It needs [Consumer.Run] to be running.
+// if it could not look. It needs [Consumer.Run] to be running, which does the same
+// by itself whenever the database may be another than before.
 func (c *Consumer) CheckPositions(ctx context.Context) error {
 	s := c.session.Load()
 	for ; s == nil; s = c.session.Load() {

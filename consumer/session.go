@@ -62,9 +62,9 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	if err != nil {
 		return err
 	}
-	s.client, s.fetcher, s.committer = client, kafka.NewFetcher(client, s.spawn), newCommitter(client, c.registration)
+	s.client, s.fetcher, s.committer = client, kafka.NewFetcher(client, s.spawn), newCommitter(client, c.registration, c.location)
 	s.cluster = &cluster{client: client, admin: kadm.NewClient(client), fetcher: s.fetcher}
-	s.checkpoints = &checkpointReader{config: s.config, cluster: s.cluster, registration: c.registration}
+	s.checkpoints = &checkpointReader{config: s.config, cluster: s.cluster, registration: c.registration, location: c.location}
 	defer func() {
 		end(nil)
 		s.release(s.allWorkers(), true)
@@ -95,6 +95,10 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	if err := s.awaitRegistration(ctx, topics, first); err != nil {
 		return err
 	}
+	// This too comes before the group is joined, where a copy's member would take partitions from the original's.
+	if err := c.location.Await(ctx, s.heartbeats()); err != nil {
+		return err
+	}
 	registered()
 	c.session.Store(s)
 	defer c.session.Store(nil)
@@ -104,6 +108,7 @@ func (c *Consumer) runSession(ctx context.Context, first bool, registered func()
 	s.spawn(func(ctx context.Context) { s.committer.run(ctx, s.allWorkers, c.kafkaOutage.Waiter()) })
 	s.spawn(s.reportGroupErrors)
 	s.spawn(s.watchPositions)
+	s.spawn(s.maintainHeartbeat)
 	s.watchTopics(ctx, topics)
 	if cause := context.Cause(ctx); namestore.Refused(cause) {
 		return cause
@@ -157,7 +162,8 @@ func (s *session) newWorker(key positionstore.Key) *worker {
 	c := s.consumer
 	w := &worker{
 		key: key, config: s.config, schema: c.schema, logger: s.logger, instruments: c.instruments,
-		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, reader: reader{s.config, c.applier}, applier: c.applier,
+		pool: c.pool, positions: c.positions, registration: c.registration, restores: c.restores, location: c.location,
+		reader: reader{s.config, c.applier}, applier: c.applier,
 		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
 		waiting: c.workOutage.Waiter(), endSession: s.end, owner: c.id, redecoded: &c.redecoded,
 		done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true,

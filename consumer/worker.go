@@ -17,6 +17,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/apply"
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
@@ -35,6 +36,7 @@ type worker struct {
 	positions    *positionstore.Store
 	registration *registration
 	restores     *restoreRecorder
+	location     *location.Monitor
 	reader       reader
 	applier      *apply.Applier
 

@@ -79,6 +79,15 @@ func (a *attempt) freeSlot() {
 func (a *attempt) getAnswer(ctx context.Context) effectstore.AttemptEnd {
 	provider := a.kind.Provider
 	if a.claimed.AmbiguousFor == nil {
+		if a.claimed.AfterRestore && provider.Lookup != nil {
+			// No call from before the restore can still be on its way, so this once "not found" is proof.
+			switch answer, err := a.request(asRepeat(ctx), "lookup", provider.Lookup); {
+			case err == nil:
+				return a.endAfter(answer, nil)
+			case !errors.Is(err, ErrNotFound):
+				return a.endAfter(answer, NotSent(err))
+			}
+		}
 		return a.endAfter(a.request(ctx, "call", provider.Call))
 	}
 	ctx = asRepeat(ctx)

@@ -19,9 +19,8 @@ import (
 type Config struct {
 	// Kinds are what this runner carries out. It leaves other kinds alone.
 	Kinds []Kind
-	// Check must succeed before the first claim, and again whenever the database
-	// may be another than before. Pass the consumer's CheckPositions, which
-	// pauses effects if the database was restored.
+	// Check, if set, must succeed before the first claim, and again whenever the database
+	// may be another than before. The runner notices a restore or a copy without it.
 	Check func(ctx context.Context) error
 	// Lease is how long a dead runner's effects wait for another. A live runner
 	// renews it. The default is 15 s.

@@ -2,6 +2,7 @@ package effect
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/oncepost/oncepost/internal/outage"
@@ -45,7 +46,7 @@ func (r *Runner) refreshGauges(ctx context.Context) (err error) {
 // markAlive stores the time. After a restore, it says from when attempts may have been lost.
 func (r *Runner) markAlive(ctx context.Context) error {
 	if server := r.checkedServer.Load(); server != nil {
-		return r.store.MarkAlive(ctx, r.pool, *server)
+		return errors.Join(r.store.MarkAlive(ctx, r.pool, *server), r.store.PruneRunners(ctx, r.pool))
 	}
 	return nil
 }

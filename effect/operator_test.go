@@ -146,11 +146,8 @@ func TestNothingIsClaimedOnAnUncheckedServer(t *testing.T) {
 
 	holds("at-start", func() { f.runOn(pool, effect.Config{Check: check}) })
 	holds("after-an-outage", func() { proxy.LoseCommitReply("skip locked) locked") })
-	// As pg_restore --clean does, under connections that never break.
-	holds("in-a-new-table", func() {
-		f.exec(`create table oncepost.copy (like oncepost.installation including all); insert into oncepost.copy table oncepost.installation;
-			drop table oncepost.installation; alter table oncepost.copy rename to installation`)
-	})
+	// This changes the server's key under connections that never break.
+	holds("under-another-key", func() { f.exec(`select oncepost.store_location()`) })
 }
 
 func TestClaimOnAnotherServerTakesNothing(t *testing.T) {

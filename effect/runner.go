@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/failpoint"
@@ -48,11 +47,14 @@ type Runner struct {
 
 	running atomic.Bool
 	leases  leases
-	// checkedServer is the server on which Config.Check last succeeded, or nil.
+	// checkedServer is the server that was last checked for a restore, or nil.
 	checkedServer atomic.Pointer[string]
 	// lastClaimed is kept to notice a database that has lost committed work: it would lack this attempt.
 	lastClaimed   effectstore.ClaimedEffect
 	lastClaimedAt time.Time
+	// registration is as last stored. Its Server is empty before the first time.
+	registration effectstore.Registration
+	registeredAt time.Time
 	// slotFreed says that an attempt of a saturated kind has ended.
 	slotFreed chan struct{}
 }
@@ -94,6 +96,7 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 		instruments: instruments, database: outage.NewLog(instruments.logger, "PostgreSQL"),
 		leases: leases{held: map[string]*lease{}}, slotFreed: make(chan struct{}, 1),
 	}
+	r.registration.HonoursKeys = !slices.ContainsFunc(config.Kinds, func(k Kind) bool { return k.Provider.KeyLifetime == 0 })
 	for _, k := range config.Kinds {
 		requests, requestsErr := instruments.newWatchdog(k.Name, "provider")
 		followUps, followUpsErr := instruments.newWatchdog(k.Name, "follow_up")
@@ -106,8 +109,8 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 }
 
 // Run carries out effects until ctx ends, and then returns nil within
-// ShutdownGrace and 3 seconds more. It waits out outages, and fails only on what
-// no retry can fix, such as a schema that needs migrating.
+// ShutdownGrace and 3 seconds more. It waits out outages, waits for an operator on a copy of the
+// database, and fails only on what no retry can fix, such as a schema that needs migrating.
 func (r *Runner) Run(ctx context.Context) error {
 	if !r.running.CompareAndSwap(false, true) {
 		return errors.New("effect: this runner is running already")
@@ -127,6 +130,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	recording, stopRecording := outage.WithGrace(calling, recordGrace, errShutdown)
 	defer stopRecording(errShutdown)
 
+	r.registration = effectstore.Registration{ID: uuid.New(), HonoursKeys: r.registration.HonoursKeys}
 	var attempts, background sync.WaitGroup
 	background.Go(func() { r.renewLeases(recording) })
 	background.Go(func() { r.maintain(ctx) })
@@ -137,6 +141,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	attempts.Wait()
 	stopRecording(errShutdown)
 	background.Wait()
+	r.deregister(ctx)
 	r.checkedServer.Store(nil)
 	return nil
 }
@@ -145,8 +150,11 @@ func (r *Runner) Run(ctx context.Context) error {
 // that a stop does not leave effects claimed and never started.
 func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.ClaimedEffect, time.Time)) {
 	database := r.database.Waiter()
-	checks := outage.NewLog(r.instruments.logger, "the check for a restored database").Waiter()
+	checks := outage.NewLog(r.instruments.logger, "the check for a restored or copied database").Waiter()
 	for ctx.Err() == nil {
+		if server := r.checkedServer.Load(); server != nil && time.Since(r.registeredAt) >= registerEvery && r.register(ctx, *server) != nil {
+			r.checkedServer.Store(nil)
+		}
 		if r.checkedServer.Load() == nil {
 			if err := r.checkForRestore(ctx); err != nil {
 				_ = checks.Wait(ctx, err)
@@ -174,30 +182,6 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 	}
 }
 
-// checkForRestore reads the server's identity first, so that the next claim
-// notices a failover that happens during the check.
-func (r *Runner) checkForRestore(ctx context.Context) error {
-	var server string
-	err := r.bounded(ctx, func(ctx context.Context) (err error) {
-		server, err = r.store.Server(ctx, r.pool)
-		return err
-	})
-	var retention time.Duration
-	if err == nil {
-		retention, err = r.syncRetention(ctx)
-	}
-	if err == nil {
-		err = r.pauseIfAttemptLost(ctx, retention)
-	}
-	if err == nil && r.config.Check != nil {
-		err = r.config.Check(ctx)
-	}
-	if err == nil {
-		r.checkedServer.Store(&server)
-	}
-	return err
-}
-
 // syncRetention stores Config.Retention if it is set, and returns the shortest that applies to this runner's kinds.
 func (r *Runner) syncRetention(ctx context.Context) (retention time.Duration, err error) {
 	kinds := slices.Collect(maps.Keys(r.kinds))
@@ -210,24 +194,6 @@ func (r *Runner) syncRetention(ctx context.Context) (retention time.Duration, er
 		return err
 	})
 	return retention, err
-}
-
-// pauseIfAttemptLost catches a failover that lost attempts but no message. The
-// consumer's positions, which Config.Check compares, are intact after such a loss.
-func (r *Runner) pauseIfAttemptLost(ctx context.Context, retention time.Duration) error {
-	if time.Since(r.lastClaimedAt) >= retention { // there was no claim, or it may have been pruned
-		return nil
-	}
-	var lost bool
-	err := txn.RunInternal(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-		lost, err = r.store.PauseIfForgotten(ctx, tx, r.lastClaimed)
-		return err
-	})
-	if err == nil && lost {
-		r.lastClaimedAt = time.Time{}
-		r.instruments.logLostAttempt(r.lastClaimed.Key)
-	}
-	return err
 }
 
 // claim leases as many due effects as each kind has free slots, and starts them.

@@ -99,6 +99,9 @@ func (c *call) run(ctx context.Context) Report {
 		if report.Cause == nil || report.Outcome == Conflict {
 			return report
 		}
+		if attempts == 1 && c.mendSequences(ctx, report.Cause) {
+			continue
+		}
 		if errors.Is(report.Cause, txn.ErrUnknown) {
 			c.noteUnknownCommit(ctx, report.Cause)
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncepost/oncepost/internal/kafka"
+	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
@@ -38,6 +39,7 @@ type Relay struct {
 	queue       *outboxstore.Queue
 	instruments *instruments
 	database    *outage.Log
+	location    *location.Monitor
 }
 
 // New checks the settings. It uses neither the database nor Kafka.
@@ -59,14 +61,15 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 	return &Relay{
 		config: config, pool: pool, schema: schema, queue: outboxstore.New(pool, schema),
 		instruments: instruments, database: outage.NewLog(config.Logger, "PostgreSQL"),
+		location: location.NewMonitor(pool, schema, outboxstore.HeartbeatSender, config.Logger),
 	}, nil
 }
 
 // Run publishes, or stands by, until ctx ends. It then finishes its current batch,
 // releases the lease, and returns nil, within 8 seconds whatever the servers do.
 //
-// It waits out outages. It fails only at the start, on what no retry can fix:
-// the wrong schema version, a refused login or certificate, or a Kafka older than 2.8.
+// It waits out outages, and on a copy of the database it waits for an operator. It fails only at the
+// start, on what no retry can fix: the wrong schema version, a refused login or certificate, or a Kafka older than 2.8.
 func (r *Relay) Run(ctx context.Context) error {
 	if err := r.run(ctx); ctx.Err() == nil {
 		return fmt.Errorf("relay: %w", err)
@@ -107,7 +110,9 @@ func (r *Relay) run(ctx context.Context) error {
 			err = r.runTerm(ctx, cluster, limits, announce, waiting.Succeeded)
 			announce = errors.Is(err, outboxstore.ErrDeposed)
 		}
-		if errors.Is(err, outboxstore.ErrDeposed) {
+		if pg.Code(err) == "42501" && r.location.Last().Beat == 0 { // a missing grant
+			return err
+		} else if errors.Is(err, outboxstore.ErrDeposed) {
 			r.config.Logger.Warn("relay is no longer active", "cause", err)
 		} else if err := waiting.Wait(ctx, err); err != nil {
 			return err
@@ -120,7 +125,7 @@ func (r *Relay) run(ctx context.Context) error {
 func (r *Relay) runTerm(ctx context.Context, cluster *cluster, limits roundLimits, announce bool, reportHealthy func()) error {
 	t := r.newTerm(ctx, cluster, limits, reportHealthy)
 	defer t.end()
-	if err := r.standBy(ctx, t.lease, reportHealthy); err != nil {
+	if err := r.standBy(ctx, t, reportHealthy); err != nil {
 		return err
 	}
 	if announce {
@@ -131,11 +136,16 @@ func (r *Relay) runTerm(ctx context.Context, cluster *cluster, limits roundLimit
 	return t.run()
 }
 
-func (r *Relay) standBy(ctx context.Context, lease *outboxstore.Lease, reportHealthy func()) error {
+func (r *Relay) standBy(ctx context.Context, t *term, reportHealthy func()) error {
 	waiting := r.database.Waiter()
-	for announced := false; ; {
-		acquired, err := lease.Acquire(ctx, r.config.Name, r.config.sharedSettings())
-		if err != nil {
+	for announced, confirmed := false, false; ; {
+		if !confirmed {
+			if err := r.location.Await(ctx, t.heartbeats.kafka()); err != nil {
+				return err
+			}
+		}
+		acquired, err := t.lease.Acquire(ctx, r.config.Name, r.config.sharedSettings())
+		if confirmed = err == nil; err != nil {
 			if err := waiting.Wait(ctx, err); err != nil {
 				return err
 			}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
@@ -39,6 +41,8 @@ type term struct {
 	lease       *outboxstore.Lease
 	instruments *instruments
 	database    *outage.Log
+	location    *location.Monitor
+	heartbeats  *heartbeats
 	roundLimits roundLimits
 	// reportHealthy ends the outage, if any, that was logged when an earlier term failed.
 	reportHealthy func()
@@ -57,6 +61,7 @@ type readBatch struct {
 func (r *Relay) newTerm(ctx context.Context, cluster *cluster, limits roundLimits, reportHealthy func()) *term {
 	t := &term{
 		config: r.config, cluster: cluster, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
+		location: r.location, heartbeats: &heartbeats{cluster: cluster, queue: r.queue, logger: r.config.Logger},
 		roundLimits: limits, reportHealthy: reportHealthy,
 	}
 	t.reading, t.stopReading = context.WithCancelCause(ctx)
@@ -89,6 +94,7 @@ func (t *term) run() error {
 	var background, remover sync.WaitGroup
 	batches, acknowledged := make(chan readBatch), make(chan sentBatch, 4)
 	background.Go(t.renewLease)
+	background.Go(t.beat)
 	background.Go(t.pruneDeliveries)
 	background.Go(t.watchForLosses)
 	remover.Go(func() { t.removeAcknowledged(acknowledged) })
@@ -131,6 +137,14 @@ func (t *term) renewLease() {
 		if err := t.lease.Renew(t.removing); errors.Is(err, outboxstore.ErrDeposed) {
 			t.abandon(err)
 		}
+	}
+}
+
+// beat ends the term if the database has gone back in time, since its sequence has then too.
+func (t *term) beat() {
+	defer t.heartbeats.close()
+	if err := t.location.Run(t.reading, t.heartbeats.kafka()); t.reading.Err() == nil {
+		t.abandon(fmt.Errorf("%w: %w", outboxstore.ErrDeposed, err))
 	}
 }
 

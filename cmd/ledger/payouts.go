@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"net/url"
 	"strings"
@@ -27,7 +26,7 @@ type PayoutFlags struct {
 }
 
 // runner claims nothing until check has succeeded.
-func (f *PayoutFlags) runner(service *cli.Service, ledger *books.Books, retention time.Duration, check func(context.Context) error) (*effect.Runner, error) {
+func (f *PayoutFlags) runner(service *cli.Service, ledger *books.Books, retention time.Duration) (*effect.Runner, error) {
 	// A URL that cannot be joined is left empty, and refused below without being shown.
 	endpoint, _ := url.JoinPath(strings.TrimSpace(f.ProviderURL), "payouts")
 	caller, err := effect.NewHTTP(effect.HTTPConfig{URL: endpoint})
@@ -46,7 +45,7 @@ func (f *PayoutFlags) runner(service *cli.Service, ledger *books.Books, retentio
 		}},
 		// A payout outlives its receipt, so that a late repeat meets it and is not paid again.
 		Retention: max(2*retention, 60*24*time.Hour),
-		Check:     check, Lease: f.PayoutLease, Schema: service.Schema,
+		Lease:     f.PayoutLease, Schema: service.Schema,
 		Logger: service.Logger, MeterProvider: service.MeterProvider, TracerProvider: service.TracerProvider,
 	})
 	if err != nil {

@@ -70,7 +70,7 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 			if ctx.Err() != nil {
 				return nil
 			}
-			payouts, err := c.runner(service, ledger, retention, worker.CheckPositions)
+			payouts, err := c.runner(service, ledger, retention)
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ type commands struct {
 	Quarantine quarantineCommand `cmd:"" help:"List, show, retry and discard records that were set aside."`
 	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, end pauses, and change names."`
 	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`
+	Database   databaseCommand   `cmd:"" help:"Say whether a copy of the database replaces its original or is a new installation."`
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
 	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events; verify and republish delivered ones."`

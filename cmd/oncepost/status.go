@@ -88,6 +88,7 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 	}
 	table.Row("Archive", describeArchive(r))
 	table.Row("Effects", describeEffects(r))
+	table.Row("Installation", r.Location.ID.String())
 	table.Row("As of", r.At)
 	return table.Flush()
 }

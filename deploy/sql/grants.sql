@@ -12,6 +12,7 @@ begin;
 set local search_path = :"schema";
 
 revoke all on all tables in schema :"schema" from :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
+revoke all on all functions in schema :"schema" from :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
 revoke all on all sequences in schema :"schema" from :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
 grant usage on schema :"schema" to :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
 grant select on installation to :"worker", :"api", :"relay", :"enqueuer";
@@ -31,19 +32,23 @@ grant update (slot) on consumer_inbox to :"api"; -- lock
 -- Pruning keeps a receipt that a quarantined record names.
 grant select (consumer, tenant, source, message_id) on quarantine to :"api";
 
--- The worker: positions, quarantine, and noting a restore.
+-- Noticing a restore or a copy of the database.
+grant select, insert, update on heartbeat to :"worker", :"relay";
+grant update (effects_paused_at, effects_paused_for, restore_detected_at, copy_cause) on installation to :"worker", :"relay";
+grant insert on audit to :"worker", :"relay";
+
+-- The worker: positions and quarantine.
 grant select, insert on consumer_group, consumer_topic to :"worker";
 grant select, insert, update on consumer_position, consumer_owner to :"worker";
 grant select, insert, update, delete on quarantine to :"worker";
-grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"worker";
-grant insert on audit to :"worker";
 -- The worker as an effect runner.
 grant select, delete on effect to :"worker";
 grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until) on effect to :"worker";
 grant select, insert, update, delete on effect_attempt to :"worker";
-grant select on effect_restore to :"worker";
+grant select, insert on effect_restore to :"worker";
+grant select, insert, update, delete on effect_runner to :"worker";
 grant select, insert, update (retention) on effect_retention to :"worker";
-grant update (effects_alive_at) on installation to :"worker";
+grant update (effects_alive_at, promoted_at) on installation to :"worker";
 
 -- The relay, in both modes. It cannot write or alter an event's content.
 grant select, update (held, hold), delete on outbox to :"relay";
@@ -67,7 +72,9 @@ grant delete on outbox to :"operator";
 grant update (retry_at), delete on outbox_hold to :"operator";
 grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at, declined, answer) on effect to :"operator";
 grant insert on effect_attempt, effect_restore to :"operator";
-grant update (effects_paused_at, effects_paused_for, restore_detected_at) on installation to :"operator";
+grant update (effects_paused_at, effects_paused_for, restore_detected_at, promoted_at) on installation to :"operator";
+-- oncepost database replace and detach.
+grant execute on function store_location, detach_from_original to :"operator";
 -- oncepost consumer rename and bind.
 grant update (consumer) on consumer_inbox, inbox_batch, quarantine, consumer_owner, consumer_topic to :"operator";
 grant insert, update (consumer) on consumer_group to :"operator";

@@ -49,7 +49,7 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	charges, err := effect.New(pool, effect.Config{Check: messages.CheckPositions, Kinds: []effect.Kind{{
+	charges, err := effect.New(pool, effect.Config{Kinds: []effect.Kind{{
 		Name:     "charge",
 		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
 		FollowUp: orders.settle,

@@ -21,6 +21,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
+	locationstore "github.com/oncepost/oncepost/internal/store/location"
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
@@ -37,6 +38,7 @@ type Admin struct {
 	names     *namestore.Store
 	outbox    *outboxstore.Queue
 	effects   *effectstore.Store
+	location  *locationstore.Store
 }
 
 // New does no I/O. If client is nil, reports leave out what only Kafka knows,
@@ -45,7 +47,7 @@ func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
 	return &Admin{
 		pool: pool, schema: schema, brokers: client,
 		positions: positionstore.NewStore(schema), names: namestore.NewStore(schema),
-		outbox: outboxstore.New(pool, schema), effects: effectstore.New(schema),
+		outbox: outboxstore.New(pool, schema), effects: effectstore.New(schema), location: locationstore.New(pool, schema),
 	}
 }
 

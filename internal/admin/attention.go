@@ -39,6 +39,9 @@ const holdingReasons = "failed,undecodable,no_identity"
 
 // check puts what has stopped before what is merely waiting.
 func (a *Admin) check(s Status, stale time.Duration) (f findings) {
+	if a.checkLocation(&f, s); s.Location.CopyCause != "" {
+		return f // all else that has stopped follows from that
+	}
 	a.checkPauses(&f, s)
 	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkEffects(s, stale))
 	a.checkSickPartitions(&f, s)

@@ -2,9 +2,11 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
@@ -15,11 +17,19 @@ type Status struct {
 	// Attention needs a person. Healing has stopped too, but is expected to go on by itself.
 	Attention []Attention `json:"attention"`
 	Healing   []Attention `json:"healing"`
+	Location  Location    `json:"installation"`
 	Positions
 	Quarantine    []QuarantineCount `json:"quarantine"`
 	Outbox        OutboxStatus      `json:"outbox"`
 	Effects       []EffectCount     `json:"effects"`
 	EffectsPaused *EffectsPause     `json:"effects_paused"`
+
+	// unconfirmed are the senders of heartbeats that effects are waiting for.
+	unconfirmed []string
+}
+
+func (s Status) hasPendingEffects() bool {
+	return slices.ContainsFunc(s.Effects, func(c EffectCount) bool { return c.State == effectstore.Pending && c.Count > 0 })
 }
 
 // BacklogAge is how long the oldest pending event has waited.
@@ -44,6 +54,12 @@ func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err 
 			return err
 		}
 		if s.Effects, err = a.effects.Counts(ctx, a.pool); err != nil {
+			return err
+		}
+		if s.Location, err = a.Location(ctx); err != nil {
+			return err
+		}
+		if s.unconfirmed, err = a.unconfirmedSenders(ctx, stale); err != nil {
 			return err
 		}
 		s.EffectsPaused, err = a.EffectsPaused(ctx)

@@ -17,6 +17,7 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	locationstore "github.com/oncepost/oncepost/internal/store/location"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
 )
@@ -34,6 +35,9 @@ func TestEveryReleasedDatabaseMigratesAndCarriesOn(t *testing.T) {
 			require.Equal(t, testenv.Column[string](t, fresh, describeSchema), testenv.Column[string](t, s.pool, describeSchema),
 				"a released migration must not change; for one that is not released, run make database-snapshot")
 
+			if version > 1 { // its dump says where it was made
+				s.commit(locationstore.New(s.pool, s.schema).Replace)
+			}
 			carryOn(t, s, version)
 		})
 	}

@@ -53,6 +53,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.holdAPartition()
 	s.leaveABatchUnsettled()
 	s.leaveACallRunning()
+	s.registerRunners()
 	requireEveryTableAndState(t, s.pool)
 
 	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()
@@ -77,6 +78,12 @@ func (s *service) resumeAfterARestore() {
 	pause, err := store.Paused(s.t.Context(), s.pool)
 	require.NoError(s.t, err)
 	s.commit(func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, operator, *pause) })
+}
+
+// registerRunners stores what runners would leave around a promotion, without staging one.
+func (s *service) registerRunners() {
+	s.exec(`insert into oncepost.effect_runner (id, honours_keys, synchronous, server, state)
+		select gen_random_uuid(), true, true, 'another', state from unnest('{awaited,survived}'::text[]) state`)
 }
 
 func (s *service) renameAnInbox() {

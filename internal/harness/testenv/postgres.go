@@ -71,3 +71,16 @@ func Role(t testing.TB) string {
 	t.Cleanup(func() { administer(t, server, "DROP ROLE "+name) })
 	return name
 }
+
+// CopyDatabase uses a database that has no connections as the template of another, which is dropped when the test ends.
+func CopyDatabase(t testing.TB, databaseURL string) string {
+	t.Helper()
+	server := variable(t, DatabaseURLVariable)
+	database, err := url.Parse(databaseURL)
+	require.NoError(t, err)
+	name := Name(t, "oncepost_copy")
+	administer(t, server, "CREATE DATABASE "+name+" TEMPLATE "+strings.TrimPrefix(database.Path, "/"))
+	t.Cleanup(func() { administer(t, server, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)") })
+	database.Path = "/" + name
+	return database.String()
+}

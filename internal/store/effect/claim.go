@@ -13,16 +13,11 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// serverIdentity changes whenever the data may have been restored from a copy:
-// on another or a restarted server, in another database, or in a new table.
-const serverIdentity = `concat_ws('/', extract(epoch from pg_postmaster_start_time()),
-	(select oid from pg_database where datname = current_database()), tableoid)`
-
 // The claim and its commit are one round trip, so a runner that freezes holds no lock. It
 // also starts each effect's history entry, and keeps only the first and the latest 100.
 const claim = `
 	with here as (
-		select ` + serverIdentity + ` as server, effects_paused_at is not null as paused from {schema}.installation),
+		select {schema}.server_key() as server, effects_paused_at is not null or copy_cause is not null as paused from {schema}.installation),
 	due as (
 		select d.key from unnest($2::text[], $3::integer[]) k(kind, room), lateral (
 			-- The planner cannot see k.room, so the inner limit gives it the largest.
@@ -52,7 +47,9 @@ const claim = `
 		where c.attempts > 101 and a.key = c.key and a.number between 2 and c.attempts - 100)
 	select server, coalesce(key, ''), coalesce(kind, ''), payload, coalesce(inbox_batch, 0), coalesce(inbox_slot, 0),
 		coalesce(trace_parent, ''), coalesce(trace_state, ''), coalesce(origin_at, now()), coalesce(attempts, 0), coalesce(tries, 0),
-		now() - ambiguous_since, declined, answer
+		now() - ambiguous_since, declined, answer,
+		exists (select from {schema}.effect_restore r
+			where created_at < r.resumed_at + interval '7 days' and (cleared_at is null or cleared_at < r.detected_at))
 	from here left join claimed on true`
 
 // A row that is locked is being finished, or taken over, so it is not waited for.
@@ -81,19 +78,11 @@ const lockIfSyncStandby = `select from {schema}.installation where ` + pg.HasSyn
 // replanBatch is [replan] for the statements of a batch.
 const replanBatch = `set local plan_cache_mode = force_custom_plan`
 
-const selectServer = `select ` + serverIdentity + ` from {schema}.installation`
-
 const markAlive = `
-	update {schema}.installation set effects_alive_at = now() where restore_detected_at is null and ` + serverIdentity + ` = $1`
-
-// Server identifies the server, and the copy of the database, that db is connected to.
-func (s *Store) Server(ctx context.Context, db Querier) (name string, err error) {
-	err = db.QueryRow(ctx, s.schema.SQL(selectServer)).Scan(&name)
-	return name, err
-}
+	update {schema}.installation set effects_alive_at = now() where restore_detected_at is null and {schema}.server_key() = $1`
 
 // MarkAlive records that the database has lost nothing up to now. It does nothing
-// unless [Store.Server] would still return checked.
+// on another server than the checked one.
 func (s *Store) MarkAlive(ctx context.Context, db Querier, checked string) error {
 	return exec(ctx, db, s.schema.SQL(markAlive), checked)
 }
@@ -122,6 +111,8 @@ type ClaimedEffect struct {
 	// AmbiguousFor is how long ago a request may first have reached the provider.
 	// It is nil if none can have.
 	AmbiguousFor *time.Duration
+	// AfterRestore says that it was recorded soon after a restore. It may be for a request that the restore lost, and that was sent again.
+	AfterRestore bool
 	// Answer is set if only the follow-up is left.
 	Answer *Answer
 }
@@ -143,7 +134,7 @@ func (s *Store) Claim(ctx context.Context, pool *pgxpool.Pool, r ClaimRequest) (
 		var declined *bool
 		var body []byte
 		err := row.Scan(&claims.Server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
-			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body)
+			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body, &c.AfterRestore)
 		if declined != nil {
 			c.Answer = &Answer{*declined, body}
 		}

@@ -126,7 +126,8 @@ const (
 	recordRestore = `
 		insert into {schema}.effect_restore (detected_at, lost_from)
 		select restore_detected_at, effects_alive_at from {schema}.installation where restore_detected_at is not null`
-	resume = `update {schema}.installation set effects_paused_at = null, effects_paused_for = null, restore_detected_at = null`
+	resume = `update {schema}.installation set effects_paused_at = null, effects_paused_for = null, restore_detected_at = null,
+		promoted_at = case when restore_detected_at is null then promoted_at end`
 )
 
 // Paused returns nil while effects run.

@@ -34,6 +34,8 @@ const (
 	EffectResolve     Action = "effect resolve"
 	EffectPause       Action = "effect pause"
 	EffectResume      Action = "effect resume"
+	DatabaseReplace   Action = "database replace"
+	DatabaseDetach    Action = "database detach"
 	Prune             Action = "prune"
 )
 

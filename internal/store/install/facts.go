@@ -23,6 +23,8 @@ type Facts struct {
 	Republished *Republished     `json:"republished,omitzero"`
 	Effect      *EffectChange    `json:"effect,omitzero"`
 	Pause       *EffectsPause    `json:"pause,omitzero"`
+	Replacement *Replacement     `json:"replacement,omitzero"`
+	Detachment  *Detachment      `json:"detachment,omitzero"`
 	Pruned      *Pruned          `json:"pruned,omitzero"`
 }
 
@@ -46,6 +48,10 @@ func (f Facts) subject() string {
 		return f.Republished.String()
 	case f.Effect != nil:
 		return f.Effect.Key
+	case f.Replacement != nil:
+		return f.Replacement.String()
+	case f.Detachment != nil:
+		return f.Detachment.String()
 	case f.Pause != nil:
 		return "all effects"
 	case f.Pruned != nil:
@@ -184,6 +190,32 @@ type EffectChange struct {
 	From string `json:"from"`
 	// ResolvedAs is succeeded or declined, or empty for a retry.
 	ResolvedAs string `json:"resolved_as,omitzero"`
+}
+
+// Replacement is a copy of the database that took its original's place.
+type Replacement struct {
+	// Cause is why it was taken for a copy.
+	Cause       string `json:"cause"`
+	NothingLost bool   `json:"nothing_lost"`
+}
+
+func (r Replacement) String() string {
+	if r.NothingLost {
+		return "this database, with nothing lost: " + r.Cause
+	}
+	return "this database: " + r.Cause
+}
+
+// Detachment is a copy of the database that became a new installation, and what it dropped.
+type Detachment struct {
+	From    string `json:"from"`
+	To      string `json:"to"`
+	Events  int64  `json:"events"`
+	Effects int64  `json:"effects"`
+}
+
+func (d Detachment) String() string {
+	return fmt.Sprintf("installation %s from %s, without %s and %s", d.To, d.From, prose.Plural(d.Events, "event"), prose.Plural(d.Effects, "effect"))
 }
 
 // EffectsPause is a pause of all effects that began or ended.

@@ -35,21 +35,24 @@ var grants = map[Job]map[string]string{
 		"installation": canUpdate, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert + " DELETE", "inbox_batch": canWrite,
 		"consumer_retention": canUpsert, "consumer_position": canUpsert, "quarantine": canWrite,
 		"consumer_name": canRead, "consumer_group": canInsert, "consumer_topic": canInsert, "consumer_owner": canUpsert,
+		"heartbeat": canUpsert, "audit": "INSERT",
 	},
 	"relay": {
-		"installation": canRead, "outbox": canDelete, "outbox_hold": canWrite, "outbox_delivery": canWrite,
+		"installation": canUpdate, "heartbeat": canUpsert, "audit": "INSERT",
+		"outbox": canDelete, "outbox_hold": canWrite, "outbox_delivery": canWrite,
 		"relay_lease": canUpdate, "relay_unsettled": canInsert + " DELETE",
 		"outbox_archive": canInsert + " DELETE", "outbox_mark": canWrite, "outbox_republish": canDelete,
 	},
 	"effects": {
-		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canRead,
-		"effect_retention": canUpsert,
+		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canInsert,
+		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead,
 	},
 	"read": {
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,
 		"consumer_position": canRead, "quarantine": canRead, "outbox": canRead, "outbox_hold": canRead, "outbox_delivery": canRead,
 		"relay_lease": canRead, "effect": canRead, "effect_attempt": canRead, "consumer_name": canRead,
 		"outbox_archive": canRead, "outbox_mark": canRead, "outbox_republish": canRead,
+		"location": canRead, "heartbeat": canRead, "effect_runner": canRead, "effect_restore": canRead,
 	},
 	"operator": {
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,

@@ -9,22 +9,30 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	locationstore "github.com/oncepost/oncepost/internal/store/location"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
 // ErrDeposed means that the lease is gone, and that nothing was written.
 var ErrDeposed = errors.New("the relay's lease has run out or passed to another, or PostgreSQL restarted")
 
+// HeartbeatSender is the relay's name in the table of heartbeats.
+const HeartbeatSender = "the relay"
+
 const (
 	// A restart or a failover ends the lease too: the sequence may have gone back,
 	// and a [Reader] would miss new events below its floor.
-	leaseIsOurs = `token = $1 and server_started_at = pg_postmaster_start_time()`
+	leaseIsOurs = `token = $1 and server_started_at = pg_postmaster_start_time() and {schema}.is_original()`
+
+	// The relay's heartbeat has been compared with Kafka's on this server, if it has one.
+	isConfirmed = `{schema}.is_original() and not exists (
+		select from {schema}.heartbeat where sender = '` + HeartbeatSender + `' and server is distinct from {schema}.server_key())`
 
 	acquire = `
 		update {schema}.relay_lease set token = $1, token_v2 = $1, holder = $2, acquired_at = now(), expires_at = now() + $3::interval,
 			server_started_at = pg_postmaster_start_time(),
 			delivery_retention = coalesce(nullif($4::interval, '0'), delivery_retention), transactional = coalesce($5, transactional)
-		where token is null or token = $1 or expires_at < now()
+		where (token is null or token = $1 or expires_at < now()) and ` + isConfirmed + `
 		returning transactional`
 	renew   = `update {schema}.relay_lease set expires_at = now() + $2::interval where ` + leaseIsOurs
 	release = `update {schema}.relay_lease set token = null, expires_at = now() where token = $1`
@@ -61,10 +69,15 @@ type Settings struct {
 // stored the settings, for later relays and every pruner to follow.
 func (l *Lease) Acquire(ctx context.Context, holder string, settings Settings) (bool, error) {
 	var modes []bool
+	var confirmed bool
 	err := txn.Transact(ctx, l.pool, func(batch *pgx.Batch) {
 		batch.Queue(l.schema.SQL(acquire), l.token, holder, l.duration, settings.DeliveryRetention, settings.Transactional).
 			Query(collectInto(&modes, pgx.RowTo[bool]))
+		batch.Queue(l.schema.SQL(`select ` + isConfirmed)).QueryRow(scanInto(&confirmed))
 	})
+	if err == nil && len(modes) == 0 && !confirmed {
+		err = locationstore.ErrUnconfirmed
+	}
 	if err != nil || len(modes) == 0 {
 		return false, err
 	}

@@ -114,7 +114,7 @@ const (
 func NewStore(schema pg.Schema) *Store {
 	return &Store{
 		schema: schema,
-		check:  schema.SQL(`select from {schema}.consumer_position where` + byKey + `and xmin = $4 and next_offset = $5 for update`),
+		check:  schema.SQL(`select from {schema}.consumer_position where` + byKey + `and xmin = $4 and next_offset = $5 and {schema}.is_original() for update`),
 		save: schema.SQL(`
 			update {schema}.consumer_position set
 				topic_id = $4, consumer_group = $5, start_offset = $6, next_offset = $7, leader_epoch = $8, revision = $9,
@@ -169,7 +169,8 @@ func (s *Store) Create(ctx context.Context, tx pgx.Tx, positions ...Position) er
 // ErrChanged means that the position is not as its worker last saw it.
 var ErrChanged = pg.Blame(pg.Outage, errors.New("the stored position has changed"))
 
-// QueueCheck locks the position, and fails with [ErrChanged] unless it is still p.
+// QueueCheck locks the position, and fails with [ErrChanged] unless it is still p, in a
+// database that is no copy and whose location has been checked on this server.
 func (s *Store) QueueCheck(batch *pgx.Batch, p *Position) {
 	batch.Queue(s.check, p.Consumer, p.Topic, p.Partition, p.Version, p.NextOffset).Query(func(rows pgx.Rows) error {
 		if !rows.Next() && rows.Err() == nil {
