@@ -106,7 +106,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/inbox, desc: "only consumer and inboxhttp build on the inbox" }
         use-cases:
           list-mode: lax
-          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "!$test"]
+          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/
           deny:
@@ -151,7 +151,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/apply, desc: "only consumer applies batches" }
         no-kafka:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/store/**", "${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/store/**", "${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "!$test"]
           deny:
             - { pkg: github.com/twmb/franz-go, desc: "this package knows no Kafka client" }
             - { pkg: github.com/oncepost/oncepost/internal/kafka, desc: "this package knows no Kafka client" }

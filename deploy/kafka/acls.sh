@@ -28,14 +28,13 @@ allow "$WORKER" --operation Read "${inputs[@]}" --group "$GROUP"
 # Before a rewind the worker checks that the topic is not compacted.
 allow "$WORKER" --operation DescribeConfigs "${inputs[@]}"
 
-allow "$RELAY" --operation Write "${outputs[@]}"
+# The relay keeps its heartbeat, and the marker of each transaction, in an offset of a topic that it wrote to.
+id=oncepost-relay-$INSTALLATION_ID
+allow "$RELAY" --operation Write --operation Read "${outputs[@]}"
+allow "$RELAY" --operation Read --resource-pattern-type prefixed --group "$id"
 if [ -n "$INSTALLATION_ID" ]; then
-	# The relay marks each transaction by committing an offset of the topics that it wrote to.
-	id=oncepost-relay-$INSTALLATION_ID
-	allow "$RELAY" --operation Read "${outputs[@]}"
 	# It adds a number to the name while a sick partition or a silent broker blocks the usual one.
 	allow "$RELAY" --operation Write --resource-pattern-type prefixed --transactional-id "$id"
-	allow "$RELAY" --operation Read --resource-pattern-type prefixed --group "$id"
 fi
 
 # oncepost outbox verify reads the delivered events, and oncepost outbox republish writes them again.

@@ -70,7 +70,7 @@ func (a *Admin) PlanRepublish(ctx context.Context, request RepublishRequest, pro
 	if a.brokers == nil {
 		return plan, ErrNoKafka
 	}
-	if err := cmp.Or(checkTopicName(plan.Topic), checkTopicName(plan.ToTopic)); err != nil {
+	if err := cmp.Or(checkTopicName(plan.Topic), checkTopicName(plan.ToTopic), a.requireOriginal(ctx)); err != nil {
 		return plan, err
 	}
 	target, err := kafka.OpenTopicLog(ctx, a.brokers, plan.ToTopic)

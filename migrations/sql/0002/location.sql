@@ -149,8 +149,8 @@ begin
     update {schema}.installation
     set original_id = id, id = gen_random_uuid(), promoted_at = null, effects_paused_at = null, effects_paused_for = null, restore_detected_at = null;
     update {schema}.relay_lease set token = null, transactional_id = null, marker_group = null;
-    truncate {schema}.outbox, {schema}.outbox_hold, {schema}.outbox_delivery, {schema}.relay_unsettled,
-        {schema}.heartbeat, {schema}.effect_runner, {schema}.effect_restore;
+    truncate {schema}.outbox, {schema}.outbox_hold, {schema}.outbox_delivery, {schema}.outbox_archive, {schema}.outbox_mark,
+        {schema}.outbox_republish, {schema}.relay_unsettled, {schema}.heartbeat, {schema}.effect_runner, {schema}.effect_restore;
     with dropped as (delete from {schema}.effect where finished_at is null returning key)
     delete from {schema}.effect_attempt where key in (select key from dropped);
     perform {schema}.advance_sequences();
