@@ -72,7 +72,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	c.restores = &restoreRecorder{schema: schema, positions: c.positions, logger: logger, instruments: c.instruments}
-	c.location = location.NewMonitor(pool, schema, "consumer group "+config.Group, logger)
+	c.location = location.NewMonitor(pool, schema, "consumer group "+config.Group, func(uuid.UUID) string { return config.Group }, logger)
 	c.registration = &registration{
 		config: &c.config, names: namestore.NewStore(schema), nameDefaulted: nameDefaulted, local: newLocalConsumer(pool, schema, &c.config),
 	}
@@ -102,6 +102,7 @@ func (c *Consumer) run(ctx context.Context) error {
 	if err := installstore.AwaitReady(ctx, c.pool, c.schema, c.logger); err != nil {
 		return err
 	}
+	c.location.Announce(ctx)
 	gauges, err := c.instruments.registerGauges(c.session.Load)
 	if err != nil {
 		return err

@@ -3,19 +3,15 @@ package consumer
 import (
 	"context"
 
-	"github.com/google/uuid"
-	"github.com/twmb/franz-go/pkg/kadm"
-
+	"github.com/oncepost/oncepost/internal/kafka"
 	"github.com/oncepost/oncepost/internal/location"
 )
 
 // heartbeats keeps the group's heartbeat in the metadata of the offsets that it commits.
 func (s *session) heartbeats() location.Kafka {
 	return location.Kafka{
-		Read: func(ctx context.Context, _ uuid.UUID) (metadata []string, err error) {
-			offsets, err := s.cluster.groupOffsets(ctx, s.config.Group, s.config.Topics)
-			offsets.Each(func(offset kadm.OffsetResponse) { metadata = append(metadata, offset.Metadata) })
-			return metadata, err
+		Read: func(ctx context.Context, group string) ([]string, error) {
+			return kafka.GroupMetadata(ctx, s.client, group)
 		},
 		Check: s.checkPositions,
 		Write: func(context.Context, location.Heartbeat) *bool {

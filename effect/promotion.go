@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,12 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// After a promotion, the runners that were running get this long to find their attempts.
-const awaitRunners = 15 * time.Second
+const (
+	// After a promotion, the runners that were running get this long to find their attempts.
+	awaitRunners = 15 * time.Second
+	// On a server that has not changed, Kafka's being down delays a new runner for this long.
+	awaitFirstHeartbeat = 15 * time.Second
+)
 
 // verdict is what follows from the evidence about a change of server.
 type verdict int
@@ -59,7 +64,10 @@ func (r *Runner) weighEvidence(ctx context.Context) error {
 	evidence.AnyIgnoresKeys = evidence.AnyIgnoresKeys || !r.registration.HonoursKeys
 	switch verdict := judge(evidence); {
 	case verdict == awaitingSenders:
-		return fmt.Errorf("PostgreSQL has restarted or changed, and effects wait until %s has compared it with Kafka", strings.Join(evidence.Unconfirmed, " or "))
+		return fmt.Errorf("PostgreSQL has restarted or changed, and effects wait until %s has compared it with Kafka",
+			cmp.Or(strings.Join(evidence.Unconfirmed, " or "), "any relay or worker"))
+	case r.awaitsHeartbeat(evidence):
+		return errAwaitingHeartbeat
 	case verdict == awaitingRunners:
 		return errors.New("a standby was promoted, and effects wait until the runners that were running have found their attempts in it")
 	case evidence.PromotedAt != nil:
@@ -68,6 +76,15 @@ func (r *Runner) weighEvidence(ctx context.Context) error {
 		})
 	}
 	return nil
+}
+
+var errAwaitingHeartbeat = errors.New("effects wait for a heartbeat")
+
+// awaitsHeartbeat is for a runner that has just started. A database that has been replaced looks as it always
+// did, until a relay or a worker asks Kafka. One that has made a heartbeat since has found nothing wrong.
+func (r *Runner) awaitsHeartbeat(e effectstore.Evidence) bool {
+	running := time.Since(r.startedAt)
+	return r.registration.Server == "" && running < awaitFirstHeartbeat && e.SinceBeat != nil && *e.SinceBeat > running
 }
 
 func (r *Runner) settlePromotion(ctx context.Context, tx pgx.Tx, promotedAt time.Time, verdict verdict) error {

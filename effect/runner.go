@@ -55,6 +55,7 @@ type Runner struct {
 	// registration is as last stored. Its Server is empty before the first time.
 	registration effectstore.Registration
 	registeredAt time.Time
+	startedAt    time.Time
 	// slotFreed says that an attempt of a saturated kind has ended.
 	slotFreed chan struct{}
 }
@@ -131,6 +132,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer stopRecording(errShutdown)
 
 	r.registration = effectstore.Registration{ID: uuid.New(), HonoursKeys: r.registration.HonoursKeys}
+	r.startedAt = time.Now()
 	var attempts, background sync.WaitGroup
 	background.Go(func() { r.renewLeases(recording) })
 	background.Go(func() { r.maintain(ctx) })
@@ -156,7 +158,10 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 			r.checkedServer.Store(nil)
 		}
 		if r.checkedServer.Load() == nil {
-			if err := r.checkForRestore(ctx); err != nil {
+			if err := r.checkForRestore(ctx); errors.Is(err, errAwaitingHeartbeat) { // every start meets this, so it is not logged
+				_ = outage.Sleep(ctx, pollInterval)
+				continue
+			} else if err != nil {
 				_ = checks.Wait(ctx, err)
 				continue
 			}

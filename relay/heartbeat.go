@@ -41,18 +41,13 @@ func heartbeatGroup(installation uuid.UUID) string {
 
 func (h *heartbeats) kafka() location.Kafka { return location.Kafka{Read: h.read, Write: h.write} }
 
-func (h *heartbeats) read(ctx context.Context, installation uuid.UUID) (metadata []string, err error) {
+func (h *heartbeats) read(ctx context.Context, group string) ([]string, error) {
 	client, err := h.cluster.newClient()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	offsets, err := kafka.GroupOffsets(ctx, client, heartbeatGroup(installation))
-	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return nil, nil // writing says so
-	}
-	offsets.Each(func(offset kadm.OffsetResponse) { metadata = append(metadata, offset.Metadata) })
-	return metadata, err
+	return kafka.GroupMetadata(ctx, client, group)
 }
 
 func (h *heartbeats) write(ctx context.Context, heartbeat location.Heartbeat) (inKafka *bool) {

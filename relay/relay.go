@@ -61,7 +61,7 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 	return &Relay{
 		config: config, pool: pool, schema: schema, queue: outboxstore.New(pool, schema),
 		instruments: instruments, database: outage.NewLog(config.Logger, "PostgreSQL"),
-		location: location.NewMonitor(pool, schema, outboxstore.HeartbeatSender, config.Logger),
+		location: location.NewMonitor(pool, schema, outboxstore.HeartbeatSender, heartbeatGroup, config.Logger),
 	}, nil
 }
 
@@ -81,6 +81,7 @@ func (r *Relay) run(ctx context.Context) error {
 	if err := installstore.AwaitReady(ctx, r.pool, r.schema, r.config.Logger); err != nil {
 		return err
 	}
+	r.location.Announce(ctx)
 	gauges, err := r.instruments.registerGauges(r.queue)
 	if err != nil {
 		return err

@@ -37,6 +37,11 @@ if [ -n "$INSTALLATION_ID" ]; then
 	allow "$RELAY" --operation Write --resource-pattern-type prefixed --transactional-id "$id"
 fi
 
+# On a clone of the database, each looks for the other's heartbeats too.
+allow "$WORKER" --operation Describe "${outputs[@]}"
+allow "$WORKER" --operation Describe --resource-pattern-type prefixed --group "$id"
+allow "$RELAY" --operation Describe "${inputs[@]}" --group "$GROUP"
+
 # oncepost outbox verify reads the delivered events, and oncepost outbox republish writes them again.
 allow "$OPERATOR" --allow-principal "$READER" --operation Read "${outputs[@]}"
 allow "$REPUBLISHER" --operation Read --operation Write --operation DescribeConfigs "${outputs[@]}"

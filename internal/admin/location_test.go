@@ -71,7 +71,7 @@ func TestADetachedCopyHasANewIDAndNoneOfTheOriginalsWork(t *testing.T) {
 	require.Equal(t, []string{"done"}, testenv.Column[string](t, f.pool, `select key from oncepost.effect`))
 	require.Contains(t, f.audit()[0].Subject, "without 1 event and 1 effect")
 
-	original.exec(`insert into oncepost.heartbeat (sender, beat, beat_at, server) values ('the relay', 1, now(), oncepost.server_key())`)
+	original.exec(`insert into oncepost.heartbeat (sender, kafka_group, beat, server) values ('the relay', 'its', 1, oncepost.server_key())`)
 	_, err = original.PlanDetach(t.Context())
 	require.ErrorContains(t, err, "by the relay")
 }

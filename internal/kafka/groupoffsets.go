@@ -28,6 +28,16 @@ func GroupOffsets(ctx context.Context, client *kgo.Client, group string) (kadm.O
 	}, backoff.WithBackOff(delays), backoff.WithMaxTries(8))
 }
 
+// GroupMetadata returns the metadata of a group's committed offsets, or none if the client may not see the group.
+func GroupMetadata(ctx context.Context, client *kgo.Client, group string) (metadata []string, err error) {
+	offsets, err := GroupOffsets(ctx, client, group)
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return nil, nil
+	}
+	offsets.Each(func(offset kadm.OffsetResponse) { metadata = append(metadata, offset.Metadata) })
+	return metadata, err
+}
+
 // offsetFetchByName keeps to the versions that ask for one group and answer with topics' names.
 type offsetFetchByName struct{ *kmsg.OffsetFetchRequest }
 

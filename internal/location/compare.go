@@ -3,11 +3,15 @@ package location
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/oncepost/oncepost/internal/outage"
+	"github.com/oncepost/oncepost/internal/pg"
 	locationstore "github.com/oncepost/oncepost/internal/store/location"
 )
 
@@ -19,13 +23,15 @@ type comparison struct {
 	// remembered is this process's last beat. A process that has one was led to
 	// this database by the address that led to the original, so it is on no stray clone.
 	remembered int64
-	inKafka    int64
-	stored     locationstore.Heartbeat
+	// stored has this sender's row first.
+	stored []locationstore.Heartbeat
+	// inKafka is the highest count that Kafka has shown for each group.
+	inKafka map[string]int64
 }
 
 func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
-	c := comparison{Monitor: m, kafka: kafka}
-	if c.standing, err = m.checkLocation(ctx); err != nil {
+	c := comparison{Monitor: m, kafka: kafka, inKafka: map[string]int64{}}
+	if c.standing, err = m.announce(ctx); err != nil {
 		return err
 	}
 	if last := m.Last(); last.Installation == c.standing.ID {
@@ -33,10 +39,10 @@ func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
 	} else {
 		m.last.Store(&Heartbeat{Installation: c.standing.ID})
 	}
-	if c.stored, err = m.store.Heartbeat(ctx, m.sender); err != nil {
+	if err := c.readStored(ctx); err != nil {
 		return err
 	}
-	if c.stored.Confirmed && c.remembered > 0 && c.stored.Beat >= c.remembered {
+	if c.own().Confirmed && c.remembered > 0 && c.own().Beat >= c.remembered {
 		return nil
 	}
 	if err := c.letOriginalBeat(ctx); err != nil {
@@ -45,12 +51,12 @@ func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
 	if err := c.readCounts(ctx); err != nil {
 		return err
 	}
-	if c.isBehind() {
-		if err := c.explainLoss(ctx); err != nil {
+	if i := slices.IndexFunc(c.stored, c.isBehind); i >= 0 {
+		if err := c.explainLoss(ctx, c.stored[i]); err != nil {
 			return err
 		}
 	}
-	if !c.stored.Confirmed && kafka.Check != nil {
+	if !c.own().Confirmed && kafka.Check != nil {
 		if err := kafka.Check(ctx); err != nil {
 			return err
 		}
@@ -58,19 +64,38 @@ func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
 	return m.store.Confirm(ctx, m.sender, c.standing.Server)
 }
 
-func (c *comparison) isBehind() bool { return max(c.inKafka, c.remembered) > c.stored.Beat }
+func (c *comparison) readStored(ctx context.Context) error {
+	stored, err := c.store.Heartbeats(ctx, c.sender)
+	if err == nil {
+		c.stored = stored
+	}
+	return err
+}
+
+func (c *comparison) own() locationstore.Heartbeat { return c.stored[0] }
+
+// reached is the highest count that a sender is known to have made.
+func (c *comparison) reached(h locationstore.Heartbeat) int64 {
+	if h.Name == c.sender {
+		return max(c.inKafka[h.Group], c.remembered)
+	}
+	return c.inKafka[h.Group]
+}
+
+func (c *comparison) isBehind(h locationstore.Heartbeat) bool { return c.reached(h) > h.Beat }
 
 // mayBeClone is true on a server that no process of the sender has worked on.
-func (c *comparison) mayBeClone() bool { return !c.stored.Confirmed && c.remembered == 0 }
+func (c *comparison) mayBeClone() bool { return !c.own().Confirmed && c.remembered == 0 }
 
 // letOriginalBeat waits until an original that is still running would have left this database behind.
-func (c *comparison) letOriginalBeat(ctx context.Context) (err error) {
+func (c *comparison) letOriginalBeat(ctx context.Context) error {
+	beatElsewhere := func(h locationstore.Heartbeat) bool { return h.Beat > 0 && !h.Confirmed && h.Age < freshFor }
 	// The limit is for a clone whose clock is behind its original's.
-	for limit := time.Now().Add(freshFor); c.mayBeClone() && c.stored.Age != nil && *c.stored.Age < freshFor && time.Until(limit) > 0; {
+	for limit := time.Now().Add(freshFor); c.mayBeClone() && slices.ContainsFunc(c.stored, beatElsewhere) && time.Until(limit) > 0; {
 		if err := outage.Sleep(ctx, lookEvery); err != nil {
 			return err
 		}
-		if c.stored, err = c.store.Heartbeat(ctx, c.sender); err != nil {
+		if err := c.readStored(ctx); err != nil {
 			return err
 		}
 	}
@@ -78,58 +103,98 @@ func (c *comparison) letOriginalBeat(ctx context.Context) (err error) {
 }
 
 // readCounts reads Kafka first. The other way round, a beat in between would look like one that the database had lost.
-func (c *comparison) readCounts(ctx context.Context) (err error) {
-	// A group's coordinator that is down must not stop a relay that is known to be in the right place.
-	required := c.mayBeClone() && c.stored.InKafka || c.inKafka > c.stored.Beat
-	reading := ctx
-	if !required {
-		var cancel context.CancelFunc
-		reading, cancel = context.WithTimeout(ctx, optionalRead)
-		defer cancel()
+// On what may be a clone it reads the other senders' counts too, since the original's own such sender may be stopped.
+func (c *comparison) readCounts(ctx context.Context) error {
+	senders := slices.DeleteFunc(slices.Clone(c.stored), func(h locationstore.Heartbeat) bool {
+		return h.Name != c.sender && (h.Confirmed || !c.mayBeClone())
+	})
+	metadata := make([][]string, len(senders))
+	var reading errgroup.Group
+	for i, h := range senders {
+		reading.Go(func() (err error) {
+			metadata[i], err = c.readMetadata(ctx, h)
+			return err
+		})
 	}
-	all, err := c.kafka.Read(reading, c.standing.ID)
-	if err != nil && required {
-		return fmt.Errorf("read the heartbeats of %s from Kafka: %w", c.sender, err)
+	if err := reading.Wait(); err != nil {
+		return err
 	}
-	for _, metadata := range all {
-		switch heartbeat, _ := ParseHeartbeat(metadata); heartbeat.Installation {
-		case uuid.Nil:
-		case c.standing.ID:
-			c.inKafka = max(c.inKafka, heartbeat.Beat)
-		case c.standing.OriginalID:
-			return fmt.Errorf("%s cannot be used: %w; choose another", c.sender, ErrOriginalsGroup)
+	for i, h := range senders {
+		for _, text := range metadata[i] {
+			switch heartbeat, _ := ParseHeartbeat(text); heartbeat.Installation {
+			case uuid.Nil:
+			case c.standing.ID:
+				c.inKafka[h.Group] = max(c.inKafka[h.Group], heartbeat.Beat)
+			case c.standing.OriginalID:
+				if h.Name == c.sender {
+					return fmt.Errorf("%s cannot be used: %w; choose another", c.sender, ErrOriginalsGroup)
+				}
+			}
 		}
 	}
-	c.stored, err = c.store.Heartbeat(ctx, c.sender)
-	return err
+	return c.readStored(ctx)
 }
 
-// explainLoss watches Kafka's count, to tell a restored database from a copy of one that is still running.
-func (c *comparison) explainLoss(ctx context.Context) error {
-	why := fmt.Sprintf("the database went back in time: %s had made %d heartbeats, and it has %d", c.sender, max(c.inKafka, c.remembered), c.stored.Beat)
+// readMetadata fails only where the count is needed to be safe. Elsewhere, a group's
+// coordinator that is down must not stop a relay that is known to be in the right place.
+func (c *comparison) readMetadata(ctx context.Context, h locationstore.Heartbeat) ([]string, error) {
+	required := c.isBehind(h) && c.remembered == 0 || h.Name == c.sender && c.mayBeClone() && h.InKafka != nil && *h.InKafka
+	limit := optionalRead
+	switch {
+	case required:
+		limit = pg.Timeout
+	case c.mayBeClone() && h.Beat > 0 && (h.InKafka == nil || *h.InKafka):
+		limit = doubtfulRead
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	metadata, err := c.kafka.Read(ctx, h.Group)
+	if err != nil && required {
+		return nil, fmt.Errorf("read the heartbeats of %s from Kafka: %w", h.Name, err)
+	}
+	return metadata, nil
+}
+
+// explainLoss watches Kafka's counts, to tell a restored database from a copy of one that is still running.
+func (c *comparison) explainLoss(ctx context.Context, first locationstore.Heartbeat) error {
+	why := fmt.Sprintf("the database went back in time: %s had made %d heartbeats, and it has %d", first.Name, c.reached(first), first.Beat)
 	if err := c.store.SuspectLoss(ctx, why); err != nil {
 		return err
 	}
-	rises := 0
-	for until := time.Now().Add(watchFor); c.inKafka > max(c.stored.Beat, c.remembered) && time.Until(until) > 0; {
-		before := c.inKafka
+	// A count that is no higher than this process's own memory needs no other database to explain it.
+	unexplained := func(h locationstore.Heartbeat) bool { return c.inKafka[h.Group] > max(h.Beat, c.remembered) }
+	rises := map[string]int{}
+	for until := time.Now().Add(watchFor); slices.ContainsFunc(c.stored, unexplained) && time.Until(until) > 0; {
+		before := maps.Clone(c.inKafka)
 		if err := outage.Sleep(ctx, lookEvery); err != nil {
 			return err
 		}
 		if err := c.readCounts(ctx); err != nil {
 			return err
 		}
-		if c.inKafka > before && c.isBehind() {
-			rises++
-		}
-		if rises == 2 {
-			cause := fmt.Sprintf("%s is at work on another database with this installation's ID", c.sender)
-			if err := c.store.MarkCopy(ctx, c.standing.Server, cause); err != nil {
-				return err
+		for _, h := range c.stored {
+			if c.inKafka[h.Group] > before[h.Group] && unexplained(h) {
+				rises[h.Group]++
 			}
-			return CopyError(c.schema, cause)
+			if rises[h.Group] == 2 {
+				return c.markCopy(ctx, h.Name+" is at work on another database with this installation's ID")
+			}
 		}
 	}
 	c.logger.Warn(why + ". Effects are paused until: " + c.schema.Command("effect resume"))
-	return c.store.RecordLoss(ctx, c.sender, max(c.inKafka, c.remembered), why)
+	for _, h := range c.stored {
+		if c.isBehind(h) {
+			if err := c.store.RecordLoss(ctx, h.Name, c.reached(h), why); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *comparison) markCopy(ctx context.Context, cause string) error {
+	if err := c.store.MarkCopy(ctx, c.standing.Server, cause); err != nil {
+		return err
+	}
+	return CopyError(c.schema, cause)
 }

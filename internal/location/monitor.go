@@ -29,8 +29,8 @@ const (
 	// A count that rises twice within this time is another database's. Once could be a commit that was on its way.
 	watchFor  = 4 * beatEvery
 	lookEvery = 250 * time.Millisecond
-	// Kafka's count is waited for this long, where it is not needed to be safe.
-	optionalRead = 2 * time.Second
+	// How long Kafka's count is waited for where that is not needed to be safe, and where it is not known that Kafka has one.
+	optionalRead, doubtfulRead = 2 * time.Second, 15 * time.Second
 )
 
 // ErrCopy means that the database is a copy, about which an operator has to decide.
@@ -52,8 +52,8 @@ func CopyRemedy(schema pg.Schema) string {
 
 // Kafka is where a sender keeps its heartbeats.
 type Kafka struct {
-	// Read returns the metadata of the offsets that the installation's heartbeats would be in.
-	Read func(ctx context.Context, installation uuid.UUID) (metadata []string, err error)
+	// Read returns the metadata of a group's offsets, or none if Kafka forbids it.
+	Read func(ctx context.Context, group string) (metadata []string, err error)
 	// Check, if set, is a finer comparison, which runs before the database is confirmed on a new server.
 	Check func(ctx context.Context) error
 	// Write stores a heartbeat, or sets that off. It reports whether heartbeats reach Kafka, or nil if it cannot tell.
@@ -65,6 +65,7 @@ type Monitor struct {
 	store    *locationstore.Store
 	schema   pg.Schema
 	sender   string
+	group    func(installation uuid.UUID) string
 	logger   *slog.Logger
 	failures *outage.Log
 
@@ -72,9 +73,12 @@ type Monitor struct {
 	last atomic.Pointer[Heartbeat]
 }
 
-// NewMonitor does no I/O. The sender is the relay, or a consumer group, as a person would name it.
-func NewMonitor(pool *pgxpool.Pool, schema pg.Schema, sender string, logger *slog.Logger) *Monitor {
-	m := &Monitor{store: locationstore.New(pool, schema), schema: schema, sender: sender, logger: logger, failures: outage.NewLog(logger, "the database's location")}
+// NewMonitor does no I/O. The sender is the relay, or a consumer group, as a person would name it, and group gives the Kafka group for its heartbeats.
+func NewMonitor(pool *pgxpool.Pool, schema pg.Schema, sender string, group func(installation uuid.UUID) string, logger *slog.Logger) *Monitor {
+	m := &Monitor{
+		store: locationstore.New(pool, schema), schema: schema, sender: sender, group: group,
+		logger: logger, failures: outage.NewLog(logger, "the database's location"),
+	}
 	m.last.Store(&Heartbeat{})
 	return m
 }
@@ -92,6 +96,17 @@ func (m *Monitor) checkLocation(ctx context.Context) (locationstore.Standing, er
 	standing, err := m.store.Check(ctx)
 	if err == nil && standing.CopyCause != "" {
 		err = CopyError(m.schema, standing.CopyCause)
+	}
+	return standing, err
+}
+
+// Announce needs no Kafka, and tells effect runners that a comparison is on its way. Await repeats it, and reports any error.
+func (m *Monitor) Announce(ctx context.Context) { _, _ = m.announce(ctx) }
+
+func (m *Monitor) announce(ctx context.Context) (locationstore.Standing, error) {
+	standing, err := m.checkLocation(ctx)
+	if err == nil {
+		err = m.store.Announce(ctx, locationstore.Sender{Name: m.sender, Group: m.group(standing.ID)})
 	}
 	return standing, err
 }

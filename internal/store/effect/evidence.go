@@ -16,9 +16,12 @@ type Evidence struct {
 	// WithOperator says that effects are paused for a restore, or have been resumed from one since the change.
 	WithOperator bool
 
-	// Unconfirmed are the senders that had heartbeats in Kafka and have not compared them yet. Confirmed counts those that have.
+	// Unconfirmed are the senders of heartbeats that have not compared them with Kafka's yet.
 	Unconfirmed []string
-	Confirmed   int
+	// Earlier counts the senders from before the change, which alone have anything to compare. Of those, Confirmed have done so.
+	Earlier, Confirmed int
+	// SinceBeat is the time since any sender's last heartbeat, or nil if there is no sender.
+	SinceBeat *time.Duration
 
 	// Survived counts the runners that ran through the change and found their attempts. Stopped counts those that ended before it.
 	Survived, Stopped int
@@ -29,12 +32,19 @@ type Evidence struct {
 	AnyIgnoresKeys bool
 }
 
-// One sender's heartbeats show that nothing was lost up to its last beat. The others get this long to agree.
-const awaitSenders = 30 * time.Second
+const (
+	// A relay or a worker that starts with a runner has announced itself within this time.
+	awaitAnnouncements = 3 * time.Second
+	// One sender's heartbeats show that nothing was lost up to its last beat. The others get this long to agree.
+	awaitSenders = 30 * time.Second
+)
 
 // AwaitsSenders reports whether only Kafka can show that the database is no snapshot, and has not yet.
 func (e Evidence) AwaitsSenders() bool {
-	return !e.WithOperator && e.Survived == 0 && len(e.Unconfirmed) > 0 && (e.Confirmed == 0 || e.Since < awaitSenders)
+	if e.WithOperator || e.Survived > 0 {
+		return false
+	}
+	return e.Earlier > 0 && e.Confirmed == 0 || len(e.Unconfirmed) > 0 && e.Since < awaitSenders || e.Confirmed == 0 && e.Since < awaitAnnouncements
 }
 
 // A sender whose heartbeats ended well before the last runner did has been retired.
@@ -44,8 +54,10 @@ const selectEvidence = `
 		h.*, r.*
 	from {schema}.installation i,
 	lateral (
-		select coalesce(array_agg(sender order by sender) filter (where server is distinct from i.server), '{}'), count(*) filter (where server = i.server)
-		from {schema}.heartbeat where in_kafka and beat_at > effects_alive_at - interval '1 minute') h,
+		select coalesce(array_agg(sender order by sender) filter (where server is distinct from i.server), '{}'),
+			count(*) filter (where created_at < checked_at), count(*) filter (where created_at < checked_at and server = i.server),
+			case when count(*) > 0 then now() - coalesce(max(beat_at) filter (where beat > 0), now() - interval '1 day') end
+		from {schema}.heartbeat where in_kafka is not false and beat_at > effects_alive_at - interval '1 minute') h,
 	(select count(*) filter (where state = 'survived'), count(*) filter (where state = 'stopped'),
 		count(*) filter (where state = 'awaited'), count(*) filter (where state = 'awaited' and not synchronous),
 		coalesce(bool_or(not honours_keys and state <> 'stopped'), false)

@@ -11,25 +11,36 @@ import (
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
+// Sender is the relay or a consumer group.
+type Sender struct {
+	// Name is as a person would say it.
+	Name string
+	// Group is the Kafka group whose offsets carry its heartbeats.
+	Group string
+}
+
 // Heartbeat is one sender's row.
 type Heartbeat struct {
+	Sender
 	Beat int64
-	// Age is the time since the last beat. It is nil if there has been none.
-	Age *time.Duration
-	// InKafka says that the beats have been reaching Kafka.
-	InKafka bool
+	// Age is the time since the last beat.
+	Age time.Duration
+	// InKafka is true once the beats reach Kafka, false if Kafka refuses them, and nil until then.
+	InKafka *bool
 	// Confirmed says that the count has been compared with Kafka's on this server.
 	Confirmed bool
 }
 
 const (
-	selectHeartbeat = `
-		select coalesce(beat, 0), now() - beat_at, coalesce(in_kafka, false), coalesce(server = {schema}.server_key(), false)
-		from (select) one left join {schema}.heartbeat on sender = $1`
+	selectHeartbeats = `
+		select sender, kafka_group, beat, now() - beat_at, in_kafka, coalesce(server = (select {schema}.server_key()), false) from {schema}.heartbeat
+		where sender = $1 or beat_at > (select max(beat_at) from {schema}.heartbeat where beat > 0) - interval '1 day' order by sender <> $1`
 
-	confirm = `
-		insert into {schema}.heartbeat (sender, server) select $1, $2 where {schema}.is_original() and {schema}.server_key() = $2
-		on conflict (sender) do update set server = excluded.server`
+	announce = `
+		insert into {schema}.heartbeat (sender, kafka_group)
+		select $1, $2 where {schema}.is_original() and not exists (select from {schema}.heartbeat where sender = $1) on conflict do nothing`
+
+	confirm = `update {schema}.heartbeat set server = $2 where sender = $1 and {schema}.is_original() and {schema}.server_key() = $2`
 
 	beat = `
 		update {schema}.heartbeat set beat = beat + 1, beat_at = now(), in_kafka = coalesce($3, in_kafka)
@@ -38,21 +49,29 @@ const (
 
 	// Of the processes that find the same loss, the first records it.
 	recordLoss = `
-		with raised as (
-			insert into {schema}.heartbeat as h (sender, beat) values ($1, $2)
-			on conflict (sender) do update set beat = excluded.beat where h.beat < excluded.beat returning 1)
+		with raised as (update {schema}.heartbeat set beat = $2 where sender = $1 and beat < $2 returning 1)
 		insert into {schema}.audit (actor, action, subject, reason) select 'oncepost', 'restore detected', 'this database', $3 from raised`
 )
 
 // ErrUnconfirmed means that the database is not the one that was last compared with Kafka.
 var ErrUnconfirmed = pg.Blame(pg.Outage, errors.New("PostgreSQL has restarted, failed over or gone back in time"))
 
-// Heartbeat returns zeros for a sender that has no row.
-func (s *Store) Heartbeat(ctx context.Context, sender string) (h Heartbeat, err error) {
-	err = pg.Bounded(ctx, s.pool, pg.Timeout, func(ctx context.Context) error {
-		return s.pool.QueryRow(ctx, s.schema.SQL(selectHeartbeat), sender).Scan(&h.Beat, &h.Age, &h.InKafka, &h.Confirmed)
+// Announce gives the sender a row, unless it has one.
+func (s *Store) Announce(ctx context.Context, sender Sender) error {
+	return s.transact(ctx, func(batch *pgx.Batch) { batch.Queue(s.schema.SQL(announce), sender.Name, sender.Group) })
+}
+
+// Heartbeats returns the sender's row, and then those of the others that were at work on the last day that any was.
+func (s *Store) Heartbeats(ctx context.Context, sender string) (all []Heartbeat, err error) {
+	err = pg.Bounded(ctx, s.pool, pg.Timeout, func(ctx context.Context) (err error) {
+		rows, _ := s.pool.Query(ctx, s.schema.SQL(selectHeartbeats), sender)
+		all, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Heartbeat])
+		return err
 	})
-	return h, err
+	if err == nil && (len(all) == 0 || all[0].Name != sender) {
+		return nil, ErrUnconfirmed
+	}
+	return all, err
 }
 
 // Confirm records that the sender's count agreed with Kafka's on the server.

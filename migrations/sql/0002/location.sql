@@ -25,14 +25,19 @@ alter table {schema}.installation
 -- A count that the relay, and each consumer group, raises here and then stores in
 -- Kafka. If Kafka's is higher, this database has lost work, or another is at work in its place.
 create table {schema}.heartbeat (
-    sender   text collate "C" primary key,
-    beat     bigint not null default 0,
-    beat_at  timestamptz,
-    -- Its beats have been reaching Kafka.
-    in_kafka boolean not null default false,
+    sender      text collate "C" primary key,
+    kafka_group text not null,
+    created_at  timestamptz not null default now(),
+    beat        bigint not null default 0,
+    beat_at     timestamptz not null default now(),
+    -- True once its beats reach Kafka, and false if Kafka refuses them.
+    in_kafka    boolean,
     -- The server_key under which the two counts were last found to agree.
-    server   text
+    server      text
 ) with (fillfactor = 20);
+-- This database may be a backup from before the upgrade, so effects wait for these groups' offsets to be compared.
+insert into {schema}.heartbeat (sender, kafka_group, created_at, beat_at)
+select 'consumer group ' || consumer_group, consumer_group, '-infinity', max(updated_at) from {schema}.consumer_position group by consumer_group;
 
 -- The effect runners of the last day. After a promotion, those that were running
 -- say whether the database has all their attempts.
@@ -141,6 +146,8 @@ begin
 end $$;
 revoke execute on function {schema}.store_location() from public;
 select {schema}.store_location();
+-- The server has not just changed, so no effect runner need wait for word of that.
+update {schema}.installation set checked_at = now() - interval '1 minute';
 
 -- Makes a copy a new installation. What was waiting to leave is the original's to send.
 create function {schema}.detach_from_original() returns void
