@@ -128,6 +128,23 @@ begin
     end if;
 end $$;
 
+-- Whether the last record that this promoted standby replayed is its primary's shutdown checkpoint, after which nothing
+-- was written. That record alone names its own place as the redo point, 26 bytes in. Only a superuser can read the log.
+create function {schema}.replayed_a_shutdown() returns boolean
+language plpgsql as $$
+declare
+    record_size constant integer := 120;
+    start       pg_lsn := pg_catalog.pg_last_wal_replay_lsn() - record_size;
+    redo        bytea;
+begin
+    if start is null or not pg_catalog.has_function_privilege('pg_catalog.pg_read_binary_file(text, bigint, bigint, boolean)', 'execute') then
+        return false;
+    end if;
+    select pg_catalog.pg_read_binary_file('pg_wal/' || file_name, file_offset + 26, 8, true) into redo from pg_catalog.pg_walfile_name_offset(start);
+    return length(redo) = 8 and start - '0/0' = (select sum(get_byte(redo, i) * 256::numeric ^ i) from generate_series(0, length(redo) - 1) i);
+end $$;
+revoke execute on function {schema}.replayed_a_shutdown() from public;
+
 create function {schema}.is_unused() returns boolean
 language plpgsql stable as $$
 begin
@@ -200,7 +217,7 @@ begin
     update {schema}.effect_runner set state = 'running' where state = 'survived';
     if moved.change = 'promotion' then
         update {schema}.installation set promoted_at = now();
-        update {schema}.effect_runner set state = 'awaited'
+        update {schema}.effect_runner set state = case when {schema}.replayed_a_shutdown() then 'stopped' else 'awaited' end
         where state = 'running' and renewed_at > (select max(renewed_at) from {schema}.effect_runner) - interval '15 seconds';
     elsif moved.change = 'restore' then
         update {schema}.installation
