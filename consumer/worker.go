@@ -122,7 +122,9 @@ func (w *worker) run(ctx context.Context) {
 		default:
 			if errors.Is(err, txn.ErrUnknown) {
 				w.recounts.soon()
-				w.logger.Warn("the commit's outcome is unknown; the stored position will settle it", "partition", w.key.String())
+				if !w.stale { // a failure to settle it is logged as an outage
+					w.logger.Warn("the commit's outcome is unknown; the stored position will settle it", "partition", w.key.String())
+				}
 			}
 			w.stale = true
 			w.noteStall(ctx, err)

@@ -38,6 +38,9 @@ type Claim struct {
 // cannot know that it did not happen: claim the same identity again to find
 // out. Above Read Committed, a race for one identity fails with SQLSTATE 40001,
 // and the transaction must be retried. [Inbox.Do] does all of this for you.
+//
+// With a synchronous standby, a commit whose wait is cancelled returns no error, though a
+// failover may undo it. So acknowledge only once [Inbox.Lookup] reports the stored result.
 func (b *Inbox) Claim(ctx context.Context, tx pgx.Tx, id Identity, fingerprint []byte) (*Claim, error) {
 	return b.claim(ctx, id, fingerprint, inboxstore.UserTx{
 		QueryRow: tx.QueryRow,

@@ -40,9 +40,9 @@ type Func func(ctx context.Context, tx pgx.Tx) (Result, error)
 // receipt, the writes and the result together.
 //
 // It retries deadlocks, serialization failures and lost connections for up to
-// [Config.Wait]. If a commit's reply is lost, or takes longer than Wait, it claims
-// the identity again on the primary until that settles the matter or ctx's
-// deadline passes; with no deadline, for Wait more.
+// [Config.Wait]. If a commit's reply is lost or takes longer than Wait, or its wait for
+// a synchronous standby is cancelled, it claims the identity again on the primary until
+// that settles the matter or ctx's deadline passes; with no deadline, for Wait more.
 //
 // It returns within about 200ms of the end of ctx. A COMMIT on its way is then left
 // to finish, and the outcome is [Unknown].

@@ -41,7 +41,7 @@ func newInstruments(config Config) (*instruments, error) {
 	i.operations, errs[0] = meter.Int64Counter("oncepost.inbox.operations", metric.WithUnit("{operation}"),
 		metric.WithDescription("Calls that run an operation once, by outcome."))
 	i.unknownCommits, errs[1] = meter.Int64Counter("oncepost.inbox.unknown_commits", metric.WithUnit("{commit}"),
-		metric.WithDescription("Commits whose reply was lost, whether or not they were then settled."))
+		metric.WithDescription("Commits whose outcome was unknown, whether or not they were then settled."))
 	i.pruned, errs[2] = meter.Int64Counter("oncepost.inbox.pruned", metric.WithUnit("{receipt}"),
 		metric.WithDescription("Expired receipts removed."))
 	i.duration, errs[3] = meter.Float64Histogram("oncepost.inbox.duration", metric.WithUnit("s"), telemetry.Seconds,

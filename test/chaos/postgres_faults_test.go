@@ -10,6 +10,7 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/internal/harness/tcpproxy"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
 func postgresFaults() []share {
@@ -18,6 +19,7 @@ func postgresFaults() []share {
 		{2, kind("crash PostgreSQL", "postgres", func(t *injection) { t.restartPrimary((*servers.Postgres).Kill) })},
 		{3, kind("switch PostgreSQL over", "postgres", switchOver)},
 		{2, kind("fail PostgreSQL over", "postgres", failOver)},
+		{2, kind("cancel the waits for the standby, and fail over", "postgres", failOverAfterCancelledWaits)},
 		{3, kind("silence the connections to PostgreSQL", "postgres", silencePostgres)},
 	}
 	if canFillDisk {
@@ -53,6 +55,31 @@ func failOver(t *injection) {
 	for _, link := range t.postgresLinks {
 		link.Heal()
 	}
+	t.await("a new standby", func() { require.NoError(t.t, t.postgres.RebuildStandby(t.t.Context())) })
+}
+
+// failOverAfterCancelledWaits loses commits that were visible on the primary, and that PostgreSQL had reported as done.
+func failOverAfterCancelledWaits(t *injection) {
+	t.losingCommits = true
+	t.await("the standby to be cut off", func() { rig.CutOffStandby(t.t, t.postgres) })
+	pool := t.ledgers[0].Pool
+	pool.Reset()
+	var cancelled int64
+	t.until("waits to cancel", func() bool {
+		tag, err := pool.Exec(t.t.Context(), `select pg_cancel_backend(pid) from pg_stat_activity where wait_event = 'SyncRep'`)
+		require.NoError(t.t, err)
+		cancelled += tag.RowsAffected()
+		return cancelled >= 100
+	})
+	t.await("the promotion", func() {
+		require.NoError(t.t, t.postgres.Primary.Kill())
+		require.NoError(t.t, t.postgres.Promote(t.t.Context()))
+	})
+	for _, l := range t.ledgers {
+		l.progress.Store(&progress{})
+	}
+	t.losingCommits = false
+	t.moveAddress()
 	t.await("a new standby", func() { require.NoError(t.t, t.postgres.RebuildStandby(t.t.Context())) })
 }
 

@@ -26,6 +26,8 @@ type replicated struct {
 	postgres *servers.PostgresPair
 	// postgresLinks stand for the network, one in front of each ledger's proxy.
 	postgresLinks []*tcpproxy.Proxy
+	// losingCommits is set while what the primary shows is about to be lost.
+	losingCommits bool
 
 	kafka   *servers.KafkaCluster
 	cluster testenv.Cluster

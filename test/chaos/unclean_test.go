@@ -153,5 +153,7 @@ func (l *ledger) uncleanEnd() (offset int64) {
 }
 
 func (t *injection) awaitPosition(l *ledger, offset int64) {
-	t.until("the workers to handle the records that will be destroyed", func() bool { return l.progress.Load().uncleanPosition >= offset })
+	t.until("the workers to handle the records that will be destroyed", func() bool {
+		return !t.losingCommits && l.progress.Load().uncleanPosition >= offset
+	})
 }
