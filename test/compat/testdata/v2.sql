@@ -13,6 +13,116 @@ SET row_security = off;
 CREATE SCHEMA oncepost;
 
 
+CREATE FUNCTION oncepost.advance_sequences() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET lock_timeout TO '2s'
+    AS $$
+declare
+    counter record;
+    drawn   bigint;
+    stored  bigint;
+    early   bigint;
+begin
+    perform from "oncepost".installation for no key update; -- two callers could set a sequence back
+    for counter in
+        select pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass as sequence, case attrelid
+            -- No index of these two begins with the column.
+            when '"oncepost".outbox'::regclass then
+                'select greatest((select max(seq) from "oncepost".outbox where held), (select max(seq) from "oncepost".outbox where not held))'
+            when '"oncepost".outbox_delivery'::regclass then
+                'select max(id) from (select id from "oncepost".outbox_delivery order by delivered_at desc limit 1000) latest'
+            else format('select max(%I) from %s', attname, attrelid::regclass) end as highest,
+            attrelid = '"oncepost".outbox'::regclass as orders_events
+        from pg_attribute join pg_class c on c.oid = attrelid
+        where attidentity <> '' and relkind = 'r' and relnamespace = '"oncepost"'::regnamespace
+        union all
+        select '"oncepost".inbox_batch_id'::regclass, 'select max(id) from "oncepost".inbox_batch', false
+    loop
+        execute counter.highest into stored;
+        continue when coalesce(stored, 0) <= coalesce(pg_sequence_last_value(counter.sequence), 0);
+        if counter.orders_events then
+            lock table "oncepost".outbox in share row exclusive mode;
+        end if;
+        drawn := coalesce(pg_sequence_last_value(counter.sequence), 0);
+        perform setval(counter.sequence, greatest(stored, drawn));
+        continue when not counter.orders_events;
+        -- Events that were enqueued since the move drew low numbers, and would overtake those that it brought.
+        for early in
+            select seq from "oncepost".outbox
+            where not held and seq <= drawn and created_at > (select max(created_at) from "oncepost".outbox where seq > drawn) order by seq
+        loop
+            update "oncepost".outbox set seq = default where not held and seq = early;
+        end loop;
+    end loop;
+end $$;
+
+
+CREATE FUNCTION oncepost.check_location() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+declare
+    known record;
+    moved record;
+begin
+    select * into known from "oncepost".installation where server is distinct from "oncepost".server_key() for no key update;
+    if not found then
+        return;
+    end if;
+    -- pg_restore loads the rows, then sets the sequences, then makes keys, and triggers last.
+    if exists (select from pg_class c where relnamespace = '"oncepost"'::regnamespace and relkind = 'r'
+               and not exists (select from pg_index where indrelid = c.oid and indisprimary))
+        or not exists (select from pg_trigger where tgrelid = '"oncepost".consumer_position'::regclass) then
+        raise object_not_in_prerequisite_state using message = 'the schema "oncepost" lacks keys or triggers, as in the middle of a restore';
+    end if;
+    select * into moved from "oncepost".location_change();
+    if moved.change = 'template' then
+        perform "oncepost".detach_from_original();
+        return;
+    end if;
+    if not exists (select from "oncepost".location where xmin = written_by) then
+        perform "oncepost".advance_sequences();
+    end if;
+    if moved.change = 'copy' or known.copy_cause is not null then
+        -- The stored location stays the original's. Nothing is added to the audit trail, which may still be replicated to here.
+        update "oncepost".installation set server = "oncepost".server_key(), checked_at = now(), copy_cause = coalesce(copy_cause, moved.cause);
+        return;
+    end if;
+
+    perform "oncepost".store_location();
+    update "oncepost".effect_runner set state = 'running' where state = 'survived';
+    if moved.change = 'promotion' then
+        update "oncepost".installation set promoted_at = now();
+        update "oncepost".effect_runner set state = case when "oncepost".replayed_a_shutdown() then 'stopped' else 'awaited' end
+        where state = 'running' and renewed_at > (select max(renewed_at) from "oncepost".effect_runner) - interval '15 seconds';
+    elsif moved.change = 'restore' then
+        update "oncepost".installation
+        set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = 'the database went back in time: ' || moved.cause, restore_detected_at = now();
+    end if;
+    if moved.change is not null then
+        insert into "oncepost".audit (actor, action, subject, reason) values ('oncepost', moved.change || ' detected', 'this database', moved.cause);
+    end if;
+end $$;
+
+
+CREATE FUNCTION oncepost.detach_from_original() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    update "oncepost".installation
+    set original_id = id, id = gen_random_uuid(), promoted_at = null, effects_paused_at = null, effects_paused_for = null, restore_detected_at = null;
+    update "oncepost".relay_lease set token = null, transactional_id = null, marker_group = null;
+    truncate "oncepost".outbox, "oncepost".outbox_hold, "oncepost".outbox_delivery, "oncepost".outbox_archive, "oncepost".outbox_mark,
+        "oncepost".outbox_republish, "oncepost".relay_unsettled, "oncepost".heartbeat, "oncepost".effect_runner, "oncepost".effect_restore;
+    with dropped as (delete from "oncepost".effect where finished_at is null returning key)
+    delete from "oncepost".effect_attempt where key in (select key from dropped);
+    perform "oncepost".advance_sequences();
+    perform "oncepost".store_location();
+end $$;
+
+
 CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
     LANGUAGE plpgsql
     AS $_$
@@ -77,9 +187,102 @@ CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value text, id
 $$;
 
 
+CREATE FUNCTION oncepost.is_original() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return exists (select from "oncepost".installation where only_row and server = "oncepost".server_key() and copy_cause is null);
+end $$;
+
+
+CREATE FUNCTION oncepost.is_unused() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return not (exists (select from "oncepost".heartbeat) or exists (select from "oncepost".effect_runner) or exists (select from "oncepost".consumer_position)
+        or exists (select from "oncepost".inbox_batch) or exists (select from "oncepost".outbox) or exists (select from "oncepost".effect));
+end $$;
+
+
+CREATE FUNCTION oncepost.location_change(OUT change text, OUT cause text) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    here "oncepost".location := "oncepost".present_location();
+    was  record;
+begin
+    select *, xmin = written_by as same_files into was from "oncepost".location;
+    if not found then
+        raise object_not_in_prerequisite_state using message = 'the table "oncepost".location is empty, as in the middle of a restore';
+    elsif here.system_identifier <> was.system_identifier then
+        if was.same_files and here.major_version > was.major_version then
+            change := 'promotion';
+            cause := format('it was upgraded from PostgreSQL %s to %s', was.major_version, here.major_version);
+        else
+            change := 'copy';
+            cause := format('it was made in the PostgreSQL cluster %s, and is now in %s', was.system_identifier, here.system_identifier);
+        end if;
+    elsif here.database_oid <> was.database_oid then
+        select case when datistemplate and "oncepost".is_unused() then 'template' else 'copy' end, format('it was made in the database %I', datname)
+        into change, cause from pg_catalog.pg_database where oid = was.database_oid;
+        if not found then
+            change := 'restore';
+            cause := 'it was loaded in place of a database that is gone';
+        end if;
+    elsif here.table_oid <> was.table_oid then
+        select 'copy', format('it was made in the schema %s', relnamespace::regnamespace) into change, cause from pg_catalog.pg_class where oid = was.table_oid;
+        if not found then
+            change := 'restore';
+            cause := 'its tables were dropped and loaded again';
+        end if;
+    elsif not was.same_files then
+        change := 'restore';
+        cause := 'its rows were loaded again';
+    elsif here.timeline <> was.timeline then
+        -- A standby that followed its primary to the end received its last record by streaming.
+        change := case when pg_catalog.pg_last_wal_receive_lsn() >= pg_catalog.pg_last_wal_replay_lsn() then 'promotion' else 'restore' end;
+        cause := format(case change when 'promotion' then 'a standby was promoted' else 'it was recovered from a backup, or from a standby that had fallen behind' end
+            || ' (timeline %s, from %s)', here.timeline, was.timeline);
+    end if;
+end $$;
+
+
 CREATE FUNCTION oncepost.name_lock(name text) RETURNS bigint
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN hashtextextended(('oncepost consumer "oncepost" '::text || name), (0)::bigint);
+
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE oncepost.location (
+    only_row boolean DEFAULT true NOT NULL,
+    system_identifier bigint NOT NULL,
+    timeline integer NOT NULL,
+    major_version integer NOT NULL,
+    database_oid oid NOT NULL,
+    table_oid oid NOT NULL,
+    written_by xid NOT NULL,
+    CONSTRAINT location_only_row_check CHECK (only_row)
+);
+
+
+CREATE FUNCTION oncepost.present_location() RETURNS oncepost.location
+    LANGUAGE plpgsql
+    AS $$
+declare
+    here "oncepost".location;
+begin
+    -- After a promotion, the new timeline is here until the first checkpoint has it.
+    here.timeline := (pg_catalog.pg_control_recovery()).min_recovery_end_timeline;
+    here.timeline := greatest(here.timeline, (pg_catalog.pg_control_checkpoint()).timeline_id);
+    here.system_identifier := (pg_catalog.pg_control_system()).system_identifier;
+    here.major_version := pg_catalog.current_setting('server_version_num')::integer / 10000;
+    here.database_oid := (select oid from pg_catalog.pg_database where datname = pg_catalog.current_database());
+    here.table_oid := '"oncepost".location'::regclass::oid;
+    return here;
+end $$;
 
 
 CREATE FUNCTION oncepost.refuse_old_name() RETURNS trigger
@@ -122,9 +325,44 @@ begin
 end $$;
 
 
-SET default_tablespace = '';
+CREATE FUNCTION oncepost.replayed_a_shutdown() RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+    record_size constant integer := 120;
+    start       pg_lsn := pg_catalog.pg_last_wal_replay_lsn() - record_size;
+    redo        bytea;
+begin
+    if start is null or not pg_catalog.has_function_privilege('pg_catalog.pg_read_binary_file(text, bigint, bigint, boolean)', 'execute') then
+        return false;
+    end if;
+    select pg_catalog.pg_read_binary_file('pg_wal/' || file_name, file_offset + 26, 8, true) into redo from pg_catalog.pg_walfile_name_offset(start);
+    return length(redo) = 8 and start - '0/0' = (select sum(get_byte(redo, i) * 256::numeric ^ i) from generate_series(0, length(redo) - 1) i);
+end $$;
 
-SET default_table_access_method = heap;
+
+CREATE FUNCTION oncepost.server_key() RETURNS text
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    return concat_ws('/', extract(epoch from pg_postmaster_start_time()), (select oid from pg_database where datname = current_database()),
+        (select concat(tableoid, '/', xmin) from "oncepost".location where only_row));
+end $$;
+
+
+CREATE FUNCTION oncepost.store_location() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    delete from "oncepost".location;
+    insert into "oncepost".location
+    select true, system_identifier, timeline, major_version, database_oid, table_oid, '0' from "oncepost".present_location();
+    update "oncepost".location set written_by = xmin;
+    update "oncepost".installation set server = "oncepost".server_key(), checked_at = now(), copy_cause = null;
+end $$;
+
 
 CREATE TABLE oncepost.audit (
     id bigint NOT NULL,
@@ -286,6 +524,31 @@ CREATE TABLE oncepost.effect_retention (
 );
 
 
+CREATE TABLE oncepost.effect_runner (
+    id uuid NOT NULL,
+    honours_keys boolean NOT NULL,
+    synchronous boolean NOT NULL,
+    server text NOT NULL,
+    renewals bigint DEFAULT 1 NOT NULL,
+    renewed_at timestamp with time zone DEFAULT now() NOT NULL,
+    state text DEFAULT 'running'::text NOT NULL,
+    CONSTRAINT effect_runner_state_check CHECK ((state = ANY (ARRAY['running'::text, 'awaited'::text, 'survived'::text, 'stopped'::text])))
+)
+WITH (fillfactor='20');
+
+
+CREATE TABLE oncepost.heartbeat (
+    sender text NOT NULL COLLATE pg_catalog."C",
+    kafka_group text NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    beat bigint DEFAULT 0 NOT NULL,
+    beat_at timestamp with time zone DEFAULT now() NOT NULL,
+    in_kafka boolean,
+    server text
+)
+WITH (fillfactor='20');
+
+
 CREATE TABLE oncepost.inbox_batch (
     id bigint NOT NULL,
     received_at timestamp with time zone DEFAULT now() NOT NULL,
@@ -320,6 +583,11 @@ CREATE TABLE oncepost.installation (
     effects_paused_for text,
     restore_detected_at timestamp with time zone,
     effects_alive_at timestamp with time zone DEFAULT now() NOT NULL,
+    server text,
+    checked_at timestamp with time zone,
+    copy_cause text,
+    promoted_at timestamp with time zone,
+    original_id uuid,
     CONSTRAINT installation_only_row_check CHECK (only_row)
 );
 
@@ -351,6 +619,17 @@ CREATE TABLE oncepost.outbox (
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='50000', vacuum_truncate='false');
 
 
+CREATE TABLE oncepost.outbox_archive (
+    delivered_at timestamp with time zone NOT NULL,
+    delivery bigint NOT NULL,
+    start_byte bigint NOT NULL,
+    size bigint NOT NULL,
+    records bytea NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0.05', toast.autovacuum_vacuum_scale_factor='0.05');
+ALTER TABLE ONLY oncepost.outbox_archive ALTER COLUMN records SET STORAGE EXTERNAL;
+
+
 CREATE TABLE oncepost.outbox_delivery (
     delivered_at timestamp with time zone DEFAULT now() NOT NULL,
     id bigint NOT NULL,
@@ -359,7 +638,8 @@ CREATE TABLE oncepost.outbox_delivery (
     partitions integer[] NOT NULL,
     offsets bigint[] NOT NULL,
     inbox_batches bigint[] NOT NULL,
-    inbox_slots integer[] NOT NULL
+    inbox_slots integer[] NOT NULL,
+    marks jsonb
 );
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN event_ids SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN topics SET STORAGE EXTERNAL;
@@ -403,6 +683,31 @@ ALTER TABLE oncepost.outbox_hold ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTIT
     NO MINVALUE
     NO MAXVALUE
     CACHE 1
+);
+
+
+CREATE TABLE oncepost.outbox_mark (
+    topic text NOT NULL COLLATE pg_catalog."C",
+    topic_id uuid NOT NULL,
+    partition integer NOT NULL,
+    leader_epoch integer NOT NULL,
+    "offset" bigint NOT NULL,
+    acked_at timestamp with time zone NOT NULL,
+    delivered_at timestamp with time zone NOT NULL,
+    loss text,
+    repaired boolean DEFAULT false NOT NULL
+);
+
+
+CREATE TABLE oncepost.outbox_republish (
+    topic text NOT NULL COLLATE pg_catalog."C",
+    to_topic text NOT NULL COLLATE pg_catalog."C",
+    actor text NOT NULL,
+    token uuid NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    progress jsonb NOT NULL,
+    pause_wanted boolean DEFAULT false NOT NULL,
+    paused_relay uuid
 );
 
 
@@ -484,6 +789,8 @@ CREATE TABLE oncepost.relay_lease (
     transactional_id text,
     marker_group text,
     token_v2 uuid,
+    archive_size bigint DEFAULT '2147483648'::bigint NOT NULL,
+    marks_read_at timestamp with time zone DEFAULT now() NOT NULL,
     CONSTRAINT relay_lease_only_row_check CHECK (only_row)
 );
 
@@ -499,6 +806,8 @@ CREATE TABLE oncepost.relay_unsettled (
     offsets bigint[] NOT NULL,
     inbox_batches bigint[] NOT NULL,
     inbox_slots integer[] NOT NULL,
+    marks jsonb,
+    records bytea,
     CONSTRAINT relay_unsettled_only_row_check CHECK (only_row)
 );
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN seqs SET STORAGE EXTERNAL;
@@ -508,6 +817,7 @@ ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN partitions SET STORAGE EX
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN offsets SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN inbox_batches SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN inbox_slots SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN records SET STORAGE EXTERNAL;
 
 
 CREATE TABLE public.done (
@@ -526,8 +836,9 @@ ALTER TABLE public.done ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 12:19:47.670396+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 12:19:47.672397+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 13:29:32.616049+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 13:29:32.619507+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 13:29:33.910388+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T12:29:33Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T12:29:33.910130431Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
 
 
 INSERT INTO oncepost.consumer_group (consumer_group, consumer) VALUES ('{group}', 'shop');
@@ -550,19 +861,19 @@ INSERT INTO oncepost.consumer_name (name, first_name, renamed_to) VALUES ('check
 
 
 INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('shop', '{commands}', 0, NULL, 0, NULL, NULL, 0, NULL);
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, 'dcab3b4b-9a6b-44e4-9745-7a435299328f', 4, 0, 0, 2, 'running');
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, 'dcab3b4b-9a6b-44e4-9745-7a435299328f', 4, 0, 0, 2, 'waiting');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, '824621da-a618-4a01-b125-f779256c8b36', 4, 0, 0, 2, 'running');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, '824621da-a618-4a01-b125-f779256c8b36', 4, 0, 0, 2, 'waiting');
 
 
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 12:19:48.242778+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '5825cd07-62c9-4d4a-887d-73d3b5730ec3', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 12:19:48.289459+00', '5825cd07-62c9-4d4a-887d-73d3b5730ec3', 10, '2026-12-31 12:19:48.289459+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, '586fcbde-c2f9-44e3-9aba-5a4e95915afd', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 12:19:48.29241+00', '586fcbde-c2f9-44e3-9aba-5a4e95915afd', 10, '2026-12-31 12:19:48.29241+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, 'e0b7ff76-5458-40b1-aeec-907fb7cd275f', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 12:19:48.294073+00', 'e0b7ff76-5458-40b1-aeec-907fb7cd275f', 10, '2026-12-31 12:19:48.294073+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, 'c2386586-d155-419d-92bf-e29369cbdeba', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 12:19:48.295271+00', 'c2386586-d155-419d-92bf-e29369cbdeba', 10, '2026-12-31 12:19:48.295271+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '5a62ea61-2253-4bc2-ab69-855356d47acf', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 12:19:48.296451+00', '5a62ea61-2253-4bc2-ab69-855356d47acf', 10, '2026-12-31 12:19:48.296451+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '559fd423-16b3-45a4-bed5-b6e346f0b92c', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 12:19:48.297777+00', '559fd423-16b3-45a4-bed5-b6e346f0b92c', 10, '2026-12-31 12:19:48.297777+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, '8ca3aa07-5a97-401b-b7f6-fa7a0ffe62f3', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 12:19:48.298929+00', '8ca3aa07-5a97-401b-b7f6-fa7a0ffe62f3', 10, '2026-12-31 12:19:48.298929+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, '95b9a13f-4600-4471-b3a8-87687a1135fc', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 12:19:48.299819+00', '95b9a13f-4600-4471-b3a8-87687a1135fc', 10, '2026-12-31 12:19:48.299819+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 13:29:32.777058+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '29047915-eae0-42de-ac8e-322883af0f2a', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 13:29:32.821257+00', '29047915-eae0-42de-ac8e-322883af0f2a', 10, '2026-12-31 13:29:32.821257+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, 'b61801c1-c266-4073-86b5-3402ca38f0f6', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 13:29:32.82263+00', 'b61801c1-c266-4073-86b5-3402ca38f0f6', 10, '2026-12-31 13:29:32.82263+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, 'a41c06b2-1c44-4a6e-95a7-020d270ed90a', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 13:29:32.8238+00', 'a41c06b2-1c44-4a6e-95a7-020d270ed90a', 10, '2026-12-31 13:29:32.8238+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, '4af55115-e364-40bd-87e8-ba142de9c4c8', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 13:29:32.825613+00', '4af55115-e364-40bd-87e8-ba142de9c4c8', 10, '2026-12-31 13:29:32.825613+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '7f022d05-ae9d-49dc-9293-68e15a6f2326', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 13:29:32.82703+00', '7f022d05-ae9d-49dc-9293-68e15a6f2326', 10, '2026-12-31 13:29:32.82703+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '0b5e1866-85ac-42b9-8678-5c7fe0292fef', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 13:29:32.828049+00', '0b5e1866-85ac-42b9-8678-5c7fe0292fef', 10, '2026-12-31 13:29:32.828049+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, '2c939291-9d02-483c-84b3-d6747dfccf25', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 13:29:32.82904+00', '2c939291-9d02-483c-84b3-d6747dfccf25', 10, '2026-12-31 13:29:32.82904+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, 'cbf001b3-368c-4fb0-bece-e10cbd48e667', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 13:29:32.830137+00', 'cbf001b3-368c-4fb0-bece-e10cbd48e667', 10, '2026-12-31 13:29:32.830137+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('shop', '876000:00:00');
@@ -572,70 +883,92 @@ INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('checkout'
 INSERT INTO oncepost.consumer_topic (consumer, topic) VALUES ('shop', '{commands}');
 
 
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'pending', '2026-12-31 12:19:48.242778+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'unknown', '2026-12-31 12:19:48.468694+00', NULL, '2026-12-31 12:19:48.463112+00', 1, 1, '2026-12-31 12:19:48.463112+00', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'succeeded', '2026-12-31 12:20:03.463112+00', 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', '2026-12-31 12:19:48.463112+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 12:19:48.471114+00', '2126-12-07 12:19:48.471114+00', NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'declined', '2026-12-31 12:20:03.463112+00', 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', '2026-12-31 12:19:48.463112+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 12:19:48.469014+00', '2126-12-07 12:19:48.469014+00', NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'answered', '2026-12-31 12:19:49.413015+00', NULL, '2026-12-31 12:19:48.463112+00', 1, 1, '2026-12-31 12:19:48.463112+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:47.674+00', 'running', '2026-12-31 12:20:03.500234+00', '19c6b5a4-2646-4650-a9ac-fb67e25a0aa6', '2026-12-31 12:19:48.500234+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'pending', '2026-12-31 13:29:32.777058+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'unknown', '2026-12-31 13:29:49.122187+00', NULL, '2026-12-31 13:29:49.119265+00', 1, 1, '2026-12-31 13:29:49.119265+00', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'answered', '2026-12-31 13:29:50.163986+00', NULL, '2026-12-31 13:29:49.119265+00', 1, 1, '2026-12-31 13:29:49.119265+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'declined', '2026-12-31 13:30:04.119265+00', '64a943bc-ef87-4676-b208-f6314f7a26e0', '2026-12-31 13:29:49.119265+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 13:29:49.124277+00', '2126-12-07 13:29:49.124277+00', NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'succeeded', '2026-12-31 13:30:04.119265+00', '64a943bc-ef87-4676-b208-f6314f7a26e0', '2026-12-31 13:29:49.119265+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 13:29:49.136665+00', '2126-12-07 13:29:49.136665+00', NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'running', '2026-12-31 13:30:19.399499+00', '40d9d089-e5d5-479e-a9b8-a8d597f3b3a3', '2026-12-31 13:30:04.399499+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', 'runner', '2026-12-31 12:19:48.463112+00', '2026-12-31 12:19:48.468694+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', 'runner', '2026-12-31 12:19:48.463112+00', '2026-12-31 12:19:48.477942+00', 'succeeded', 'call: succeeded', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', 'runner', '2026-12-31 12:19:48.463112+00', '2026-12-31 12:19:48.479505+00', 'declined', 'call: declined', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, 'bf1c68c0-4bd1-4e5a-be58-1ddbcc54faeb', 'runner', '2026-12-31 12:19:48.463112+00', '2026-12-31 12:19:48.481152+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '19c6b5a4-2646-4650-a9ac-fb67e25a0aa6', 'runner', '2026-12-31 12:19:48.500234+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.122187+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.124956+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.127911+00', 'declined', 'call: declined', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.142041+00', 'succeeded', 'call: succeeded', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '40d9d089-e5d5-479e-a9b8-a8d597f3b3a3', 'runner', '2026-12-31 13:30:04.399499+00', NULL, NULL, NULL, false);
 
 
-INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 12:19:47.670396+00', '2026-12-31 12:19:47.591784+00', '2026-12-31 12:19:47.672397+00');
+INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 13:29:32.616049+00', '2026-12-31 13:29:32.492087+00', '2026-12-31 13:29:32.619507+00');
 
 
+INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('running', '876000:00:00');
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('answered', '876000:00:00');
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('declined', '876000:00:00');
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('succeeded', '876000:00:00');
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('unknown', '876000:00:00');
-INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('running', '876000:00:00');
 
 
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 12:19:48.235251+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 12:19:48.242778+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 12:19:48.273007+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 12:19:48.278956+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
+INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('89d8ba12-f5ad-43e7-806f-60f3233c4c0a', false, false, '1798723772.257812/5/16584/725', 1, '2026-12-31 13:29:49.117688+00', 'stopped');
+INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('e019d525-a710-456a-837d-cf16c7fd88f3', true, false, '1798723772.257812/5/16584/725', 1, '2026-12-31 13:30:04.398051+00', 'running');
+INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('926d2fef-0e46-486c-a3f2-6df78c43a048', true, true, 'another', 1, '2026-12-31 13:30:04.481751+00', 'awaited');
+INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('185bc9d9-b38b-484e-9f9c-6046556c1207', true, true, 'another', 1, '2026-12-31 13:30:04.481751+00', 'survived');
 
 
-INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at) VALUES (true, '2c1f518b-7412-4edd-a2ff-49ad3973319c', 2, 1, NULL, NULL, NULL, '2026-12-31 12:19:47.591784+00');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 13:29:32.652891+00', 1, '2026-12-31 13:29:32.709347+00', NULL, '1798723772.257812/5/16584/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-834a4e76-d94b-4cfa-a313-63f168a8c3d5-heartbeat', '2026-12-31 13:29:32.864129+00', 1, '2026-12-31 13:29:32.887173+00', NULL, '1798723772.257812/5/16584/725');
 
 
-INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 12:19:48.281657+00');
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 13:29:32.764156+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 13:29:32.777058+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 13:29:32.81199+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 13:29:32.814092+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
 
 
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 12:19:48.30253+00', NULL, 1, NULL, true, '3b8de421-5ff1-442d-a35a-c8dc02322463', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 12:19:48.30253+00', NULL, 2, NULL, true, '71cd838d-148f-4d63-9202-59aff7784c9d', 'Large', '{small}', '\x6b', '\x4c533241564159414e47595a3754554b434d5333374b48464843584543514b4441575246584e42564e354f5a594f3557554537454b484c4b36364d5344595336484e57373455494433573352454f5551444b4447474b50483537484b524d4e37435252324e414945445842474f5250475156364e565a514c325544454d34464259565251424b545246524436515950425136474f53484f534246323757344351535a32354c594c374332324d54504456324549504f58365a554f4755434433555552514745454f4d545a554b464257594e35424b574e5352515937495a514357324f4d435a585645363446525333585a375a504b4c4c4833564f4f4749525632484345435536475448474c4f424c51424f53414b4958584a53425058334f5357484732454d55504e4b48414d584b4f435455545a5653584b584e4d464b4936515434533342454b4e46555532444c534c4734583743354a4359434747474b34414348564356585a47325450344a5145525a424f3234423448374b33474c4242465458444848334a33514d56424e374543344d5557504457544c5649494546344c53414854464f363447425749594d5a5542525742494f35514f3342494f4158444645564a325842555a454e4842584f565059475453475a594a504d424a344c5a414947504b484958554836364746585445535a475849544f3236514c354e474b4c333649555a494736595243484554444f4e4856494c4643344c4c4b424d34524b494352504348583347485245564b593741513541335950364b3554554e4c4a4c465041524e5635364e525a4f553732544c415333574956364d33535449514b555a5750544347504e4f4a57374a464742593256595a575a334c414f3432455248414c5a563548464c4c4e594e5732374c555249574a33475442555434514f573247564d514b4f4c5344444f344d32424e374650424f59443735424844364856594544484d57565136424c424750444a58364b32584754514c574a51585237464c414d49474259454b4251363442414a343235424b5454564b574d514d4c51505452494436454f324e56434244544347344f53564a5049554350484552424a46554c444254354e525a34455433425955355046555057594b5559335a53364556364936464f435456345051434d4f45464c50553252374842345a42544432363232544a35555246474c365232334d5434365a5454513451534f325a34594257515445354c463342585152505a52353544595850564936454a414b434c3759564446574a4d485849585934423542415749464c4c41585936484a58425a334d335a4d344659434c4d49585046595335364c4e41475351343232563646534c5455584a4b4c414142585a4e33504f47415a4a4c514a37443348324643564a33424444344d55355852514c43564c36344c4648', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 12:19:48.30253+00', NULL, 3, NULL, true, 'b61544a9-fde7-425d-9c4d-6abb1ade9da0', 'Large', '{small}', NULL, '\x4c533241564159414e47595a3754554b434d5333374b48464843584543514b4441575246584e42564e354f5a594f3557554537454b484c4b36364d5344595336484e57373455494433573352454f5551444b4447474b50483537484b524d4e37435252324e414945445842474f5250475156364e565a514c325544454d34464259565251424b545246524436515950425136474f53484f534246323757344351535a32354c594c374332324d54504456324549504f58365a554f4755434433555552514745454f4d545a554b464257594e35424b574e5352515937495a514357324f4d435a585645363446525333585a375a504b4c4c4833564f4f4749525632484345435536475448474c4f424c51424f53414b4958584a53425058334f5357484732454d55504e4b48414d584b4f435455545a5653584b584e4d464b4936515434533342454b4e46555532444c534c4734583743354a4359434747474b34414348564356585a47325450344a5145525a424f3234423448374b33474c4242465458444848334a33514d56424e374543344d5557504457544c5649494546344c53414854464f363447425749594d5a5542525742494f35514f3342494f4158444645564a325842555a454e4842584f565059475453475a594a504d424a344c5a414947504b484958554836364746585445535a475849544f3236514c354e474b4c333649555a494736595243484554444f4e4856494c4643344c4c4b424d34524b494352504348583347485245564b593741513541335950364b3554554e4c4a4c465041524e5635364e525a4f553732544c415333574956364d33535449514b555a5750544347504e4f4a57374a464742593256595a575a334c414f3432455248414c5a563548464c4c4e594e5732374c555249574a33475442555434514f573247564d514b4f4c5344444f344d32424e374650424f59443735424844364856594544484d57565136424c424750444a58364b32584754514c574a51585237464c414d49474259454b4251363442414a343235424b5454564b574d514d4c51505452494436454f324e56434244544347344f53564a5049554350484552424a46554c444254354e525a34455433425955355046555057594b5559335a53364556364936464f435456345051434d4f45464c50553252374842345a42544432363232544a35555246474c365232334d5434365a5454513451534f325a34594257515445354c463342585152505a52353544595850564936454a414b434c3759564446574a4d485849585934423542415749464c4c41585936484a58425a334d335a4d344659434c4d49585046595335364c4e41475351343232563646534c5455584a4b4c414142585a4e33504f47415a4a4c514a37443348324643564a33424444344d55355852514c43564c36344c4648', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 12:19:48.469014+00', 4, NULL, 6, false, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 12:19:48.471114+00', 4, 4, 5, true, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, original_id) VALUES (true, '834a4e76-d94b-4cfa-a313-63f168a8c3d5', 2, 1, NULL, NULL, NULL, '2026-12-31 13:29:32.492087+00', '1798723772.257812/5/16584/725', '2026-12-31 13:28:32.492087+00', NULL, NULL, NULL);
 
 
-INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 12:19:48.391729+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}');
+INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 13:29:32.816108+00');
 
 
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 12:19:48.367303+00', 1, '2026-12-31 12:19:49.367303+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 12:19:48.367303+00', 1, '2026-12-31 12:19:49.367303+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1245 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1206, compressed_bytes=1206)', '2026-12-31 12:19:48.367303+00', 1, '2026-12-31 12:19:49.367303+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 12:19:48.487949+00', 1, '2026-12-31 12:19:49.487949+00', NULL, 0, 1, true);
+INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725459773183208602, 1, 15, 5, 16584, '725');
 
 
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798719587674, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 12:19:48.235251+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798719587674, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 12:19:48.235251+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798719587674, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 12:19:48.235251+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798719587674, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 12:19:48.242778+00', '2026-12-31 12:19:48.242778+00', NULL, '[{"at": "2026-12-31T12:19:48.24204374Z", "error": "the handler has a bug"}]');
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798719587674, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 12:19:48.242778+00', NULL, NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 13:29:32.832637+00', NULL, 1, NULL, true, 'b4d9085b-3cb3-4dd7-a373-76e61036c6a2', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 13:29:32.832637+00', NULL, 2, NULL, true, '20a1dbaf-960b-4036-8cb9-554dd5d0e067', 'Large', '{small}', '\x6b', '\x4d4c33593749444f4758474c4b325156595244534c514a4c4b343756414d4f324e46323351354252504454414f5834434a4b45324255564a48483445364243474759483356594e434c5859494d4444494c4249524a583259354336564b4444444d59335459425637325342445a34374143374c575a4a3759494b57413348364b574c464f45444544415a4532555a3337544f534832414b554b47555446334e4437564f59344c4e4d50424c4b46534f5946584237354c4d53433345485a414b494d47434e5954545541464155545043484f4355364243494e5733464b59374c5137454e485557324f4f54504e425258455842433642334d5857595941564c4f585a434c5048374651324d4e534f5953535a46594848334743444446545646355332424b49374534434346514944434d32424c434e4b415551355042454b495a434a4448364a44374b44334b525355594a3733454557574a45505153455553494e534c3637574956543257594b494d47464d494b324642365334335444563352584654523344494953585a474949434d50484a4d4156324b3435594b4934484d4f4d564b5a5136584e34573233585643485a504d533655524a4d52564b52514b593654444552365a584a46415034423358595753414a415351344f4c5753534e52424749574c4632554e4c4154534c4932494b5932435853554a4353595141434f35575a4237594e59545554485a463756474857474e464e5a444b475a55555052565a4b58445546534148345037365a3354494d434c37354d4a5753414936495746494e33594c5853464650465057554d584337334754434c4734594459325a4a425a545456333349474341444937515a43564a58374a55484e5259575555575432575754325435455a5358543544455557484a4c34475954483634484f4b4f554547494154504b4f4f34554d454d4a4a4f4b4a4f5a34414243534f534f54535136435153564e554a59454558453642585551494d4232503651535953484c4e4b4a464b47434a4f58484c5a5a4f5546355249514d59364e414e55494e51444b47413533365a33334a374943445236564d343659415636555743565533523635374a35485935435a4748445951493658534b4e4d4a46463659534f35453557514146335842374e56565a58594f4e4f554c434b4532413242495a59374357534f525659473356593755464c52345832434858455753474255494a44483647334857325741534745454d3658494c324d444f4f4f4d4c43564f4457584b4a33353755325a584443445041494e4552543237534c524454495045475a53573352544d344333484c44534e4a41575744414a3636364f354559374a415044574b5a36583237435144453433525459484a564d33454e5358504d5755453555594c414b544f564f4a464c4349343352365a424b4c33', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 13:29:32.832637+00', NULL, 3, NULL, true, '119a8cc8-8e61-4452-9825-4885acabc4ab', 'Large', '{small}', NULL, '\x4d4c33593749444f4758474c4b325156595244534c514a4c4b343756414d4f324e46323351354252504454414f5834434a4b45324255564a48483445364243474759483356594e434c5859494d4444494c4249524a583259354336564b4444444d59335459425637325342445a34374143374c575a4a3759494b57413348364b574c464f45444544415a4532555a3337544f534832414b554b47555446334e4437564f59344c4e4d50424c4b46534f5946584237354c4d53433345485a414b494d47434e5954545541464155545043484f4355364243494e5733464b59374c5137454e485557324f4f54504e425258455842433642334d5857595941564c4f585a434c5048374651324d4e534f5953535a46594848334743444446545646355332424b49374534434346514944434d32424c434e4b415551355042454b495a434a4448364a44374b44334b525355594a3733454557574a45505153455553494e534c3637574956543257594b494d47464d494b324642365334335444563352584654523344494953585a474949434d50484a4d4156324b3435594b4934484d4f4d564b5a5136584e34573233585643485a504d533655524a4d52564b52514b593654444552365a584a46415034423358595753414a415351344f4c5753534e52424749574c4632554e4c4154534c4932494b5932435853554a4353595141434f35575a4237594e59545554485a463756474857474e464e5a444b475a55555052565a4b58445546534148345037365a3354494d434c37354d4a5753414936495746494e33594c5853464650465057554d584337334754434c4734594459325a4a425a545456333349474341444937515a43564a58374a55484e5259575555575432575754325435455a5358543544455557484a4c34475954483634484f4b4f554547494154504b4f4f34554d454d4a4a4f4b4a4f5a34414243534f534f54535136435153564e554a59454558453642585551494d4232503651535953484c4e4b4a464b47434a4f58484c5a5a4f5546355249514d59364e414e55494e51444b47413533365a33334a374943445236564d343659415636555743565533523635374a35485935435a4748445951493658534b4e4d4a46463659534f35453557514146335842374e56565a58594f4e4f554c434b4532413242495a59374357534f525659473356593755464c52345832434858455753474255494a44483647334857325741534745454d3658494c324d444f4f4f4d4c43564f4457584b4a33353755325a584443445041494e4552543237534c524454495045475a53573352544d344333484c44534e4a41575744414a3636364f354559374a415044574b5a36583237435144453433525459484a564d33454e5358504d5755453555594c414b544f564f4a464c4349343352365a424b4c33', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 13:29:49.136665+00', 4, NULL, 5, false, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 13:29:49.124277+00', 4, 4, 6, true, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
 
 
-INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2) VALUES (true, 'e01f7b2e-5a0f-4fbe-833b-cab508950dc6', 'relay', '2026-12-31 12:19:48.490969+00', '2026-12-31 12:19:53.490969+00', '2026-12-31 12:19:47.300268+00', '876000:00:00', false, NULL, NULL, 'e01f7b2e-5a0f-4fbe-833b-cab508950dc6');
+INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 13:29:32.942409+00', 1, 0, 614, '\x28b52ffd64fb048d0d00f2205b212051ebcf99fde7251e267b64053146116084ba2a2b64bbcd0934545643d18d6217efa5c48cddaf87c99bb7d37fefe96ac4ea78356debeea1f449371ce2701a7f2e9c4940d17983eb99dad505e3d328176b336bba1f5936e73389b44bc7eaf6168c4bfa26556ca13e372b842aea4a778f1694eedd4fc3b00f194a52b2e84d9dbba7dbcdba78b12ec70f654b33439990f938f55e532eaed54e7b7954f89255c6b72af7618a9b18cf682674bc7ad7d2a1159fd2e796352dc6da9a42ca12e3570ee77c186ec83947b0a9464d26d9142917b5f5b23a7bd6b7a072ef443113397d41efcebeed2bd75f05b5c5c4fac841e55fd672b779de9999c0c8e2e068b873e0cb86a3ce74672a8d30b12db1750d6a3d3cf5b092445aaa92ae426add22711ede053e1508015f369c8777c1a254340e03decca3340f6f838e6817a15ff9ae493ad6c68b35f22e7567159bc108993cbc0750430a984ad2308ed1be340f6f0502e9496459a0c32960d3b8c5020420180000e44501cd083ca400112a224ccf656e81f712617a59eb1a782f114c0f4283b5204000e90910b7c07b89607a402401a909203d08cd44cbd2d7b2ab55add84801d24dcc72');
 
 
-INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots) VALUES (true, '7874c22c-1d26-4559-a0a3-bafe584458b8', false, '{14}', '{9b3ac5b9-a59b-875a-821d-279fb812eb37}', '{{events}}', '{0}', '{100}', '{0}', '{0}');
+INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 13:29:32.942409+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T13:29:32.915416702Z", "topic_id": "8d4caab1-fe63-4ea4-a4a1-0cb1ed751ae8", "partition": 0, "leader_epoch": 0}]');
+
+
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 13:29:49.196998+00', 1, '2026-12-31 13:29:50.196998+00', NULL, 0, 1, true);
+
+
+INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', '8d4caab1-fe63-4ea4-a4a1-0cb1ed751ae8', 0, 0, 8, '2026-12-31 13:29:32.915417+00', '2026-12-31 13:29:32.942409+00', NULL, false);
+
+
+INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', 'd000aa73-eb5e-4a2d-b702-b39c243d187d', '2026-12-31 13:29:38.910388+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T12:29:33.910130431Z"}, "since": "2026-12-31T12:29:33.910130431Z", "topic_id": "2f10cc07-bb34-4d49-a036-4d0c5d74de69", "partitions": 1}', false, NULL);
+
+
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798723772621, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.777058+00', NULL, '[{"at": "2026-12-31T13:29:32.776142969Z", "error": "the handler has a bug"}]');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 13:29:32.777058+00', NULL, NULL, NULL);
+
+
+INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, 'f3ad3a01-9afe-477f-9977-466d5ed56b1e', 'relay', '2026-12-31 13:29:49.200648+00', '2026-12-31 13:29:54.200648+00', '2026-12-31 13:29:32.257812+00', '876000:00:00', false, NULL, NULL, 'f3ad3a01-9afe-477f-9977-466d5ed56b1e', 2147483648, '2026-12-31 13:29:32.942409+00');
+
+
+INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, '8d113d8f-3ef0-4768-8c6a-21df325a48d7', false, '{14}', '{97f2a996-115b-8668-b273-9d3e8f4b4d31}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
 
 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (3, 'message applied');
@@ -647,11 +980,11 @@ INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (8, 'message 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (9, 'message succeeded');
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (10, 'message declined');
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (11, 'request key-1');
-INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (12, 'effect succeeded: old answer');
-INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (13, 'effect declined: old answer');
+INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (12, 'effect declined: old answer');
+INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (13, 'effect succeeded: old answer');
 
 
-SELECT pg_catalog.setval('oncepost.audit_id_seq', 2, true);
+SELECT pg_catalog.setval('oncepost.audit_id_seq', 3, true);
 
 
 SELECT pg_catalog.setval('oncepost.inbox_batch_id', 6, true);
@@ -720,6 +1053,14 @@ ALTER TABLE ONLY oncepost.effect_retention
     ADD CONSTRAINT effect_retention_pkey PRIMARY KEY (kind);
 
 
+ALTER TABLE ONLY oncepost.effect_runner
+    ADD CONSTRAINT effect_runner_pkey PRIMARY KEY (id);
+
+
+ALTER TABLE ONLY oncepost.heartbeat
+    ADD CONSTRAINT heartbeat_pkey PRIMARY KEY (sender);
+
+
 ALTER TABLE ONLY oncepost.inbox_batch
     ADD CONSTRAINT inbox_batch_pkey PRIMARY KEY (id);
 
@@ -730,6 +1071,18 @@ ALTER TABLE ONLY oncepost.installation
 
 ALTER TABLE ONLY oncepost.last_rename
     ADD CONSTRAINT last_rename_pkey PRIMARY KEY (only_row);
+
+
+ALTER TABLE ONLY oncepost.location
+    ADD CONSTRAINT location_pkey PRIMARY KEY (only_row);
+
+
+ALTER TABLE ONLY oncepost.outbox_archive
+    ADD CONSTRAINT outbox_archive_pkey PRIMARY KEY (delivered_at, delivery);
+
+
+ALTER TABLE ONLY oncepost.outbox_archive
+    ADD CONSTRAINT outbox_archive_start_byte_key UNIQUE (start_byte);
 
 
 ALTER TABLE ONLY oncepost.outbox_delivery
@@ -748,8 +1101,16 @@ ALTER TABLE ONLY oncepost.outbox_hold
     ADD CONSTRAINT outbox_hold_topic_key_hash_key UNIQUE (topic, key_hash);
 
 
+ALTER TABLE ONLY oncepost.outbox_mark
+    ADD CONSTRAINT outbox_mark_pkey PRIMARY KEY (topic, topic_id, partition, leader_epoch);
+
+
 ALTER TABLE ONLY oncepost.outbox
     ADD CONSTRAINT outbox_pkey PRIMARY KEY (held, seq);
+
+
+ALTER TABLE ONLY oncepost.outbox_republish
+    ADD CONSTRAINT outbox_republish_pkey PRIMARY KEY (topic, to_topic);
 
 
 ALTER TABLE ONLY oncepost.quarantine
@@ -833,5 +1194,9 @@ CREATE TRIGGER refuse_old_name AFTER INSERT ON oncepost.consumer_position FOR EA
 
 
 CREATE TRIGGER refuse_old_relay BEFORE UPDATE OF token ON oncepost.relay_lease FOR EACH ROW WHEN (((new.token IS NOT NULL) AND (new.token IS DISTINCT FROM new.token_v2))) EXECUTE FUNCTION oncepost.refuse_old_relay();
+
+
+ALTER TABLE ONLY oncepost.outbox_archive
+    ADD CONSTRAINT outbox_archive_delivered_at_delivery_fkey FOREIGN KEY (delivered_at, delivery) REFERENCES oncepost.outbox_delivery(delivered_at, id) ON UPDATE CASCADE ON DELETE CASCADE;
 
 
