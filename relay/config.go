@@ -49,7 +49,7 @@ const (
 	Zstd          Compression = "zstd"
 )
 
-// NoArchive, as [Config.ArchiveSize], turns the archive off and empties it.
+// NoArchive is the [Config.ArchiveSize] that turns the archive off and empties it.
 const NoArchive = -1
 
 // Config is a relay's settings. Only Brokers is required.

@@ -11,11 +11,12 @@ import (
 )
 
 type outboxCommand struct {
-	List      outboxListCommand      `cmd:"" default:"withargs" help:"List the topics, partitions and keys whose events are held, and why."`
-	Retry     outboxRetryCommand     `cmd:"" help:"Have the relay try held events now, sooner than it would by itself."`
-	Discard   outboxDiscardCommand   `cmd:"" help:"Delete the event that Kafka refuses, which releases those behind it."`
-	Verify    outboxVerifyCommand    `cmd:"" help:"Check that Kafka still has the events that were delivered to a topic."`
-	Republish outboxRepublishCommand `cmd:"" help:"Send delivered events again, from the archive."`
+	List       outboxListCommand       `cmd:"" default:"withargs" help:"List the topics, partitions and keys whose events are held, and why."`
+	Retry      outboxRetryCommand      `cmd:"" help:"Have the relay try held events now, sooner than it would by itself."`
+	Discard    outboxDiscardCommand    `cmd:"" help:"Delete the event that Kafka refuses, which releases those behind it."`
+	Verify     outboxVerifyCommand     `cmd:"" help:"Check that Kafka still has the events that were delivered to a topic."`
+	Republish  outboxRepublishCommand  `cmd:"" help:"Send delivered events again, from the archive."`
+	AcceptLoss outboxAcceptLossCommand `cmd:"" help:"Stop reporting a topic's lost events, as when it was deleted on purpose."`
 }
 
 type outboxListCommand struct {

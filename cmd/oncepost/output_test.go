@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,13 +34,13 @@ func newOutput(t *testing.T, partitions int32, configs ...string) *output {
 	return &output{site: s, kafka: testenv.Brokers(t)}
 }
 
-// relay runs one that checks for losses every second.
+// relay runs one that checks for losses every second, unless it is given a lease.
 func (o *output) relay(config relay.Config) (stop func()) {
 	o.t.Helper()
 	if config.Brokers == nil {
 		config.Brokers = o.kafka
 	}
-	config.Logger, config.Lease = testenv.Logger(o.t), time.Second
+	config.Logger, config.Lease = testenv.Logger(o.t), cmp.Or(config.Lease, time.Second)
 	r, err := relay.New(o.pool, config)
 	require.NoError(o.t, err)
 	return testenv.Background(o.t, r.Run)
@@ -171,7 +172,7 @@ func (o *output) requireWhole(topic string) {
 			seen[number(record)], later[key] = true, record
 		}
 	}
-	require.Equal(o.t, o.enqueued, len(seen))
+	require.Zero(o.t, o.enqueued-len(seen), "events are missing")
 }
 
 // content is what must survive a republish.

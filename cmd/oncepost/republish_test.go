@@ -190,13 +190,45 @@ func TestVerifyAndRepublishWorkOnTheDemosBroker(t *testing.T) {
 func TestArchiveSizeIsReadAsPeopleWriteIt(t *testing.T) {
 	t.Parallel()
 	for written, want := range map[string]archiveSize{
-		"2GiB": 2 << 30, " 2 gib ": 2 << 30, "500MB": 500e6, "1.5G": 1.5e9, "64Mi": 64 << 20, "1048576": 1 << 20, "0": relay.NoArchive, "0GB": relay.NoArchive, "": 0,
+		"2GiB": 2 << 30, "2 gib": 2 << 30, "500MB": 500e6, "1.5G": 1.5e9, "64Mi": 64 << 20, "1048576": 1 << 20, "0": relay.NoArchive, "0GB": relay.NoArchive, "": 0,
 	} {
 		var size archiveSize
-		require.NoError(t, size.UnmarshalText([]byte(written)))
+		require.NoError(t, size.UnmarshalText([]byte(written+" ")))
 		require.Equal(t, want, size, written)
 	}
 	for _, written := range []string{"-1", "1,5GB", "0.5", "lots", "2 parsecs", "9999999PB"} {
 		require.ErrorContains(t, new(archiveSize).UnmarshalText([]byte(written)), "is not a size", written)
 	}
+}
+
+func TestRepublishWaitsForAnEventThatIsSentAndNotYetRecorded(t *testing.T) {
+	t.Parallel()
+	o := newOutput(t, 1)
+	stop := o.relay(relay.Config{})
+	o.publish(20)
+	stop()
+	o.recreateTopic(1, "max.message.bytes=20000")
+
+	// The lock keeps the relay from recording the next events. A held one keeps the outbox from emptying, so the relay has to pause.
+	o.exec(enqueueNumbered, o.topic, o.enqueued, 20)
+	o.enqueued += 20
+	locker, err := o.pool.Begin(t.Context())
+	require.NoError(t, err)
+	defer locker.Rollback(t.Context())
+	_, err = locker.Exec(t.Context(), `select from oncepost.outbox for update`)
+	require.NoError(t, err)
+	o.exec(`select oncepost.enqueue($1, 'T', 'held'::bytea, (select string_agg(sha256(int4send(n)), '') from generate_series(1, 1000) n))`, o.topic)
+	o.relay(relay.Config{Lease: time.Minute})
+	o.kafka.Consume(t, o.topic, 20)
+
+	ended := make(chan invocation, 1)
+	go func() { ended <- o.run(o.republishArgs("--lost")...) }()
+	testenv.Eventually(t, "the republish to ask for a pause", func() bool {
+		return len(ended) > 0 || o.count(`select count(*) from oncepost.outbox_republish where pause_wanted`) > 0
+	})
+	o.refuses("another republish of this topic is running", o.republishArgs("--lost")...)
+	require.NoError(t, locker.Rollback(t.Context()))
+	got := <-ended
+	require.Zero(t, got.status, got.err)
+	o.requireWhole(o.topic)
 }

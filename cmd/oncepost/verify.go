@@ -36,7 +36,10 @@ func (c *outboxVerifyCommand) Run(ctx context.Context, app *cli.App) error {
 	}
 	var delivered int64
 	for _, p := range verified.Partitions {
-		delivered += p.Delivered
+		if delivered += p.Delivered; p.OpenTransaction != nil {
+			app.Notef("A transaction that began at %s/%d@%d is still open, and read_committed readers wait for it. "+
+				"If it hangs, abort it with Kafka's kafka-transactions.sh, and verify again.", topic, p.Partition, *p.OpenTransaction)
+		}
 	}
 	table := app.Table("PARTITION", "DELIVERED", "PRESENT", "MOVED", "EXPIRED", "COMPACTED", "LOST", "NOT ARCHIVED", "FIRST LOST", "CAUSE")
 	err = printList(app, c.Report, table, verified.Partitions, func(p admin.PartitionVerdict) {

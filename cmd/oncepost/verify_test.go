@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,9 @@ func TestVerifyIsNotHeldUpByAnOpenTransaction(t *testing.T) {
 	o.relay(relay.Config{})
 	o.publish(10)
 	require.Equal(t, verdict{Present: 10}, o.verify())
+	require.NotContains(t, o.run("outbox", "verify", "--topic", o.topic).err, "still open")
+	o.exec(`update oncepost.outbox_delivery set delivered_at = delivered_at - interval '2 minutes'`)
+	require.Contains(t, o.run("outbox", "verify", "--topic", o.topic).err, o.topic+"/0@0 is still open")
 }
 
 // A delivery record is made to name aborted copies, as it would if an unclean election had cut a commit's marker off.
@@ -140,4 +144,47 @@ func TestLossIsReportedUntilItsRecordsPassTheirRetention(t *testing.T) {
 		return o.count(`select (select count(*) from oncepost.outbox_archive) + (select count(*) from oncepost.outbox_mark)`) == 0
 	})
 	require.Equal(t, verdict{}, o.verify())
+}
+
+func TestTopicThatWasDeletedOnPurposeStopsBeingReported(t *testing.T) {
+	t.Parallel()
+	o := newOutput(t, 2)
+	o.relay(relay.Config{})
+	o.publish(20)
+	accept := []string{"outbox", "accept-loss", "--topic", o.topic, "--yes", "--reason", "retired"}
+	o.refuses("no loss is reported", accept...)
+	o.deleteTopic()
+	o.awaitAttention("events-lost")
+	o.must(accept...)
+	require.Regexp(t, `outbox accept-loss +retired +topic `+o.topic, o.must("audit"))
+
+	// A later loss shows that the relay has checked again since.
+	retired := o.topic
+	o.topic = testenv.Topic(t, 1)
+	o.publish(1)
+	o.deleteTopic()
+	testenv.Eventually(t, "the later loss", func() bool { return strings.Contains(o.must("status"), o.topic) })
+	require.NotContains(t, o.must("status"), retired)
+}
+
+func TestCompactionIsNotLoss(t *testing.T) {
+	t.Parallel()
+	o := newOutput(t, 1)
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	require.NoError(t, err)
+	defer broker.Close()
+	o.kafka = broker.ListenAddrs()
+	o.kafka.CreateTopic(t, o.topic, 2, "cleanup.policy=compact")
+	stop := o.relay(relay.Config{Transactional: true})
+	for range 3 {
+		o.publish(30)
+	}
+	stop()
+	broker.Compact()
+	kept := int64(len(o.kafka.ConsumeAll(t, o.topic)))
+	require.Less(t, kept, int64(60))
+	got := o.verify("--brokers=" + o.kafka[0])
+	require.Positive(t, got.Compacted)
+	// This broker also moves the log's start past what it compacts there.
+	require.Equal(t, verdict{Present: kept, Compacted: got.Compacted, Expired: 90 - kept - got.Compacted}, got)
 }

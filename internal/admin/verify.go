@@ -16,8 +16,8 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// These bound a verification's memory, at about 70 bytes an event.
-var (
+// These bound a verification's memory, at about 80 bytes an event.
+const (
 	// compareStep is how many events are compared with Kafka at a time.
 	compareStep = 100_000
 	// searchStep is how many of those that are not at their offsets one search of the topic looks for.
@@ -43,6 +43,8 @@ type PartitionVerdict struct {
 	// FirstLostAt is when the first lost event was delivered, and Cause is why that is lost.
 	FirstLostAt *time.Time `json:"first_lost_at,omitzero"`
 	Cause       string     `json:"cause,omitzero"`
+	// OpenTransaction is the offset of one that has kept delivered events from read_committed readers for over a minute.
+	OpenTransaction *int64 `json:"open_transaction_at,omitzero"`
 
 	// resendFrom is the place of the first lost event that is archived.
 	resendFrom *outboxstore.Place
@@ -270,7 +272,7 @@ func (v *verifier) excuse(e expected, count *int64) {
 
 // compareFirst reads from the first event's offset, and returns the events that the reading did not reach.
 func (v *verifier) compareFirst(ctx context.Context, events []expected) ([]expected, error) {
-	partition := events[0].partition
+	first, partition := events[0], events[0].partition
 	verdict := v.verdict(partition)
 	takeBefore := func(offset int64, judge func(expected)) {
 		for ; len(events) > 0 && events[0].partition == partition && events[0].offset < offset; events = events[1:] {
@@ -290,6 +292,9 @@ func (v *verifier) compareFirst(ctx context.Context, events []expected) ([]expec
 	})
 	if err == nil {
 		takeBefore(next, compacted)
+	}
+	if open, exists := v.log.OpenTransactions[partition]; exists && open <= first.offset && time.Since(first.place.DeliveredAt) > time.Minute {
+		verdict.OpenTransaction = &open
 	}
 	return events, err
 }

@@ -31,11 +31,13 @@ type TopicLog struct {
 	client *kgo.Client
 	topic  kmsg.MetadataResponseTopic
 	Name   string
+	// OpenTransactions has, for each partition that was read beyond one, the offset at which it began.
+	OpenTransactions map[int32]int64
 }
 
 // OpenTopicLog looks the topic up. A topic that does not exist has no partitions.
 func OpenTopicLog(ctx context.Context, client *kgo.Client, name string) (*TopicLog, error) {
-	l := &TopicLog{client: client, Name: name}
+	l := &TopicLog{client: client, Name: name, OpenTransactions: map[int32]int64{}}
 	ctx, cancel := context.WithTimeout(ctx, logAttempt)
 	defer cancel()
 	metadata, err := AskMetadata(ctx, client, name)
@@ -149,6 +151,9 @@ func (l *TopicLog) Read(ctx context.Context, partition int32, from int64, visit 
 	err = l.retry(ctx, func(ctx context.Context) (err error) {
 		if answer, err = l.fetch(ctx, partition, from, true); err == nil && len(answer.RecordBatches) == 0 {
 			// Some producer's transaction is open, and hides all that follows it.
+			if stable := answer.LastStableOffset; stable <= from && stable < answer.HighWatermark {
+				l.OpenTransactions[partition] = stable
+			}
 			answer, err = l.fetch(ctx, partition, from, false)
 		}
 		if err == nil && answer.HighWatermark <= from {

@@ -160,3 +160,27 @@ func TestKilledRepublishIsFinishedByTheNext(t *testing.T) {
 	require.False(t, live.reports("events-lost") || live.reports("republish-unfinished"))
 	require.Equal(t, 3, l.Count("oncepost.audit where action = 'outbox republish'"))
 }
+
+// A reassignment raises the leader epoch and keeps the leader, so the relay goes on under the epoch that it knew.
+func TestNewEpochOfTheSameLeaderIsNoLoss(t *testing.T) {
+	c := useCluster(t)
+	l := rig.NewLedgerOn(t, testenv.DatabaseURL(t), c.Cluster, c.topic(t, []testenv.Replicas{{1, 2, 3}}), c.topic(t, []testenv.Replicas{{1, 2, 3}}))
+	live, later := &liveLedger{Ledger: l, t: t}, c.topic(t, []testenv.Replicas{{1, 2, 3}})
+	publish := func(topic string) {
+		l.Exec(`select oncepost.enqueue('` + topic + `', 'T', 'k', 'v')`)
+		testenv.Eventually(t, "an empty outbox", func() bool { return l.Pending() == 0 })
+	}
+	live.startRelay()
+	publish(later)
+	publish(l.EventsTopic)
+	c.Reassign(t, l.EventsTopic, 0, testenv.Replicas{1, 2})
+	publish(l.EventsTopic)
+
+	// A real loss shows that the relay has checked since.
+	_, err := l.Admin().DeleteTopic(t.Context(), later)
+	require.NoError(t, err)
+	testenv.Eventually(t, "the real loss", func() bool { return live.reports("events-lost") })
+	epoch := c.Partition(t, l.EventsTopic, 0).LeaderEpoch
+	require.Equal(t, 1, l.Count(fmt.Sprintf(`oncepost.outbox_mark where topic = '%s' and "offset" = 1 and leader_epoch < %d`, l.EventsTopic, epoch)))
+	require.NotContains(t, l.MustRun(rig.OncepostProgram, "status", "--brokers="), l.EventsTopic)
+}

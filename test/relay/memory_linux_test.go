@@ -54,17 +54,18 @@ func TestTwoHundredTopicsFitTheStatedMemory(t *testing.T) {
 	}
 }
 
-// Each case is small in the database, where it is compressed.
+// The incompressible case is the archive's worst. The others are small in the database, where they are compressed.
 func TestMemoryDoesNotFollowWhatAWriterEnqueues(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		events, held   int
 		value, headers string
 	}{
-		"many small headers": {40, 0, `null`, `array_fill('h'::bytea, array[150000])`},
-		"large headers":      {300, 0, `null`, `array['h', convert_to(repeat('x', 900000), 'UTF8')]`},
-		"large events":       {40, 0, `convert_to(repeat('x', 4000000), 'UTF8')`, `null`},
-		"too large to send":  {1, 1, `convert_to(repeat('x', 160000000), 'UTF8')`, `null`},
+		"many small headers":    {40, 0, `null`, `array_fill('h'::bytea, array[150000])`},
+		"large headers":         {300, 0, `null`, `array['h', convert_to(repeat('x', 900000), 'UTF8')]`},
+		"large events":          {40, 0, `convert_to(repeat('x', 4000000), 'UTF8')`, `null`},
+		"incompressible events": {40, 0, `(select string_agg(sha256(int4send(n)), '') from generate_series(1, 125000) n)`, `null`},
+		"too large to send":     {1, 1, `convert_to(repeat('x', 160000000), 'UTF8')`, `null`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, topic := newService(t, testenv.Brokers(t)), testenv.Topic(t, 1, "max.message.bytes=5000000")

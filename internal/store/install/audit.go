@@ -30,6 +30,7 @@ const (
 	OutboxRetry       Action = "outbox retry"
 	OutboxDiscard     Action = "outbox discard"
 	OutboxRepublish   Action = "outbox republish"
+	OutboxAcceptLoss  Action = "outbox accept-loss"
 	EffectRetry       Action = "effect retry"
 	EffectResolve     Action = "effect resolve"
 	EffectPause       Action = "effect pause"

@@ -14,18 +14,19 @@ import (
 type Facts struct {
 	Record *DiscardedRecord `json:"record,omitzero"`
 	// RetriedIDs are those of quarantined records that were marked for replay.
-	RetriedIDs  []int64          `json:"retried_ids,omitzero"`
-	Move        *Move            `json:"move,omitzero"`
-	Rename      *Rename          `json:"rename,omitzero"`
-	Binding     *Binding         `json:"binding,omitzero"`
-	Holds       *RetriedHolds    `json:"holds,omitzero"`
-	Events      *DiscardedEvents `json:"events,omitzero"`
-	Republished *Republished     `json:"republished,omitzero"`
-	Effect      *EffectChange    `json:"effect,omitzero"`
-	Pause       *EffectsPause    `json:"pause,omitzero"`
-	Replacement *Replacement     `json:"replacement,omitzero"`
-	Detachment  *Detachment      `json:"detachment,omitzero"`
-	Pruned      *Pruned          `json:"pruned,omitzero"`
+	RetriedIDs   []int64          `json:"retried_ids,omitzero"`
+	Move         *Move            `json:"move,omitzero"`
+	Rename       *Rename          `json:"rename,omitzero"`
+	Binding      *Binding         `json:"binding,omitzero"`
+	Holds        *RetriedHolds    `json:"holds,omitzero"`
+	Events       *DiscardedEvents `json:"events,omitzero"`
+	Republished  *Republished     `json:"republished,omitzero"`
+	AcceptedLoss *AcceptedLoss    `json:"accepted_loss,omitzero"`
+	Effect       *EffectChange    `json:"effect,omitzero"`
+	Pause        *EffectsPause    `json:"pause,omitzero"`
+	Replacement  *Replacement     `json:"replacement,omitzero"`
+	Detachment   *Detachment      `json:"detachment,omitzero"`
+	Pruned       *Pruned          `json:"pruned,omitzero"`
 }
 
 func (f Facts) subject() string {
@@ -46,6 +47,8 @@ func (f Facts) subject() string {
 		return f.Events.String()
 	case f.Republished != nil:
 		return f.Republished.String()
+	case f.AcceptedLoss != nil:
+		return "topic " + f.AcceptedLoss.Topic
 	case f.Effect != nil:
 		return f.Effect.Key
 	case f.Replacement != nil:
@@ -181,6 +184,11 @@ func (r Republished) String() string {
 		which = "since " + r.Since.UTC().Format(time.RFC3339)
 	}
 	return fmt.Sprintf("%s of topic %s to %s, %s; %d not archived", prose.Plural(r.Events, "event"), r.Topic, r.ToTopic, which, r.NotArchived)
+}
+
+// AcceptedLoss names a topic whose lost events were left unsent.
+type AcceptedLoss struct {
+	Topic string `json:"topic"`
 }
 
 // EffectChange is an effect that was retried or resolved.

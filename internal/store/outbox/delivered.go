@@ -3,9 +3,14 @@ package outboxstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
@@ -71,11 +76,25 @@ func (d *Delivered) End() Place { return Place{DeliveredAt: d.At, Delivery: d.ID
 
 // Deliveries returns a page of delivery records in order, from the one that has the place.
 func (q *Queue) Deliveries(ctx context.Context, from Place, topics []string, withRecords bool) (page []Delivered, err error) {
-	err = q.queryByIndex(ctx, func(batch *pgx.Batch) {
-		batch.Queue(q.schema.SQL(selectDeliveries), from.DeliveredAt, from.Delivery-1, topics, withRecords).
-			Query(collectInto(&page, pgx.RowToStructByPos[Delivered]))
+	err = throughOutage(ctx, func() error {
+		return q.queryByIndex(ctx, func(batch *pgx.Batch) {
+			batch.Queue(q.schema.SQL(selectDeliveries), from.DeliveredAt, from.Delivery-1, topics, withRecords).
+				Query(collectInto(&page, pgx.RowToStructByPos[Delivered]))
+		})
 	})
 	return page, err
+}
+
+// throughOutage repeats a step for up to a minute, so that a failover does not end a long command.
+func throughOutage(ctx context.Context, step func() error) error {
+	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
+		err = step()
+		if refusal, answered := errors.AsType[*pgconn.PgError](err); answered && pg.FaultOf(refusal) == pg.Message {
+			err = backoff.Permanent(err)
+		}
+		return none, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
+	return err
 }
 
 // LastDelivery returns the place at which the newest delivery record starts, or the zero value if there is none.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+
+	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
 const (
@@ -113,4 +115,22 @@ func (l *Lease) RecordLosses(ctx context.Context, marks []Mark) error {
 		}
 	}
 	return nil
+}
+
+const (
+	acceptLosses = `
+		update {schema}.outbox_mark set repaired = true where (` + markKey + `) in (
+			select ` + markKey + ` from {schema}.outbox_mark where topic = $1 and loss is not null and not repaired order by ` + markKey + ` for update)`
+	dropInterrupted = `delete from {schema}.outbox_republish where topic = $1 and to_topic = $1 and expires_at <= now()`
+)
+
+// AcceptLoss ends the reports of a topic's losses and of its interrupted republish, and writes the audit entry.
+func (q *Queue) AcceptLoss(ctx context.Context, tx pgx.Tx, by installstore.By, topic string) error {
+	var batch pgx.Batch
+	batch.Queue(q.schema.SQL(acceptLosses), topic)
+	batch.Queue(q.schema.SQL(dropInterrupted), topic)
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+		return err
+	}
+	return installstore.Record(ctx, tx, q.schema, by, installstore.OutboxAcceptLoss, installstore.Facts{AcceptedLoss: &installstore.AcceptedLoss{Topic: topic}})
 }

@@ -129,14 +129,14 @@ func (q *Queue) UnfinishedRepublish(ctx context.Context, topic, toTopic string) 
 // Republish is the lease on sending one topic's archived events to a topic.
 type Republish struct {
 	*Queue
-	token, toTopic string
+	token, topic, toTopic string
 }
 
 // StartRepublish writes the audit entry, and takes over from the interrupted republish that had the token, if any.
 func (q *Queue) StartRepublish(
 	ctx context.Context, by installstore.By, facts installstore.Republished, progress RepublishProgress, interrupted string,
 ) (*Republish, error) {
-	r := &Republish{Queue: q, token: uuid.NewString(), toTopic: facts.ToTopic}
+	r := &Republish{Queue: q, token: uuid.NewString(), topic: facts.Topic, toTopic: facts.ToTopic}
 	return r, txn.RunInternal(ctx, q.pool, func(ctx context.Context, tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, q.schema.SQL(claimRepublish),
 			facts.Topic, facts.ToTopic, safetext.Escape(by.Actor), r.token, RepublishLease, progress.json(), interrupted)
@@ -151,10 +151,13 @@ func (q *Queue) StartRepublish(
 }
 
 // fenced runs a transaction that commits only while the lease is ours, and extends that by the duration.
+// The statements must be safe to repeat.
 func (r *Republish) fenced(ctx context.Context, duration time.Duration, progress *string, statements func(*pgx.Batch)) error {
-	err := r.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(r.schema.SQL(renewRepublish), r.token, duration, progress)
-		statements(batch)
+	err := throughOutage(ctx, func() error {
+		return r.transact(ctx, func(batch *pgx.Batch) {
+			batch.Queue(r.schema.SQL(renewRepublish), r.token, duration, progress)
+			statements(batch)
+		})
 	})
 	if pg.Code(err) == divisionByZero {
 		return ErrOtherRepublish
@@ -207,13 +210,22 @@ func (r *Republish) Finish(ctx context.Context, next *Place, repaired Marks, las
 		noteMatched(batch.Queue(r.schema.SQL(finishRepublish), r.token, next == nil, from.DeliveredAt, from.Delivery), &finished)
 		batch.Queue(r.schema.SQL(repairMarks), repaired.json(), lastDelivery, r.token)
 	})
+	if errors.Is(err, ErrOtherRepublish) {
+		// With no row left, either the reply to the commit was lost, or a successor has done the rest.
+		if other, _, lookUpErr := r.UnfinishedRepublish(ctx, r.topic, r.toTopic); lookUpErr == nil && other.Token == "" {
+			return true, nil
+		}
+	}
 	return finished && err == nil, err
 }
 
 // AskForPause has the active relay record all that it has sent, and wait a moment.
 func (r *Republish) AskForPause(ctx context.Context) error {
 	// Two transactions, since the relay locks its lease before it locks the republish.
-	if err := r.transact(ctx, func(batch *pgx.Batch) { batch.Queue(r.schema.SQL(deposeExpired)) }); err != nil {
+	err := throughOutage(ctx, func() error {
+		return r.transact(ctx, func(batch *pgx.Batch) { batch.Queue(r.schema.SQL(deposeExpired)) })
+	})
+	if err != nil {
 		return err
 	}
 	return r.fenced(ctx, RepublishLease, nil, func(batch *pgx.Batch) { batch.Queue(r.schema.SQL(askForPause), r.token) })
