@@ -87,3 +87,12 @@ func TestChaosCatchesEachMissingSafeguard(t *testing.T) {
 		})
 	}
 }
+
+func TestChaosCatchesALossThatNobodyRepublishes(t *testing.T) {
+	t.Parallel()
+	r := newRun(t, scenario{seed: *seed, messages: 2000})
+	l := r.addLedger(rig.NewPartitionedLedger(t, partitions), false)
+	r.faults = []fault{l.own(kind("delete the output topic", "brokers", forgetToRepublish))}
+	report := r.play()[0]
+	require.Contains(t, report.Violations, history.Lost, "%s", report)
+}

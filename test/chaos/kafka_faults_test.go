@@ -17,8 +17,8 @@ var brokerIDs = []int32{1, 2, 3}
 // The faults of the lane "brokers" each begin and end with every replica in sync.
 func kafkaFaults(transactional bool) []share {
 	shares := []share{
-		{9, kind("cut all connections to Kafka", "kafka connections", cutKafka)},
-		{8, kind("lose Kafka's replies", "kafka connections", loseKafkaReplies)},
+		{7, kind("cut all connections to Kafka", "kafka connections", cutKafka)},
+		{7, kind("lose Kafka's replies", "kafka connections", loseKafkaReplies)},
 		{3, kind("silence the connections to a broker", "kafka connections", silenceBroker)},
 
 		{2, kind("restart each broker in turn", "brokers", rollBrokers)},
@@ -27,6 +27,8 @@ func kafkaFaults(transactional bool) []share {
 		{3, kind("freeze a broker", "brokers", freezeBroker)},
 		{3, kind("reassign partitions", "brokers", reassignPartitions)},
 		{2, kind("elect an unclean leader", "brokers", electUncleanLeader)},
+		{2, kind("elect an unclean leader of the output", "brokers", electUncleanOutputLeader)},
+		{1, kind("delete the output topic", "brokers", deleteOutputTopic)},
 	}
 	if transactional {
 		shares = append(shares, share{2, kind("kill the transaction coordinator", "brokers", killTransactionCoordinator)})

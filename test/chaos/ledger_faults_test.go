@@ -14,6 +14,8 @@ import (
 	"github.com/oncepost/oncepost/test/internal/rig"
 )
 
+const relaysLane = "relays"
+
 // everyFault lists the faults of one ledger's processes and their connections to PostgreSQL.
 func (l *ledger) everyFault() []share {
 	shares := []share{
@@ -30,7 +32,7 @@ func (l *ledger) everyFault() []share {
 		{1, crashWorker(failpoint.EffectAfterClaim)},
 		{1, crashWorker(failpoint.EffectAfterReply)},
 
-		{4, kind("kill the active relay", "relays", killRelay)},
+		{4, kind("kill the active relay", relaysLane, killRelay)},
 		{2, crashRelay(failpoint.RelayBeforeSend)},
 		{2, crashRelay(failpoint.RelayAfterAck)},
 		{2, crashRelay(failpoint.RelayAfterRecord)},
@@ -48,7 +50,7 @@ func (l *ledger) everyFault() []share {
 	if l.transactional {
 		shares = append(shares, share{2, crashRelay(failpoint.RelayAfterKafkaCommit)})
 	} else {
-		shares = append(shares, share{2, kind("replace the relays", "relays", replaceRelays)})
+		shares = append(shares, share{2, kind("replace the relays", relaysLane, replaceRelays)})
 	}
 	for i := range shares {
 		shares[i].fault = l.own(shares[i].fault)
@@ -128,7 +130,7 @@ func replaceRelays(t *injection) {
 
 // crashRelay runs the doomed relay alone, so that it is sure to be the active one.
 func crashRelay(point failpoint.Point) fault {
-	return kind("kill the relay at "+string(point), "relays", func(t *injection) {
+	return kind("kill the relay at "+string(point), relaysLane, func(t *injection) {
 		t.stopRelays()
 		t.untilFailpoint(t.target.startRelay(rig.CrashAt(point, 1+t.random.IntN(3))))
 		t.target.relays = []*rig.Process{t.target.startRelay(), t.target.startRelay()}
@@ -136,7 +138,7 @@ func crashRelay(point failpoint.Point) fault {
 }
 
 func freezeRelay(point failpoint.Point) fault {
-	return kind("freeze the relay at "+string(point), "relays", func(t *injection) {
+	return kind("freeze the relay at "+string(point), relaysLane, func(t *injection) {
 		t.stopRelays()
 		sleeper := t.target.startRelay(rig.FreezeAt(point, 1+t.random.IntN(3)))
 		t.untilFailpoint(sleeper)

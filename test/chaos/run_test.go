@@ -34,6 +34,9 @@ type run struct {
 	logDir      string
 
 	background sync.WaitGroup
+	// inLane counts the faults in progress. None starts in closedLane.
+	inLane     map[string]int
+	closedLane string
 
 	started                time.Time
 	timeline               *os.File
@@ -42,7 +45,7 @@ type run struct {
 }
 
 func newRun(t *testing.T, s scenario) *run {
-	r := &run{scenario: s, t: t, logDir: rig.New(t).LogDir(), fired: map[string][]time.Duration{}}
+	r := &run{scenario: s, t: t, logDir: rig.New(t).LogDir(), inLane: map[string]int{}, fired: map[string][]time.Duration{}}
 	var err error
 	r.timeline, err = os.Create(filepath.Join(r.logDir, "timeline.log"))
 	require.NoError(t, err)

@@ -136,7 +136,7 @@ func (r *run) injectFaults() {
 			lastChange = time.Now() // a fault limits its own waits
 		}
 		next := slices.IndexFunc(waiting, func(f fault) bool {
-			return !slices.ContainsFunc(active, func(t *injection) bool { return t.lane == f.lane && t.target == f.target })
+			return f.lane != r.closedLane && !slices.ContainsFunc(active, func(t *injection) bool { return t.lane == f.lane && t.target == f.target })
 		})
 		begun := len(r.faults) - len(waiting)
 		early := time.Since(r.started) < r.duration*time.Duration(begun+1)/time.Duration(len(r.faults))
@@ -167,6 +167,7 @@ func (r *run) begin(f fault, ordinal int) *injection {
 		t.yield = yield
 		f.inject(t)
 	})
+	r.inLane[f.lane]++
 	r.note("begin: %s", t.label())
 	return t
 }
@@ -175,6 +176,7 @@ func (r *run) finishes(t *injection) bool {
 	if _, busy := t.resume(); busy {
 		return false
 	}
+	r.inLane[t.lane]--
 	r.note("end:   %s, after %.1f s", t.label(), time.Since(t.started).Seconds())
 	r.count(t.name, time.Since(t.started))
 	return true
