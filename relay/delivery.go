@@ -9,8 +9,13 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// largeDelivery is the size, as the archive keeps it, at which a delivery takes in no other, and waits in no queue.
-const largeDelivery = 1 << 20
+// These sizes, as the archive keeps a delivery, bound the relay's memory.
+const (
+	// A large delivery takes in no other, and waits in no queue.
+	largeDelivery = 1 << 20
+	// Nothing is sent while a huge one is stored, since the driver makes several copies of it.
+	hugeDelivery = 3 << 20
+)
 
 // delivery collects the events that Kafka has acknowledged, until they are removed from the outbox.
 type delivery struct {
@@ -55,7 +60,12 @@ func (d *delivery) merge(other *delivery) {
 	}
 }
 
-func (d *delivery) isLarge() bool { return d.archive != nil && d.archive.Size() >= largeDelivery }
+func (d *delivery) size() int {
+	if d.archive == nil {
+		return 0
+	}
+	return d.archive.Size()
+}
 
 // stored returns the delivery as the store takes it.
 func (d *delivery) stored() *outboxstore.Delivery {

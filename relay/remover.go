@@ -43,7 +43,7 @@ func mergeSent(first sentBatch, acknowledged <-chan sentBatch) (*delivery, []sen
 	if merged == nil {
 		return &delivery{}, batches
 	}
-	for linger := time.After(removeLinger); merged.Len() < outboxstore.BatchEvents/2 && !merged.isLarge(); {
+	for linger := time.After(removeLinger); merged.Len() < outboxstore.BatchEvents/2 && merged.size() < largeDelivery; {
 		select {
 		case next, open := <-acknowledged:
 			if batches = append(batches, next); !open || next.delivery == nil {

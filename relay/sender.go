@@ -102,10 +102,14 @@ func (s *sender) sendPending(ctx context.Context, next readBatch) (err error) {
 	} else {
 		s.reportHealthy()
 	}
-	if delivery.isLarge() {
+	size := delivery.size() // the remover owns it once it is passed on
+	if size >= largeDelivery {
 		err = errors.Join(err, s.awaitRemovals())
 	}
 	s.acknowledged <- sentBatch{delivery: delivery, reservation: next.reservation}
+	if size >= hugeDelivery {
+		err = errors.Join(err, s.awaitRemovals())
+	}
 	return err
 }
 

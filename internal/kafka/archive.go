@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -64,7 +65,11 @@ func (w *ArchiveWriter) write(data []byte) {
 	for len(w.uncompressed)+len(data) >= archiveFrame {
 		room := max(archiveFrame-len(w.uncompressed), 0)
 		w.uncompressed, data = append(w.uncompressed, data[:room]...), data[room:]
-		w.compress()
+		before := len(w.frames)
+		if w.compress(); len(w.frames)-before > archiveFrame/2 {
+			// The rest will hardly shrink either. Growing a frame at a time would leave several copies for the garbage collector.
+			w.frames = slices.Grow(w.frames, len(data))
+		}
 	}
 	w.uncompressed = append(w.uncompressed, data...)
 }

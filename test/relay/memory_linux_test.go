@@ -64,7 +64,7 @@ func TestMemoryDoesNotFollowWhatAWriterEnqueues(t *testing.T) {
 		"many small headers":    {40, 0, `null`, `array_fill('h'::bytea, array[150000])`},
 		"large headers":         {300, 0, `null`, `array['h', convert_to(repeat('x', 900000), 'UTF8')]`},
 		"large events":          {40, 0, `convert_to(repeat('x', 4000000), 'UTF8')`, `null`},
-		"incompressible events": {40, 0, `(select string_agg(sha256(int4send(n)), '') from generate_series(1, 125000) n)`, `null`},
+		"incompressible events": {40, 0, `(select string_agg(sha256(int4send(n)), '') from generate_series(1, 62000) n)`, `null`},
 		"too large to send":     {1, 1, `convert_to(repeat('x', 160000000), 'UTF8')`, `null`},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -19,7 +19,7 @@ const (
 	// BatchEvents bounds the events of one read.
 	BatchEvents = 5000
 	// A read stops at the event that passes this many bytes.
-	batchBytes = 4 << 20
+	batchBytes = 2 << 20
 	// MaxEventBytes bounds an event that the relay loads and sends.
 	MaxEventBytes = 96 << 20
 	minReadRows   = 128
