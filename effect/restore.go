@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A runner that has not renewed its registration for three times this long is not awaited after a promotion.
+	// No claim is made on an older registration, so one that is three times as old is not awaited after a promotion.
 	registerEvery     = 5 * time.Second
 	deregisterTimeout = time.Second
 )

@@ -154,9 +154,6 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 	database := r.database.Waiter()
 	checks := outage.NewLog(r.instruments.logger, "the check for a restored or copied database").Waiter()
 	for ctx.Err() == nil {
-		if server := r.checkedServer.Load(); server != nil && time.Since(r.registeredAt) >= registerEvery && r.register(ctx, *server) != nil {
-			r.checkedServer.Store(nil)
-		}
 		if r.checkedServer.Load() == nil {
 			if err := r.checkForRestore(ctx); errors.Is(err, errAwaitingHeartbeat) { // every start meets this, so it is not logged
 				_ = outage.Sleep(ctx, pollInterval)
@@ -213,6 +210,11 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 	}
 	if len(request.Kinds) == 0 {
 		return nil
+	}
+	if time.Since(r.registeredAt) >= registerEvery {
+		if err := r.register(ctx, request.Server); err != nil {
+			return err
+		}
 	}
 	request.InProgress, _ = r.leases.list()
 
