@@ -10,6 +10,8 @@ GO_TEST          = go test -count=1 -timeout 30m -p 3 -parallel 4 $(TESTFLAGS)
 WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
 MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
 LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat
+# Each of these runs three brokers, and beside other packages takes several times as long.
+CLUSTER_SUITES   = ./test/chaos ./test/cluster
 CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/harness/testenv ./test/redelivery))
 
 GOLANGCI_VERSION = 2.12.2
@@ -35,7 +37,12 @@ dev: ## Run the demo and leave its servers running
 	go run ./cmd/ledger demo --keep
 
 test: tools ## Test against real PostgreSQL and Kafka (PKGS, TESTFLAGS, POSTGRES)
+ifeq ($(PKGS),./...)
+	$(WITH_SERVERS) $(GO_TEST) $$(go list ./... | grep -vE '/test/(chaos|cluster)$$')
+	$(WITH_SERVERS) $(GO_TEST) -p 1 $(CLUSTER_SUITES)
+else
 	$(WITH_SERVERS) $(GO_TEST) $(PKGS)
+endif
 
 test-library: ## Test the library's packages alone, as with POSTGRES=15
 	$(MAKE) test PKGS='$(LIBRARY)'

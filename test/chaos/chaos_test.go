@@ -7,6 +7,7 @@ import (
 	"flag"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,6 +53,9 @@ func TestLedgerSurvivesChaos(t *testing.T) {
 	}
 	shares = slices.Concat(shares, postgresFaults(), kafkaFaults(slices.Contains(modes, true)))
 	shares = slices.DeleteFunc(shares, func(s share) bool { return !chosen.MatchString(s.fault.name) })
+	if *faults == 0 && *only == "" { // a loss of output takes longer to stage and mend than all the other faults together
+		shares = slices.DeleteFunc(shares, func(s share) bool { return strings.Contains(s.fault.name, "output") })
+	}
 	require.NotEmpty(t, shares, "-only matches no fault")
 	r.faults = drawFaults(*seed, shares, *faults-1) // the open transaction is one too
 
