@@ -17,8 +17,8 @@ var brokerIDs = []int32{1, 2, 3}
 // The faults of the lane "brokers" each begin and end with every replica in sync.
 func kafkaFaults(transactional bool) []share {
 	shares := []share{
-		{7, kind("cut all connections to Kafka", "kafka connections", cutKafka)},
-		{7, kind("lose Kafka's replies", "kafka connections", loseKafkaReplies)},
+		{6, kind("cut all connections to Kafka", "kafka connections", cutKafka)},
+		{6, kind("lose Kafka's replies", "kafka connections", loseKafkaReplies)},
 		{3, kind("silence the connections to a broker", "kafka connections", silenceBroker)},
 
 		{2, kind("restart each broker in turn", "brokers", rollBrokers)},

@@ -36,7 +36,7 @@ type replicated struct {
 func (r *run) startServers() {
 	config := servers.PostgresConfig{Version: *postgres, Settings: []string{"max_prepared_transactions=4"}}
 	if canFillDisk {
-		config.DiskMB = 512 + r.messages/500
+		config.DiskMB = 1024 + r.messages/400
 	}
 	pair, err := servers.StartPostgresPair(r.t.Context(), config)
 	require.NoError(r.t, err)

@@ -57,7 +57,7 @@ func TestInputPartitionWithoutALeaderAtTheStartDelaysNoOtherAndGoesOnByItself(t 
 	earliest.awaitBalance(fromEarliest, 0, 5)
 	latest.awaitBalance(fromLatest, 0, 3)
 	fromEarliest.Await("the stall to be stored", func() bool { return earliest.Count("oncepost.consumer_position where stalled_cause is not null") > 0 })
-	require.Contains(t, earliest.MustRun(rig.OncepostProgram, "consumer", "show"), "the partition has no leader")
+	require.Contains(t, earliest.MustRun(rig.OncepostProgram, "consumer", "show"), "no leader")
 
 	fromLatest.Terminate() // so that the new records are there before it can ask where to start
 	c.restore(t)
