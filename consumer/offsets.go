@@ -84,7 +84,7 @@ func (c *committer) commit(ctx context.Context, workers []*worker) error {
 	// A worker's first commit, or a heartbeat, may follow no message, so it skips the failpoints.
 	afterMessages := false
 	for i, w := range moved {
-		afterMessages = afterMessages || w.committed != nil && *w.committed != checkpointOf(positions[i])
+		afterMessages = afterMessages || w.advanced.Load() && (w.committed == nil || *w.committed != checkpointOf(positions[i]))
 	}
 	if afterMessages {
 		failpoint.Reach(failpoint.BeforeOffsetCommit)

@@ -66,6 +66,8 @@ type worker struct {
 	usage atomic.Pointer[positionstore.Usage]
 	// committed is what Kafka last got, or nil. The committer's lock guards it.
 	committed *checkpoint
+	// advanced says that the position has moved under this worker.
+	advanced atomic.Bool
 	// unconfirmed says that the group's session was lost, so the partition may have another owner.
 	unconfirmed atomic.Bool
 	// stalledSince is for the gauge, and is set only while a record is being retried.
@@ -228,6 +230,9 @@ func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 // setPosition takes a position that the database has committed. The committer
 // reads no other, so Kafka's offset is never ahead of the stored one.
 func (w *worker) setPosition(p positionstore.Position) {
+	if known := w.position.Load(); known != nil && known.NextOffset != p.NextOffset {
+		w.advanced.Store(true)
+	}
 	before := w.position.Swap(&p)
 	signal(w.committer.moved)
 	w.breaker.follow(p.Pause, w.config.RetryInterval)

@@ -73,7 +73,8 @@ func (r *Runner) reregister(ctx context.Context, server string, retention time.D
 	} else if renewals < registration.Renewals {
 		r.instruments.logger.Warn("the database went back in time. Effects are paused until: " + r.schema.Command("effect resume"))
 	}
-	r.registration.Renewals = renewals
+	// A higher count is from a commit of unknown outcome, which a failover may still lose.
+	r.registration.Renewals = min(r.registration.Renewals, renewals)
 	return r.register(ctx, server)
 }
 

@@ -25,7 +25,7 @@ func TestAPoisonMessageIsFoundAndReplayedAfterAFix(t *testing.T) {
 	_, err := l.Pool.Exec(t.Context(), `alter table ledger.account add constraint the_bug check (account_id <> 'sick' or balance = 0)`)
 	require.NoError(t, err)
 	l.Send(credit("poison", "sick", 13), credit("behind", "sick", -3), credit("other", "well", 5))
-	l.Worker(rig.Args("--max-attempts", "2"))
+	l.Worker(rig.Args("--max-attempts", "2", "--retry-interval", "100ms", "--retry-period", "1s"))
 	l.Relay()
 	l.AwaitDrained()
 
