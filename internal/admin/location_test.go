@@ -60,7 +60,7 @@ func TestADetachedCopyHasANewIDAndNoneOfTheOriginalsWork(t *testing.T) {
 	f := original.copy()
 	plan, err := f.PlanDetach(t.Context())
 	require.NoError(t, err)
-	require.EqualValues(t, []int64{1, 1}, []int64{plan.Events, plan.Effects})
+	require.Equal(t, []int64{1, 1}, []int64{plan.Events, plan.Effects})
 	detached, err := f.Detach(t.Context(), onCall, plan)
 	require.NoError(t, err)
 
