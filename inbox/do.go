@@ -149,6 +149,7 @@ func (c *call) attempt(ctx context.Context) Report {
 	perCaller := receipt{id: perCallerIdentity(c.id, c.request.Caller)}
 	options := txn.Options{
 		Profile: &c.profile, Isolation: c.config.Isolation, Timeout: c.config.Timeout, LockTimeout: wait, CommitWait: max(c.config.Wait, minCommitWait),
+		Tenant: c.id.Tenant,
 	}
 	tx, err := txn.Begin(claiming, c.pool, options, func(b *pgx.Batch) {
 		c.queueClaim(b, &r)

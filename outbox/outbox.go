@@ -9,6 +9,8 @@
 // enqueued, if their transactions ran one after another: lock the row that the
 // key names before you enqueue. Triggers and programs in other languages call
 // the schema's SQL function enqueue, which makes the same checks.
+//
+// A [Timer] is an event that is enqueued later, unless it is cancelled first.
 package outbox
 
 import (
@@ -21,10 +23,11 @@ import (
 
 	"github.com/oncepost/oncepost/internal/pg"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
+	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-// ErrInvalid marks an event that could never be sent.
+// ErrInvalid marks an event that could never be sent, or a timer that cannot be stored.
 var ErrInvalid = errors.New("outbox: invalid event")
 
 // Config is an outbox's settings. The zero value works.
@@ -42,6 +45,8 @@ type Config struct {
 // Outbox enqueues events. It is safe for concurrent use.
 type Outbox struct {
 	table    *txn.Table
+	timers   *timerstore.Store
+	tenant   *string // set by ForTenant
 	source   string
 	maxBytes int
 }
@@ -58,7 +63,7 @@ func New(config Config) (*Outbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
-	o := &Outbox{table: outboxstore.Table(schema), source: config.Source, maxBytes: config.MaxEventBytes}
+	o := &Outbox{table: outboxstore.Table(schema), timers: timerstore.New(schema), source: config.Source, maxBytes: config.MaxEventBytes}
 	if o.maxBytes == 0 {
 		o.maxBytes = defaultMaxBytes
 	}

@@ -11,6 +11,8 @@
 // with the later events of its key. The rest flow on. The relay keeps retrying
 // it, and `oncepost outbox` lists and discards held events. The events of a partition
 // that takes no writes are held in the same way, until it recovers.
+//
+// The active relay also fires the outbox's timers.
 package relay
 
 import (

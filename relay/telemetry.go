@@ -55,6 +55,9 @@ type instruments struct {
 
 	events, commits, transactions, messages metric.Int64Counter
 	duration, delay                         metric.Float64Histogram
+
+	timersFired   metric.Int64Counter
+	timerLateness metric.Float64Histogram
 }
 
 func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
@@ -65,7 +68,7 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 	if config.TracerProvider != nil {
 		in.tracer = telemetry.Tracer(config.TracerProvider)
 	}
-	var errs [6]error
+	var errs [8]error
 	in.events, errs[0] = in.meter.Int64Counter("oncepost.relay.events", metric.WithUnit("{event}"),
 		metric.WithDescription("Events published, held, or failed and left to be sent again."))
 	in.commits, errs[1] = in.meter.Int64Counter("oncepost.relay.commits", metric.WithUnit("{commit}"),
@@ -78,6 +81,10 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 		metric.WithDescription("Duration of messaging operation initiated by a producer or consumer client."))
 	in.delay, errs[5] = in.meter.Float64Histogram("oncepost.relay.delay", metric.WithUnit("s"), telemetry.Seconds,
 		metric.WithDescription("Time from enqueue to acknowledgement, for the oldest event of each batch."))
+	in.timersFired, errs[6] = in.meter.Int64Counter("oncepost.timers.fired", metric.WithUnit("{timer}"),
+		metric.WithDescription("Timers that became events."))
+	in.timerLateness, errs[7] = in.meter.Float64Histogram("oncepost.timers.lateness", metric.WithUnit("s"), telemetry.Seconds,
+		metric.WithDescription("Time from being due to firing, for the latest timer of each batch."))
 	return in, errors.Join(errs[:]...)
 }
 

@@ -103,7 +103,9 @@ func (t *term) run() error {
 	if err == nil {
 		if err = t.requeueOrphans(); err == nil {
 			// Reading starts only now, since both steps above can remove or requeue events.
-			background.Go(func() { t.stopReading(t.read(batches)) })
+			timers := t.newTimers()
+			background.Go(func() { t.stopReading(t.read(batches, timers)) })
+			background.Go(func() { timers.fire(t.reading) })
 			s := &sender{
 				lease: t.lease, producer: producer, instruments: t.instruments,
 				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
@@ -199,7 +201,7 @@ func (t *term) checkDuePartitions(ctx context.Context) (recovered bool, err erro
 	return recovered, t.lease.RecordChecks(ctx, holds)
 }
 
-func (t *term) read(batches chan<- readBatch) error {
+func (t *term) read(batches chan<- readBatch, timers *timers) error {
 	ctx, reader, waiting := t.reading, t.lease.NewReader(), t.database.Waiter()
 	for lastEvent := time.Now(); ; {
 		quiet := time.Since(lastEvent)
@@ -211,9 +213,10 @@ func (t *term) read(batches chan<- readBatch) error {
 			err = waiting.Wait(ctx, err)
 		case len(next.events) == 0:
 			waiting.Succeeded()
-			err = outage.Sleep(ctx, min(max(quiet/8, busyPoll), idlePoll))
+			err = timers.sleep(ctx, min(max(quiet/8, busyPoll), idlePoll, timers.request(reader)))
 		default:
 			waiting.Succeeded()
+			timers.request(reader)
 			select {
 			case batches <- next:
 			case <-ctx.Done():

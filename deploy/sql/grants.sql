@@ -19,6 +19,8 @@ grant select on installation to :"worker", :"api", :"relay", :"enqueuer";
 
 -- Enqueuing events. None of these can read or change an event afterwards.
 grant insert on outbox to :"enqueuer", :"worker", :"api";
+-- Scheduling, moving and cancelling timers.
+grant select, insert, update, delete on timer to :"enqueuer", :"worker", :"api";
 
 -- Claiming, replaying and pruning receipts, and recording the intent of an effect.
 grant usage on sequence inbox_batch_id to :"worker", :"api";
@@ -54,6 +56,7 @@ grant update (effects_alive_at, promoted_at) on installation to :"worker";
 grant select, update (held, hold), delete on outbox to :"relay";
 grant select, insert, update, delete on outbox_hold to :"relay";
 grant select, update on relay_lease to :"relay";
+grant execute on function fire_timers to :"relay";
 grant select, insert, delete on outbox_delivery, relay_unsettled to :"relay";
 grant update (delivered_at) on outbox_delivery to :"relay"; -- lock
 -- It fills the archive, and cannot read the events there.
@@ -69,6 +72,7 @@ grant insert on audit to :"operator";
 grant update on consumer_position to :"operator";
 grant update (retry), delete on quarantine to :"operator";
 grant delete on outbox to :"operator";
+grant update (due_at), delete on timer to :"operator";
 grant update (retry_at), delete on outbox_hold to :"operator";
 grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at, declined, answer) on effect to :"operator";
 grant insert on effect_attempt, effect_restore to :"operator";

@@ -20,12 +20,12 @@ const (
 
 // callBatchHandler passes all the messages in one call.
 func (a *Applier) callBatchHandler(ctx context.Context, tx *txn.Tx, b *Batch, messages []Message) error {
-	var only *identity.Identity
-	if len(messages) == 1 {
-		only = &messages[0].Attempt().operation.Identity
+	operations := make([]*txn.Operation, len(messages))
+	for i, message := range messages {
+		operations[i] = &message.Attempt().operation
 	}
 	b.culprit = unknownCulprit
-	return tx.CallBatch(ctx, only, func(ctx context.Context, tx pgx.Tx) error { return a.config.Handler.Many(ctx, tx, messages) })
+	return tx.CallBatch(ctx, operations, func(ctx context.Context, tx pgx.Tx) error { return a.config.Handler.Many(ctx, tx, messages) })
 }
 
 // paceBatchHandler has the messages of an abandoned batch tried one at a time. Halving

@@ -18,8 +18,10 @@ type Effects struct {
 	Savepoints []Savepoint
 	// Calls are the names that may be functions.
 	Calls []string
-	// UsesOutbox says that it may read or write events.
+	// UsesOutbox says that it may read or write events or timers.
 	UsesOutbox bool
+	// UsesTenant says that it may call a function that needs the message's tenant.
+	UsesTenant bool
 	// Unshareable says what it does that only the end of the transaction undoes, as in "uses NOTIFY".
 	Unshareable string
 	// Unreadable says that it runs code which could not be scanned, and may do anything.
@@ -44,7 +46,7 @@ const (
 
 // Unreadable is the effects of code that cannot be scanned, for the given reason.
 func Unreadable(reason string) Effects {
-	return Effects{Unshareable: reason, Unreadable: true, UsesOutbox: true}
+	return Effects{Unshareable: reason, Unreadable: true, UsesOutbox: true, UsesTenant: true}
 }
 
 // SQL in a string may run SQL in a string in turn.
@@ -88,7 +90,7 @@ func (e *Effects) scan(ts tokens, nesting int) {
 			e.call(t.text, after[1:])
 		}
 		switch {
-		case t.text == "outbox":
+		case t.text == "outbox", t.text == "timer":
 			e.UsesOutbox = true
 		case t.text == "pg_settings" && (before.is("update") || ts.at(i-3).is("update")):
 			e.set(Setting{Session: true})
@@ -152,7 +154,9 @@ func (e *Effects) call(name string, arguments tokens) {
 	case "pg_notify":
 		e.unshareable(usesNotify)
 	default:
-		e.UsesOutbox = e.UsesOutbox || name == "enqueue"
+		usesTimers := name == "schedule" || name == "cancel"
+		e.UsesTenant = e.UsesTenant || usesTimers
+		e.UsesOutbox = e.UsesOutbox || usesTimers || name == "enqueue"
 		e.Calls = append(e.Calls, name)
 	}
 }
@@ -210,5 +214,5 @@ func (e *Effects) unshareable(reason string) { e.Unshareable = cmp.Or(e.Unsharea
 
 func (e *Effects) unreadable(reason string) {
 	e.unshareable(reason)
-	e.Unreadable, e.UsesOutbox = true, true
+	e.Unreadable, e.UsesOutbox, e.UsesTenant = true, true, true
 }

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,8 @@ type Table struct {
 	name    pgx.Identifier
 	columns []string
 	insert  string
+	// queue, if set, writes the rows in place of the insert.
+	queue func(*pgx.Batch, []Row)
 }
 
 // NewTable prepares the statements for rows with these columns.
@@ -37,15 +40,37 @@ func NewTable(schema pg.Schema, name string, columns ...string) *Table {
 	return t
 }
 
+// NewTableFunc is for rows that are not plain inserts. queue adds the statements that write some, which it gets in order.
+func NewTableFunc(schema pg.Schema, name string, queue func(*pgx.Batch, []Row)) *Table {
+	t := NewTable(schema, name)
+	t.queue = queue
+	return t
+}
+
+func (t *Table) queueRows(batch *pgx.Batch, rows []Row) {
+	if t.queue != nil {
+		t.queue(batch, rows)
+		return
+	}
+	for _, row := range rows {
+		batch.Queue(t.insert, row.(PlainRow).Values()...)
+	}
+}
+
 // InsertSQL is the statement that writes one row.
 func (t *Table) InsertSQL() string { return t.insert }
 
-// Row is a row to insert. It must not change after it is handed over.
+// Row is a row to write. It must not change after it is handed over.
 type Row interface {
-	// Values gives pgx the row's values, in the order of the table's columns.
-	Values() []any
 	// Size is roughly how many bytes the row holds.
 	Size() int
+}
+
+// PlainRow is what each row of a table from [NewTable] must be.
+type PlainRow interface {
+	Row
+	// Values gives pgx the row's values, in the order of the table's columns.
+	Values() []any
 }
 
 type buffer struct {
@@ -58,8 +83,11 @@ type buffer struct {
 // reach a table in the order of the calls.
 func Insert(ctx context.Context, tx pgx.Tx, table *Table, row Row) error {
 	t := owner(ctx, tx)
+	if t == nil && table.queue != nil {
+		return Query(ctx, tx, func(batch *pgx.Batch) { table.queue(batch, []Row{row}) })
+	}
 	if t == nil {
-		_, err := tx.Exec(ctx, table.insert, row.Values()...)
+		_, err := tx.Exec(ctx, table.insert, row.(PlainRow).Values()...)
 		return pg.MarkInternal(err)
 	}
 	if err := t.gone(); err != nil {
@@ -92,6 +120,23 @@ func Flush(ctx context.Context, tx pgx.Tx) error {
 	return t.noteInternal(t.flush(ctx, nil))
 }
 
+// Query runs oncepost's own statements for the user's code, after what tx has buffered and in the same round trip.
+func Query(ctx context.Context, tx pgx.Tx, queue func(*pgx.Batch)) error {
+	t := owner(ctx, tx)
+	if t == nil {
+		var batch pgx.Batch
+		queue(&batch)
+		return pg.MarkInternal(tx.SendBatch(ctx, &batch).Close())
+	}
+	if err := cmp.Or(t.gone(), t.fatal); err != nil {
+		return err
+	}
+	if t.conn.PgConn().IsBusy() {
+		return errBusy
+	}
+	return t.note(t.noteInternal(t.flush(ctx, queue)))
+}
+
 // flush sends the buffered rows, together with what more queues.
 func (t *Tx) flush(ctx context.Context, more func(*pgx.Batch)) error {
 	if len(t.buffers) == 0 && more == nil {
@@ -103,13 +148,11 @@ func (t *Tx) flush(ctx context.Context, more func(*pgx.Batch)) error {
 	return t.runShielded(ctx, func(ctx context.Context) error {
 		var batch pgx.Batch
 		for _, b := range buffers {
-			if len(b.rows) < copyFrom {
-				for _, row := range b.rows {
-					batch.Queue(b.table.insert, row.Values()...)
-				}
+			if len(b.rows) < copyFrom || b.table.queue != nil {
+				b.table.queueRows(&batch, b.rows)
 				continue
 			}
-			rows := pgx.CopyFromSlice(len(b.rows), func(i int) ([]any, error) { return b.rows[i].Values(), nil })
+			rows := pgx.CopyFromSlice(len(b.rows), func(i int) ([]any, error) { return b.rows[i].(PlainRow).Values(), nil })
 			if _, err := t.raw.CopyFrom(ctx, b.table.name, b.table.columns, rows); err != nil {
 				return err
 			}

@@ -42,18 +42,25 @@ type call struct {
 // Call runs the user's code for an operation. It belongs inside [Tx.Supervise].
 // After an error, sorted for [pg.FaultOf], the transaction can only be closed.
 func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.Context, pgx.Tx) error) error {
-	return t.run(ctx, operation, &operation.Identity, code)
+	return t.run(ctx, operation, &operation.Identity, operation.ActsFor(), code)
 }
 
-// CallBatch is [Tx.Call] for a batch handler. only is the batch's one operation, or nil if it has more.
-func (t *Tx) CallBatch(ctx context.Context, only *identity.Identity, code func(context.Context, pgx.Tx) error) error {
-	return t.run(ctx, nil, only, code)
+// CallBatch is [Tx.Call] for a batch handler.
+func (t *Tx) CallBatch(ctx context.Context, operations []*Operation, code func(context.Context, pgx.Tx) error) error {
+	var only *identity.Identity
+	if len(operations) == 1 {
+		only = &operations[0].Identity
+	}
+	return t.run(ctx, nil, only, commonTenant(operations), code)
 }
 
-func (t *Tx) run(ctx context.Context, operation *Operation, subject *identity.Identity, code func(context.Context, pgx.Tx) error) error {
+func (t *Tx) run(ctx context.Context, operation *Operation, subject *identity.Identity, tenant string, code func(context.Context, pgx.Tx) error) error {
 	bounded, cancel := context.WithTimeout(context.WithValue(ctx, txKey{}, t), t.options.Timeout)
 	defer cancel()
 	err := t.changeUnseen(ctx)
+	if err == nil {
+		err = t.showTenant(ctx, tenant)
+	}
 	t.call, t.called = call{operation: operation}, true
 	if err == nil {
 		err = t.withCause(t.watch.Call(subject, func() error { return code(bounded, &handle{Tx: t.raw, owner: t, ctx: bounded}) }))

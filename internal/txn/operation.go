@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,6 +14,8 @@ import (
 // Operation is one attempt at a message, a request or an effect's follow-up.
 type Operation struct {
 	Identity identity.Identity
+	// Tenant is for an operation whose Identity has none, as a follow-up's has not.
+	Tenant string
 	// Batch and Slot locate the receipt, so that what the operation makes can be
 	// traced to it. Batch is 0 if there is none.
 	Batch int64
@@ -33,6 +36,11 @@ func (o *Operation) NextID(kind identity.Kind) string {
 	}
 	*made++
 	return o.Identity.Derive(kind, *made-1)
+}
+
+// ActsFor returns the tenant whose timers the operation schedules and cancels.
+func (o *Operation) ActsFor() string {
+	return cmp.Or(o.Tenant, o.Identity.Tenant, identity.DefaultTenant)
 }
 
 // ErrUnnamed is for a batch handler that does not say which message it acts for.

@@ -62,6 +62,7 @@ type knowledge struct {
 type findings struct {
 	settings    []sqlscan.Setting
 	usesOutbox  bool
+	usesTenant  bool
 	unshareable string
 	since       time.Time
 }
@@ -133,7 +134,8 @@ func (k *knowledge) addDefinition(d definition, effects sqlscan.Effects) {
 	k.addCalls(effects.Calls)
 
 	old := k.findings.Load()
-	f := findings{settings: slices.Clone(old.settings), usesOutbox: old.usesOutbox || effects.UsesOutbox, unshareable: old.unshareable, since: old.since}
+	f := *old
+	f.settings, f.usesOutbox, f.usesTenant = slices.Clone(f.settings), f.usesOutbox || effects.UsesOutbox, f.usesTenant || effects.UsesTenant
 	for _, s := range effects.Settings {
 		effects.Unshareable = cmp.Or(effects.Unshareable, unrestorable(s.Name))
 		if s.Parameter = 0; !slices.Contains(f.settings, s) {
@@ -143,7 +145,7 @@ func (k *knowledge) addDefinition(d definition, effects sqlscan.Effects) {
 	if f.unshareable == "" && effects.Unshareable != "" {
 		f.unshareable, f.since = d.name+" "+effects.Unshareable, time.Now()
 	}
-	if len(f.settings) != len(old.settings) || f.usesOutbox != old.usesOutbox || f.unshareable != old.unshareable {
+	if len(f.settings) != len(old.settings) || f.usesOutbox != old.usesOutbox || f.usesTenant != old.usesTenant || f.unshareable != old.unshareable {
 		k.findings.Store(&f)
 	}
 }

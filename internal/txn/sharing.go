@@ -58,6 +58,11 @@ func (t *Tx) prepareFor(ctx context.Context, effects *sqlscan.Effects, arguments
 		return err
 	}
 	t.cannotShare(effects.Unshareable)
+	if effects.UsesTenant && t.wrongTenant {
+		t.known.addDefinition(definition{}, sqlscan.Effects{UsesTenant: true})
+		t.fatal = ErrRestart
+		return t.fatal
+	}
 	if effects.Unreadable {
 		t.changeAnything()
 	}
@@ -148,7 +153,7 @@ func (t *Tx) cannotShare(reason string) {
 
 // checkSharing returns [ErrRestart] if sharing the transaction may have changed a result.
 func (t *Tx) checkSharing(ctx context.Context, inspect bool) error {
-	if inspect && (t.options.Calls == Separate || t.overtaken) {
+	if inspect && (t.options.Calls == Separate || t.overtaken || t.wrongTenant) {
 		t.inspections++
 		if err := t.inspect(ctx); err != nil {
 			return err
@@ -166,5 +171,5 @@ func (t *Tx) outdated() bool {
 	if t.options.Calls == Separate {
 		return now != t.findings || now.unshareable != ""
 	}
-	return t.overtaken && now.usesOutbox
+	return t.overtaken && now.usesOutbox || t.wrongTenant && now.usesTenant
 }

@@ -58,6 +58,8 @@ type Options struct {
 	// Profile is that of the user's code. It is required.
 	Profile *Profile
 	Calls   Calls
+	// Tenant is that of the first call, if it is known. Giving it saves a round trip.
+	Tenant string
 	// Isolation is the database's default if empty.
 	Isolation pgx.TxIsoLevel
 	// Timeout bounds each call of the user's code. It must be positive.
@@ -107,6 +109,10 @@ type Tx struct {
 	buffered int // bytes
 	// overtaken says that a statement ran while rows were buffered.
 	overtaken bool
+
+	// tenant is the one that the schema's functions see, and wrongTenant says that a call had another.
+	tenant      string
+	wrongTenant bool
 }
 
 // Begin opens a transaction, sending what first queues in the same round trip.
@@ -129,6 +135,7 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 		t.known = options.Profile.knowledge()
 		t.findings = t.known.findings.Load()
 		batch.Queue(guard)
+		t.queueFirstTenant(&batch)
 	} else {
 		batch.Queue(`select `+setLimits+`, `+showWarnings, lockTimeout, idleTimeout)
 	}

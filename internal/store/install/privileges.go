@@ -28,6 +28,7 @@ const (
 // grants gives, for each job, the privileges that it needs on each relation.
 var grants = map[Job]map[string]string{
 	"enqueue": {"outbox": "INSERT"},
+	"timers":  {"timer": canWrite},
 	"requests": {
 		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canInsert, "consumer_name": canRead,
 	},
@@ -52,12 +53,12 @@ var grants = map[Job]map[string]string{
 		"consumer_position": canRead, "quarantine": canRead, "outbox": canRead, "outbox_hold": canRead, "outbox_delivery": canRead,
 		"relay_lease": canRead, "effect": canRead, "effect_attempt": canRead, "consumer_name": canRead,
 		"outbox_archive": canRead, "outbox_mark": canRead, "outbox_republish": canRead,
-		"location": canRead, "heartbeat": canRead, "effect_runner": canRead, "effect_restore": canRead,
+		"location": canRead, "heartbeat": canRead, "effect_runner": canRead, "effect_restore": canRead, "timer": canRead,
 	},
 	"operator": {
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,
 		"consumer_position": canUpdate, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
-		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite,
+		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
 		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
 		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canUpdate, "last_rename": "UPDATE",
 	},

@@ -83,7 +83,8 @@ const (
 	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + pg.HasSyncStandby + `, ` + byIndex
 	probe      = `
 		select (select min(seq) from {schema}.outbox where not held and seq > $2) is not null
-			or not exists (select from {schema}.relay_lease where ` + leaseIsOurs + `)`
+			or not exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + nextTimerColumns + `
+		from {schema}.next_timer($3, $4)`
 
 	// The open transactions that have written to the outbox. An insert takes this
 	// lock before it draws a seq, and keeps it until its rows are visible or rolled back.
@@ -178,6 +179,8 @@ type Reader struct {
 	reservations        []*Reservation
 	limit               readLimit
 	sending             *Reservation // the last that had a very large event
+	behind              bool
+	timers              timerSearch
 
 	// These are seqs, with floor <= final <= highest.
 	highest int64 // the highest that has been read
@@ -200,6 +203,9 @@ func (l *Lease) NewReader() *Reader {
 	}
 }
 
+// Behind reports whether the last read had no room for more events.
+func (r *Reader) Behind() bool { return r.behind }
+
 // Probe reports, in one cheap statement, whether a read could find anything.
 func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	if r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second {
@@ -211,7 +217,8 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	l := r.lease
 	err = l.bounded(ctx, func(ctx context.Context) error {
 		// This mode plans each time. A plan cached while the table was empty would scan all of it later.
-		return l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.floor).Scan(&worthReading)
+		from := r.timers.begin()
+		return r.timers.scan(l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.floor, from.DueAt, from.ScheduledAt), &worthReading)
 	})
 	return worthReading, err
 }
@@ -235,7 +242,9 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
 		batch.Queue(r.lease.schema.SQL(selectWriters)).QueryRow(scanInto(&writers))
 	}
+	r.queueTimerSearch(&batch)
 	err := r.lease.send(ctx, &batch)
+	r.behind = len(events) == r.limit.rows() || bytesOf(events) >= batchBytes
 	if r.limit.adjust(events, err); err != nil {
 		return nil, nil, err
 	}

@@ -57,13 +57,14 @@ func (r *Row) SQLValues() []any {
 				values[i] = nil
 			}
 		case [][]byte:
-			values[i] = arrayLiteral(value)
+			values[i] = ArrayLiteral(value)
 		}
 	}
 	return values
 }
 
-func arrayLiteral(elements [][]byte) string {
+// ArrayLiteral writes a bytea[] as text.
+func ArrayLiteral(elements [][]byte) string {
 	written := make([]string, len(elements))
 	for i, element := range elements {
 		written[i] = "NULL"

@@ -149,7 +149,8 @@ create function {schema}.is_unused() returns boolean
 language plpgsql stable as $$
 begin
     return not (exists (select from {schema}.heartbeat) or exists (select from {schema}.effect_runner) or exists (select from {schema}.consumer_position)
-        or exists (select from {schema}.inbox_batch) or exists (select from {schema}.outbox) or exists (select from {schema}.effect));
+        or exists (select from {schema}.inbox_batch) or exists (select from {schema}.outbox) or exists (select from {schema}.timer)
+        or exists (select from {schema}.effect));
 end $$;
 
 create function {schema}.store_location() returns void
@@ -173,7 +174,7 @@ begin
     update {schema}.installation
     set original_id = id, id = gen_random_uuid(), promoted_at = null, effects_paused_at = null, effects_paused_for = null, restore_detected_at = null;
     update {schema}.relay_lease set token = null, transactional_id = null, marker_group = null;
-    truncate {schema}.outbox, {schema}.outbox_hold, {schema}.outbox_delivery, {schema}.outbox_archive, {schema}.outbox_mark,
+    truncate {schema}.timer, {schema}.outbox, {schema}.outbox_hold, {schema}.outbox_delivery, {schema}.outbox_archive, {schema}.outbox_mark,
         {schema}.outbox_republish, {schema}.relay_unsettled, {schema}.heartbeat, {schema}.effect_runner, {schema}.effect_restore;
     with dropped as (delete from {schema}.effect where finished_at is null returning key)
     delete from {schema}.effect_attempt where key in (select key from dropped);

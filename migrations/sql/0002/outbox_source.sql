@@ -1,10 +1,8 @@
--- As in version 1, but the source must be a URI reference. The check is not a
--- constraint, which would also refuse to move an event that is already stored.
-create or replace function {schema}.enqueue(
-    topic text, type text, key bytea, value bytea,
-    id text default null, content_type text default null, headers bytea[] default null,
-    source text default null, trace_parent text default null, max_bytes integer default 1000000
-) returns text language plpgsql as $$
+-- Refuses an event that could never be sent. These checks are not constraints,
+-- which would also refuse to move an event that is already stored.
+create function {schema}.check_event(
+    topic text, type text, key bytea, value bytea, id text, content_type text, headers bytea[], source text, trace_parent text, max_bytes integer
+) returns void language plpgsql as $$
 declare
     problem text;
     element bytea;
@@ -48,7 +46,16 @@ begin
     if problem is not null then
         raise invalid_parameter_value using message = 'outbox: invalid event: ' || problem;
     end if;
+end $$;
 
+-- As in version 1, but the source must be a URI reference.
+create or replace function {schema}.enqueue(
+    topic text, type text, key bytea, value bytea,
+    id text default null, content_type text default null, headers bytea[] default null,
+    source text default null, trace_parent text default null, max_bytes integer default 1000000
+) returns text language plpgsql as $$
+begin
+    perform {schema}.check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
     id := coalesce(nullif(id, ''), gen_random_uuid()::text);
     insert into {schema}.outbox (id, type, topic, key, value, headers, source, content_type, trace_parent)
     values (id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),

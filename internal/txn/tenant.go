@@ -1,0 +1,42 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/identity"
+)
+
+// The schema's functions schedule and cancel read this setting, so that a handler's SQL and its triggers act for the message's tenant.
+const setTenant = `select pg_catalog.set_config('oncepost.tenant', case $1::text when '' then '?' else '=' || $1 end, true)`
+
+// commonTenant is empty if the operations have several.
+func commonTenant(operations []*Operation) string {
+	if len(operations) == 0 || slices.ContainsFunc(operations, func(o *Operation) bool { return o.ActsFor() != operations[0].ActsFor() }) {
+		return ""
+	}
+	return operations[0].ActsFor()
+}
+
+func (t *Tx) queueFirstTenant(batch *pgx.Batch) {
+	if t.tenant = cmp.Or(t.options.Tenant, identity.DefaultTenant); t.tenant != identity.DefaultTenant {
+		batch.Queue(setTenant, t.tenant)
+	}
+}
+
+// showTenant sets the tenant for a call. A shared transaction spends that round trip only on code
+// that is known to need it, and starts again if it finds out later.
+func (t *Tx) showTenant(ctx context.Context, tenant string) error {
+	switch {
+	case tenant == t.tenant:
+		return nil
+	case t.options.Calls != Single && !t.findings.usesTenant:
+		t.wrongTenant = true
+		return nil
+	}
+	t.tenant = tenant
+	return t.Send(ctx, func(batch *pgx.Batch) { batch.Queue(setTenant, tenant) })
+}
