@@ -99,21 +99,22 @@ func withHeader(name string, value []byte) outbox.Event {
 	return valid(func(e *outbox.Event) { e.Headers = []outbox.Header{{Name: name, Value: value}} })
 }
 
+var exactEvents = map[string]outbox.Event{
+	"null key and value":  valid(func(e *outbox.Event) { e.Key, e.Value = nil, nil }),
+	"empty key and value": valid(func(e *outbox.Event) { e.Key, e.Value = []byte{}, []byte{} }),
+	"binary":              valid(func(e *outbox.Event) { e.Key, e.Value = []byte("\x00\xff"), []byte(`\x00'); --`) }),
+	"repeated headers": valid(func(e *outbox.Event) {
+		e.Headers = []outbox.Header{{Name: "b", Value: []byte("\x00\"}\\")}, {Name: "a"}, {Name: "b", Value: []byte{}}, {Name: "é", Value: []byte("NULL")}}
+	}),
+	"longest names": valid(func(e *outbox.Event) {
+		e.ID, e.Type, e.Topic, e.ContentType = strings.Repeat("é", 512), strings.Repeat("t", 255), strings.Repeat("a", 249), strings.Repeat("c", 255)
+	}),
+	"largest": withHeader("h", make([]byte, 1_000_000-15)),
+}
+
 func TestEveryWayStoresAnEventExactly(t *testing.T) {
-	cases := map[string]outbox.Event{
-		"null key and value":  valid(func(e *outbox.Event) { e.Key, e.Value = nil, nil }),
-		"empty key and value": valid(func(e *outbox.Event) { e.Key, e.Value = []byte{}, []byte{} }),
-		"binary":              valid(func(e *outbox.Event) { e.Key, e.Value = []byte("\x00\xff"), []byte(`\x00'); --`) }),
-		"repeated headers": valid(func(e *outbox.Event) {
-			e.Headers = []outbox.Header{{Name: "b", Value: []byte("\x00\"}\\")}, {Name: "a"}, {Name: "b", Value: []byte{}}, {Name: "é", Value: []byte("NULL")}}
-		}),
-		"longest names": valid(func(e *outbox.Event) {
-			e.ID, e.Type, e.Topic, e.ContentType = strings.Repeat("é", 512), strings.Repeat("t", 255), strings.Repeat("a", 249), strings.Repeat("c", 255)
-		}),
-		"largest": withHeader("h", make([]byte, 1_000_000-15)),
-	}
 	inEveryWay(t, func(t *testing.T, pool *pgxpool.Pool, enqueue func(outbox.Event) error) {
-		for name, event := range cases {
+		for name, event := range exactEvents {
 			require.NoError(t, enqueue(event), name)
 			require.Equal(t, []outbox.Event{event}, take(t, pool), name)
 		}

@@ -43,7 +43,7 @@ func TestLedgerSurvivesChaos(t *testing.T) {
 	})
 
 	r := newRun(t, scenario{
-		seed: *seed, messages: *messages, duration: *duration,
+		seed: *seed, messages: *messages, duration: *duration, timers: true,
 		mix: history.Mix{Duplicates: 0.1, Conflicts: 0.001, Broken: 0.001, MissingAccounts: 0.001, Payouts: 0.003},
 	})
 	r.startServers()
@@ -62,6 +62,7 @@ func TestLedgerSurvivesChaos(t *testing.T) {
 	for _, report := range r.play() {
 		require.Empty(t, report.Violations, "%s", report)
 		require.Positive(t, min(report.Refused, report.Duplicates, report.Conflicts, report.Undecodable, report.Payouts))
+		require.Positive(t, min(report.TimersFired, report.TimersMoved, report.TimersCancelled, report.CancelsTooLate))
 	}
 	for _, l := range r.ledgers {
 		require.Zero(t, l.Count("oncepost.audit where action = 'restore detected'"), "no commit was lost, so none should be reported")
@@ -90,6 +91,16 @@ func TestChaosCatchesEachMissingSafeguard(t *testing.T) {
 			require.Contains(t, report.Violations, control.want, "%s", report)
 		})
 	}
+}
+
+func TestChaosCatchesTimersThatDoBothOrNeither(t *testing.T) {
+	t.Parallel()
+	r := newRun(t, scenario{seed: *seed, messages: 100, timers: true})
+	l := r.addLedger(rig.NewPartitionedLedger(t, partitions), false)
+	r.faults = []fault{l.own(kind("break the timers", "timers", breakTimers))}
+	report := r.play()[0]
+	require.Contains(t, report.String(), "fired, and was also cancelled")
+	require.Contains(t, report.String(), "neither fired nor was cancelled")
 }
 
 func TestChaosCatchesALossThatNobodyRepublishes(t *testing.T) {

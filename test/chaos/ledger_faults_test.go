@@ -42,6 +42,7 @@ func (l *ledger) everyFault() []share {
 		{8, atCommit("lose the commit reply", (*pgproxy.Proxy).LoseCommitReply, "consumer_inbox")},
 		{5, atCommit("lose the commit reply", (*pgproxy.Proxy).LoseCommitReply, "outbox_delivery")},
 		{3, atCommit("lose the commit reply", (*pgproxy.Proxy).LoseCommitReply, `insert into "oncepost".quarantine`)},
+		{2, atCommit("lose the commit reply", (*pgproxy.Proxy).LoseCommitReply, "fire_timers")},
 		{5, atCommit("terminate before the commit", (*pgproxy.Proxy).TerminateBeforeCommit, "consumer_inbox")},
 		{4, atCommit("cut before the commit", (*pgproxy.Proxy).CutBeforeCommit, "outbox_delivery")},
 		{3, kind("cut all connections to PostgreSQL", "connections", cutPostgres)},

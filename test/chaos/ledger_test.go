@@ -50,6 +50,8 @@ type ledger struct {
 
 	// lateTopic, if set, must get the event of the transaction that was left open.
 	lateTopic string
+	// timerTopic is set if the run changes timers.
+	timerTopic string
 
 	progress atomic.Pointer[progress]
 }
@@ -201,7 +203,7 @@ func (l *ledger) awaitRecovery() {
 	})
 	end := l.End(l.CommandTopic)
 	require.EqualValues(l.t, len(l.sent)-l.destroyed, end, "the log should have every record but the destroyed ones")
-	for l.Committed() < end || l.Count("oncepost.effect where finished_at is null") > 0 || l.Pending() > 0 {
+	for l.Committed() < end || l.Count("oncepost.effect where finished_at is null") > 0 || l.Count("oncepost.timer") > 0 || l.Pending() > 0 {
 		l.requireProcessesAlive()
 		select {
 		case <-ctx.Done():
@@ -225,6 +227,9 @@ func (l *ledger) observe() history.History {
 	}
 	for _, charge := range l.provider.Charges() {
 		h.Charges = append(h.Charges, history.Charge{Destination: charge.Destination, Amount: charge.Amount})
+	}
+	if l.timerTopic != "" {
+		l.observeTimers(&h)
 	}
 	return h
 }

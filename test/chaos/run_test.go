@@ -23,6 +23,7 @@ type scenario struct {
 	faults   []fault
 	duration time.Duration
 	mix      history.Mix
+	timers   bool
 }
 
 // run is one or more ledgers that share their servers and a series of faults.
@@ -56,9 +57,13 @@ func newRun(t *testing.T, s scenario) *run {
 // play returns the verdict on each ledger.
 func (r *run) play() []history.Report {
 	r.t.Cleanup(r.background.Wait)
+	var stopTimers []func()
 	for _, l := range r.ledgers {
 		l.start()
 		r.background.Go(l.watchProgress)
+		if r.timers {
+			stopTimers = append(stopTimers, l.changeTimers(r.seed))
+		}
 	}
 	commitOpenTransactions := func() {}
 	if r.replicated != nil {
@@ -69,6 +74,9 @@ func (r *run) play() []history.Report {
 	r.started = time.Now()
 	r.injectFaults()
 	underFaults, handledUnderFaults := time.Since(r.started), r.sum((*ledger).handled)
+	for _, stop := range stopTimers {
+		stop()
+	}
 	commitOpenTransactions()
 	r.note("the faults are over")
 	for _, l := range r.ledgers {

@@ -54,6 +54,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.leaveABatchUnsettled()
 	s.leaveACallRunning()
 	s.registerRunners()
+	s.exec(`select oncepost.schedule('expire-1', now() + '99 years', '` + s.eventsTopic + `', 'Expired', 'k', '{}', headers => '{a,b}', tenant => 'acme')`)
 	requireEveryTableAndState(t, s.pool)
 
 	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()

@@ -54,6 +54,7 @@ func Check(h History) Report {
 	c.checkReceipts(h.Receipts)
 	c.checkQuarantine(h.Quarantine)
 	c.checkCharges(h.Charges)
+	c.checkTimers(h.TimerChanges, h.TimerEvents, h.Transactional)
 	c.checkNothingIsMissing()
 	return c.Report
 }

@@ -22,6 +22,9 @@ type History struct {
 	Events  []Event
 	Charges []Charge
 
+	TimerChanges []TimerChange
+	TimerEvents  []TimerEvent
+
 	// Transactional forbids even identical repeats of an event.
 	Transactional bool
 	// Losses is nil unless Kafka lost events.
@@ -121,6 +124,8 @@ type Report struct {
 	Applied, Refused, Duplicates, Conflicts, Undecodable, Payouts int
 	// Events counts first appearances, and Repeats the identical later ones.
 	Events, Repeats int
+
+	TimersFired, TimersMoved, TimersCancelled, CancelsTooLate int
 }
 
 func (r *Report) add(kind Kind, format string, args ...any) {
@@ -132,6 +137,9 @@ func (r *Report) add(kind Kind, format string, args ...any) {
 func (r Report) String() string {
 	figures := fmt.Sprintf("%d applied, %d refused, %d duplicates, %d conflicts, %d undecodable, %d payouts; %d events, %d identical repeats",
 		r.Applied, r.Refused, r.Duplicates, r.Conflicts, r.Undecodable, r.Payouts, r.Events, r.Repeats)
+	if r.TimersFired > 0 {
+		figures += fmt.Sprintf("; %d timers fired, %d moved, %d cancelled, %d cancels too late", r.TimersFired, r.TimersMoved, r.TimersCancelled, r.CancelsTooLate)
+	}
 	if len(r.Violations) == 0 {
 		return figures + "; no violation"
 	}

@@ -35,23 +35,34 @@ func (l *Ledger) History() history.History {
 	}
 }
 
-// eventSummaries reads to the very end of the events topic, so it waits for an
-// open Kafka transaction. It keeps no record, since there may be millions.
-func (l *Ledger) eventSummaries() []history.Event {
+// eventSummaries keeps no record, since there may be millions.
+func (l *Ledger) eventSummaries() (events []history.Event) {
+	l.t.Helper()
+	l.ReadToTheEnd(l.EventsTopic, func(record *kgo.Record) {
+		event, err := ParseEvent(record)
+		require.NoError(l.t, err)
+		summary := event.summary()
+		summary.Mending = l.isMending(record.Partition, record.Offset)
+		events = append(events, summary)
+	})
+	return events
+}
+
+// ReadToTheEnd visits a topic's committed records up to its very end, so it waits for an open Kafka transaction.
+func (l *Ledger) ReadToTheEnd(topic string, visit func(*kgo.Record)) {
 	l.t.Helper()
 	ctx, cancel := context.WithTimeout(l.t.Context(), 5*time.Minute)
 	defer cancel()
 	unread := map[int32]int64{}
-	ends, err := l.Admin().ListEndOffsets(ctx, l.EventsTopic)
+	ends, err := l.Admin().ListEndOffsets(ctx, topic)
 	require.NoError(l.t, errors.Join(err, ends.Error()))
-	for partition, end := range ends[l.EventsTopic] {
+	for partition, end := range ends[topic] {
 		if end.Offset > 0 {
 			unread[partition] = end.Offset
 		}
 	}
-	reader := l.Cluster.Client(l.t, kgo.ConsumeTopics(l.EventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	reader := l.Cluster.Client(l.t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), kgo.FetchMaxWait(200*time.Millisecond))
-	var events []history.Event
 	for len(unread) > 0 {
 		fetches := reader.PollFetches(ctx)
 		require.NoError(l.t, fetches.Err(), "read the events up to offsets %v", unread)
@@ -60,16 +71,11 @@ func (l *Ledger) eventSummaries() []history.Event {
 				delete(unread, record.Partition)
 			}
 			if !record.Attrs.IsControl() {
-				event, err := ParseEvent(record)
-				require.NoError(l.t, err)
-				summary := event.summary()
-				summary.Mending = l.isMending(record.Partition, record.Offset)
-				events = append(events, summary)
+				visit(record)
 			}
 		}
 	}
-	reader.PurgeTopicsFromConsuming(l.EventsTopic)
-	return events
+	reader.PurgeTopicsFromConsuming(topic)
 }
 
 func (e Event) summary() history.Event {
