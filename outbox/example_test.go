@@ -3,6 +3,7 @@ package outbox_test
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	_ "github.com/jackc/pgx/v5/stdlib"
@@ -74,4 +75,30 @@ func Example_fromSQL() {
 	env.PrintOutbox()
 	// Output:
 	// event: OrderShipped o-1 {"id": "o-1", "state": "shipped"}
+}
+
+// An order expires unless it is paid within 15 minutes. The relay publishes a timer's event when it is due.
+func ExampleOutbox_Schedule() {
+	env := exampleenv.New(anUnpaidOrder)
+	defer env.Close()
+	ctx, events := context.Background(), exampleenv.Must(outbox.New(outbox.Config{}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		return events.Schedule(ctx, tx, outbox.Timer{
+			Name: "expire-o-1", After: 15 * time.Minute,
+			Event: outbox.Event{Topic: "orders", Type: "OrderExpired", Key: []byte("o-1")},
+		})
+	}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		inTime, err := events.Cancel(ctx, tx, "expire-o-1")
+		if err == nil && inTime {
+			_, err = tx.Exec(ctx, `update orders set state = 'paid' where id = 'o-1'`)
+		}
+		return err
+	}))
+
+	env.Print("order", `select * from orders`)
+	// Output:
+	// order: o-1 paid
 }
