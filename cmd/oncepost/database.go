@@ -28,8 +28,8 @@ func (c *databaseReplace) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	noteEscaped(app, "This database is a copy: %s.", plan.CopyCause)
-	noteEscaped(app, "Its relay would publish %s, and its workers would join the original's groups. Stop all that runs on the original first.",
-		prose.Plural(plan.Events, "waiting event"))
+	noteEscaped(app, "Its relay would publish %s and fire %s, and its workers would join the original's groups. Stop all that runs on the original first.",
+		prose.Plural(plan.Events, "waiting event"), prose.Plural(plan.Timers, "timer"))
 	if c.NothingLost {
 		noteEscaped(app, "%s would go on. A call that the original made and this copy lacks would be MADE AGAIN.", prose.Plural(plan.Effects, "unfinished effect"))
 	} else {
@@ -72,8 +72,8 @@ func (c *databaseDetach) Run(ctx context.Context, app *cli.App) error {
 	} else {
 		noteEscaped(app, "NOTHING SHOWS THAT THIS DATABASE IS A COPY. On the original, this loses events and payments.")
 	}
-	noteEscaped(app, "It would get a new ID. %s and %s would be DELETED, as the original's to carry out, and so would the delivery records and the archive.",
-		prose.Plural(plan.Events, "waiting event"), prose.Plural(plan.Effects, "unfinished effect"))
+	noteEscaped(app, "It would get a new ID. %s, %s and %s would be DELETED, as the original's to carry out, and so would the delivery records and the archive.",
+		prose.Plural(plan.Events, "waiting event"), prose.Plural(plan.Timers, "timer"), prose.Plural(plan.Effects, "unfinished effect"))
 	by, err := c.Ask(ctx, app, "Make this database a new installation.")
 	if err != nil {
 		return err

@@ -89,7 +89,7 @@ func (a *Admin) Detach(ctx context.Context, by By, plan LocationPlan) (detached 
 		if detached, err = a.location.Report(ctx, tx); err != nil {
 			return err
 		}
-		facts := installstore.Detachment{From: plan.ID.String(), To: detached.ID.String(), Events: plan.Events, Effects: plan.Effects}
+		facts := installstore.Detachment{From: plan.ID.String(), To: detached.ID.String(), Events: plan.Events, Timers: plan.Timers, Effects: plan.Effects}
 		return installstore.Record(ctx, tx, a.schema, by, installstore.DatabaseDetach, installstore.Facts{Detachment: &facts})
 	})
 	return detached, err

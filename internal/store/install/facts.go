@@ -219,11 +219,13 @@ type Detachment struct {
 	From    string `json:"from"`
 	To      string `json:"to"`
 	Events  int64  `json:"events"`
+	Timers  int64  `json:"timers"`
 	Effects int64  `json:"effects"`
 }
 
 func (d Detachment) String() string {
-	return fmt.Sprintf("installation %s from %s, without %s and %s", d.To, d.From, prose.Plural(d.Events, "event"), prose.Plural(d.Effects, "effect"))
+	return fmt.Sprintf("installation %s from %s, without %s, %s and %s",
+		d.To, d.From, prose.Plural(d.Events, "event"), prose.Plural(d.Timers, "timer"), prose.Plural(d.Effects, "effect"))
 }
 
 // EffectsPause is a pause of all effects that began or ended.

@@ -34,13 +34,14 @@ func (s *Store) Report(ctx context.Context, db pg.Querier) (Report, error) {
 // Outgoing counts what would leave the database, and says who is at work on it.
 type Outgoing struct {
 	Events  int64 `json:"events"`
+	Timers  int64 `json:"timers"`
 	Effects int64 `json:"effects"`
 	// Working are the relay, the consumer groups and the effect runners that have just worked on this server.
 	Working []string `json:"-"`
 }
 
 const selectOutgoing = `
-	select (select count(*) from {schema}.outbox), (select count(*) from {schema}.effect where finished_at is null), array(
+	select (select count(*) from {schema}.outbox), (select count(*) from {schema}.timer), (select count(*) from {schema}.effect where finished_at is null), array(
 		select sender from {schema}.heartbeat where server = {schema}.server_key() and beat_at > now() - $1::interval
 		union
 		select 'an effect runner' from {schema}.effect_runner
@@ -64,7 +65,7 @@ func (s *Store) Replace(ctx context.Context, tx pgx.Tx) error {
 	return tx.SendBatch(ctx, &batch).Close()
 }
 
-// Detach makes the database a new installation, with no pending event and no unfinished effect.
+// Detach makes the database a new installation, with no pending event, no timer and no unfinished effect.
 func (s *Store) Detach(ctx context.Context, tx pgx.Tx) error {
 	_, err := tx.Exec(ctx, s.schema.SQL(`select {schema}.detach_from_original()`))
 	return err
