@@ -50,7 +50,13 @@ func (a *attempt) run(ctx context.Context) {
 	defer span.End()
 
 	end := effectstore.AttemptEnd{Answer: a.claimed.Answer}
-	if end.Answer == nil {
+	switch {
+	case end.Answer != nil:
+	case a.hasWork():
+		end.Answer = &effectstore.Answer{} // it is stored only if the work commits
+	case a.kind.isLocal():
+		end = a.declineCancelled()
+	default:
 		end = a.getAnswer(trace.ContextWithSpan(a.lease.ctx, span))
 	}
 	outcome := a.record(ctx, end)
@@ -88,6 +94,9 @@ func (a *attempt) getAnswer(ctx context.Context) effectstore.AttemptEnd {
 				return a.endAfter(answer, NotSent(err))
 			}
 		}
+		if a.claimed.Cancelled {
+			return a.declineCancelled()
+		}
 		return a.endAfter(a.request(ctx, "call", provider.Call))
 	}
 	ctx = asRepeat(ctx)
@@ -103,6 +112,17 @@ func (a *attempt) getAnswer(ctx context.Context) effectstore.AttemptEnd {
 		return a.giveUp("an earlier call may have landed, and it is not safe to repeat")
 	}
 	return a.endAfter(a.request(ctx, "call", provider.Call))
+}
+
+// hasWork reports whether this is a local job that is still wanted, and that no operator has resolved.
+func (a *attempt) hasWork() bool {
+	return a.kind.isLocal() && a.claimed.Answer == nil && !a.claimed.Cancelled
+}
+
+// declineCancelled ends an effect whose cancel came too late to be sure, and for which no call turns out to have been sent.
+func (a *attempt) declineCancelled() effectstore.AttemptEnd {
+	a.note("not made: it was cancelled")
+	return effectstore.AttemptEnd{Answer: &effectstore.Answer{Declined: true}, OnlyIfLeased: true}
 }
 
 // keyHonoured reports whether a call made now would end while the provider
@@ -174,7 +194,7 @@ func (a *attempt) giveUp(why string) effectstore.AttemptEnd {
 
 // effect is a copy, so that the call cannot change what the follow-up sees.
 func (a *attempt) effect() Effect {
-	return Effect{Kind: a.claimed.Kind, Key: a.claimed.Key, Payload: bytes.Clone(a.claimed.Payload)}
+	return Effect{Kind: a.claimed.Kind, Key: a.claimed.Key, Name: a.claimed.Name, Payload: bytes.Clone(a.claimed.Payload)}
 }
 
 func (a *attempt) note(format string, args ...any) {

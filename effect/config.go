@@ -45,9 +45,13 @@ type Config struct {
 // Kind says how one kind of effect is carried out. Each kind has its own
 // limits, so a slow provider stalls no other.
 type Kind struct {
-	// Name and Provider.Call are required.
+	// Name is required, and so is either Provider.Call or Work.
 	Name     string
 	Provider Provider
+	// Work, in place of Provider and FollowUp, makes this a local job. Its writes, events, timers
+	// and effects commit once, together with the job's end. After an error they are rolled back,
+	// and Work is tried again, without limit. It must change nothing outside tx.
+	Work func(ctx context.Context, tx pgx.Tx, job Effect) error
 	// FollowUp makes the writes and enqueues the events that depend on the
 	// answer. They commit once, together with the effect's end. After an error
 	// the answer is kept, and FollowUp alone is tried again, without limit.
@@ -55,7 +59,7 @@ type Kind struct {
 
 	// Concurrency is how many effects one runner works on at once. The default is 10.
 	Concurrency int
-	// Timeout bounds each call and each look-up. The default is 30 s.
+	// Timeout bounds each call, each look-up and each try at Work. The default is 30 s.
 	Timeout time.Duration
 	// FollowUpTimeout bounds FollowUp. The default is 10 s.
 	FollowUpTimeout time.Duration
@@ -94,7 +98,13 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
+func (k *Kind) isLocal() bool { return k.Work != nil }
+
 func (k *Kind) setDefaults() error {
+	hasProvider := k.Provider.Call != nil || k.Provider.Lookup != nil || k.Provider.KeyLifetime != 0
+	if k.isLocal() && (hasProvider || k.FollowUp != nil || k.FollowUpTimeout != 0 || k.MaxAttempts != 0) {
+		return errors.New("it has Work, so it is a local job, which takes no Provider, FollowUp, FollowUpTimeout or MaxAttempts")
+	}
 	k.Concurrency = cmp.Or(k.Concurrency, 10)
 	k.Timeout = cmp.Or(k.Timeout, 30*time.Second)
 	k.FollowUpTimeout = cmp.Or(k.FollowUpTimeout, 10*time.Second)
@@ -103,8 +113,8 @@ func (k *Kind) setDefaults() error {
 	k.MaxAttempts = cmp.Or(k.MaxAttempts, 30)
 	lifetime := k.Provider.KeyLifetime
 	switch {
-	case k.Provider.Call == nil:
-		return errors.New("its Provider.Call is nil")
+	case k.Provider.Call == nil && !k.isLocal():
+		return errors.New("its Provider.Call is nil; for a local job, set Work in place of Provider and FollowUp")
 	case min(k.Concurrency, k.MaxAttempts) < 0 || min(k.Timeout, k.FollowUpTimeout, k.MinBackoff, lifetime) < 0:
 		return errors.New("no count or duration may be negative")
 	case k.MinBackoff > k.MaxBackoff:

@@ -22,4 +22,8 @@
 // "oncepost effect resolve" or "oncepost effect retry". In every case the
 // follow-up commits once. Effects have no order among themselves: to make one
 // follow another, enqueue it in the other's follow-up.
+//
+// An effect can wait for a time, and [Queue.Cancel] stops one that cannot have
+// reached its provider yet. A kind with Work in place of a provider is a local
+// job, whose writes commit together with its end.
 package effect

@@ -36,6 +36,11 @@ func (r *Runner) refreshGauges(ctx context.Context) (err error) {
 	if now.counts, err = r.store.Counts(ctx, r.pool, effectstore.OpenStates...); err != nil {
 		return err
 	}
+	scheduled, err := r.store.Counts(ctx, r.pool, effectstore.Scheduled)
+	if err != nil {
+		return err
+	}
+	now.scheduled = scheduled[0].Count
 	if now.pause, err = r.store.Paused(ctx, r.pool); err != nil {
 		return err
 	}

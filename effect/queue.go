@@ -5,37 +5,51 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/internal/telemetry"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-const maxPayload = 1 << 20
+const (
+	maxPayload = 1 << 20
+	// A time further off than this is taken for a mistake, such as milliseconds read as seconds.
+	maxDistance = 100 * 365 * 24 * time.Hour
+)
 
 var (
 	// ErrInvalid marks an effect that cannot be recorded.
 	ErrInvalid = errors.New("effect: invalid effect")
-	// ErrExists marks a key that an earlier effect has. With a derived key, the
+	// ErrExists marks a key or a name that an earlier effect has. With a derived key, the
 	// message was applied before and its receipt has been pruned since. The
 	// transaction then cannot commit, because its writes expect a call that will not be made.
 	ErrExists = errors.New("effect: an earlier effect has this key")
 )
 
-// Effect is an outside call to make.
+// Effect is an outside call to make, or a local job.
 type Effect struct {
 	// Kind names the [Kind] that carries it out.
 	Kind string
 	// Key is what the provider recognises a repeat by. Leave it empty in a
-	// handler or a follow-up, where it is derived. Anywhere else it is required,
-	// and should name the business operation, as "refund-1042" does: 1 to 255
+	// handler or a follow-up, where it is derived. Anywhere else it or Name is required.
+	// It should name the business operation, as "refund-1042" does: 1 to 255
 	// visible ASCII characters, the first a letter or a digit. All kinds and
 	// tenants share one set of keys.
 	Key string
+	// Name, in place of Key, lets a later message cancel the effect, as "charge-o-1": 1 to 1,024 bytes.
+	// Each tenant has names of its own, and the key is derived from the two. A name stays taken
+	// for as long as its effect is kept, unless [Queue.Cancel] stopped that.
+	Name string
+	// At or After, within 100 years of now, is the earliest that it runs, by the database's
+	// clock. With neither, or a time that has passed, it is due at once. A runner leaves them zero.
+	At    time.Time
+	After time.Duration
 	// Payload is what the call and the follow-up need, up to 1 MiB.
 	Payload []byte
 }
@@ -54,10 +68,36 @@ func (e Effect) check() error {
 	if len(e.Payload) > maxPayload {
 		return fmt.Errorf("the payload is %d bytes long, over the limit of %d; store it in a table and pass its ID", len(e.Payload), maxPayload)
 	}
-	if e.Key == "" {
-		return checkName("the kind", e.Kind)
+	return errors.Join(checkName("the kind", e.Kind), e.checkKey(), e.checkTime())
+}
+
+func (e Effect) checkKey() error {
+	switch {
+	case e.Key != "" && e.Name != "":
+		return errors.New("set Key or Name, not both")
+	case e.Key != "":
+		return checkName("the key", e.Key)
+	case e.Name != "":
+		return safetext.Check("the name", e.Name, identity.MaxID)
 	}
-	return errors.Join(checkName("the kind", e.Kind), checkName("the key", e.Key))
+	return nil
+}
+
+func (e Effect) checkTime() error {
+	switch {
+	case !e.At.IsZero() && e.After != 0:
+		return errors.New("set At or After, not both")
+	case e.After.Abs() > maxDistance:
+		return fmt.Errorf("its After, %s, is over the limit of 100 years", e.After)
+	case !e.At.IsZero() && time.Until(e.At).Abs() > maxDistance:
+		return fmt.Errorf("its time, %s, is not within 100 years of now", e.At.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// keyOfName is a stored format. Its consumer is empty and its source is no follow-up's, so it meets no other derived key.
+func keyOfName(tenant, name string) string {
+	return identity.Identity{Tenant: tenant, Source: "name", MessageID: name}.Derive(identity.Effect, 0)
 }
 
 // QueueConfig is a queue's settings. The zero value works.
@@ -68,7 +108,10 @@ type QueueConfig struct {
 
 // Queue records effects for a [Runner], which may be in another process. It is
 // safe for concurrent use.
-type Queue struct{ store *effectstore.Store }
+type Queue struct {
+	store  *effectstore.Store
+	tenant *string // set by ForTenant
+}
 
 // NewQueue checks the settings. It does not use the database.
 func NewQueue(config QueueConfig) (*Queue, error) {
@@ -76,11 +119,26 @@ func NewQueue(config QueueConfig) (*Queue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("effect: %w", err)
 	}
-	return &Queue{effectstore.New(schema)}, nil
+	return &Queue{store: effectstore.New(schema)}, nil
 }
 
-// Enqueue records the effect in tx and returns its key. It runs if and only if
-// tx commits. After [ErrInvalid], or [ErrExists] for a key of your own, tx is still usable.
+// ForTenant returns a queue whose effects are that tenant's. A handler does not need it: its effects
+// belong to the tenant of its message or request. Elsewhere they belong to the tenant "default".
+func (q *Queue) ForTenant(tenant string) *Queue { return &Queue{store: q.store, tenant: &tenant} }
+
+// tenantOf takes a nil operation outside a handler.
+func (q *Queue) tenantOf(operation *txn.Operation) (string, error) {
+	switch {
+	case q.tenant != nil:
+		return *q.tenant, safetext.Check("the tenant", *q.tenant, identity.MaxName)
+	case operation != nil:
+		return operation.ActsFor(), nil
+	}
+	return identity.DefaultTenant, nil
+}
+
+// Enqueue records the effect in tx and returns its key. It runs if and only if tx commits,
+// unless it is cancelled. After [ErrInvalid], or [ErrExists] for a key or a name of your own, tx is still usable.
 //
 // A batch handler says which message the effect belongs to by passing that
 // message's context.
@@ -92,7 +150,17 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	intent := effectstore.Intent{Key: effect.Key, Kind: effect.Kind, Payload: effect.Payload, Trace: telemetry.TraceOf(ctx)}
+	tenant, err := q.tenantOf(operation)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	intent := effectstore.Intent{
+		Key: effect.Key, Kind: effect.Kind, Tenant: tenant, Name: effect.Name, Payload: effect.Payload,
+		At: effect.At, After: effect.After, Trace: telemetry.TraceOf(ctx),
+	}
+	if effect.Name != "" {
+		intent.Key = keyOfName(tenant, effect.Name)
+	}
 	insert := q.store.Insert
 	if operation != nil {
 		intent.Batch, intent.Slot, intent.Origin = operation.Batch, operation.Slot, operation.Sent
@@ -101,7 +169,7 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 		}
 	}
 	if intent.Key == "" {
-		return "", fmt.Errorf("%w: outside a handler there is no message to derive the key from; set Key", ErrInvalid)
+		return "", fmt.Errorf("%w: outside a handler there is no message to derive the key from; set Key or Name", ErrInvalid)
 	}
 	var inserted bool
 	err = txn.Write(ctx, tx, func(ctx context.Context, tx pgx.Tx) (err error) {

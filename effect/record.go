@@ -27,7 +27,7 @@ const (
 // a serialization failure or an unknown commit.
 const immediateRetries = 3
 
-var errFenced = errors.New("the lease has gone to someone else")
+var errFenced = errors.New("the lease has gone to someone else, or the job was cancelled")
 
 func finished(answer effectstore.Answer) effectstore.Outcome {
 	return effectstore.Outcome(answer.State())
@@ -42,8 +42,12 @@ func (a *attempt) record(ctx context.Context, end effectstore.AttemptEnd) effect
 			failpoint.Reach(failpoint.EffectAfterOutcome)
 			return finished(*end.Answer)
 		}
-		a.note("follow-up: %s", safetext.Error(err))
+		step := "follow-up"
 		end.Outcome, end.Wait = effectstore.FollowUpFailed, a.kind.backoff(a.claimed.Number)
+		if a.hasWork() {
+			step, end.Outcome, end.Answer = "work", effectstore.WorkFailed, nil
+		}
+		a.note("%s: %s", step, safetext.Error(err))
 	}
 	end.Detail = a.detail()
 	for waiting := a.runner.database.Waiter(); ; {
@@ -65,7 +69,7 @@ func (a *attempt) record(ctx context.Context, end effectstore.AttemptEnd) effect
 	}
 }
 
-// finish runs the follow-up once a slot is free.
+// finish runs the follow-up, or a local job's work, once a slot is free.
 func (a *attempt) finish(ctx context.Context, answer effectstore.Answer) (err error) {
 	select {
 	case a.kind.followUpSlots <- struct{}{}:
@@ -91,8 +95,11 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 	defer context.AfterFunc(a.calling, func() { cancel(errShutdown) })()
 
 	var state effectstore.State
-	tx, err := txn.Begin(ctx, a.runner.pool, txn.Options{Profile: &a.kind.profile, Timeout: a.kind.FollowUpTimeout},
-		func(batch *pgx.Batch) { a.runner.store.QueueLock(batch, a.claimed, &state) })
+	options := txn.Options{Profile: &a.kind.profile, Tenant: a.claimed.Tenant, Timeout: a.kind.FollowUpTimeout}
+	if a.kind.isLocal() {
+		options.Timeout = a.kind.Timeout
+	}
+	tx, err := txn.Begin(ctx, a.runner.pool, options, func(batch *pgx.Batch) { a.runner.store.QueueLock(batch, a.claimed, &state) })
 	if err != nil {
 		return err
 	}
@@ -104,7 +111,7 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 		// The previous try's commit, whose outcome was unknown, went through.
 		return tx.Commit(ctx, nil)
 	}
-	if a.kind.FollowUp != nil {
+	if a.kind.FollowUp != nil || a.hasWork() {
 		if err := a.callFollowUp(ctx, tx, answer); err != nil {
 			return err
 		}
@@ -121,16 +128,23 @@ func (a *attempt) callFollowUp(ctx context.Context, tx *txn.Tx, answer effectsto
 	}
 	return tx.Supervise(ctx, a.kind.followUps, func() error {
 		return tx.Call(ctx, operation, func(ctx context.Context, tx pgx.Tx) error {
+			if a.kind.isLocal() {
+				return a.kind.Work(ctx, tx, effect)
+			}
 			return a.kind.FollowUp(ctx, tx, effect, Answer{answer.Declined, bytes.Clone(answer.Body)})
 		})
 	})
 }
 
-// operation gives the follow-up's events and effects stable IDs, and ties them
-// to the original receipt. Its consumer is empty, as no message's is, so the IDs cannot collide.
+// followUpOf is the identity of an effect's follow-up or work. Its consumer is empty, as no message's is, so derived IDs cannot collide.
+func followUpOf(key string) identity.Identity {
+	return identity.Identity{Source: string(identity.Effect), MessageID: key}
+}
+
+// operation gives the follow-up's events and effects stable IDs, and ties them to the original receipt and tenant.
 func (a *attempt) operation() *txn.Operation {
 	return &txn.Operation{
-		Identity: identity.Identity{Source: string(identity.Effect), MessageID: a.claimed.Key},
-		Batch:    a.claimed.Batch, Slot: a.claimed.Slot, Sent: a.claimed.Origin,
+		Identity: followUpOf(a.claimed.Key), Tenant: a.claimed.Tenant,
+		Batch: a.claimed.Batch, Slot: a.claimed.Slot, Sent: a.claimed.Origin,
 	}
 }

@@ -25,6 +25,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
+	// minPollInterval gathers effects whose times are close together into one claim.
+	minPollInterval = 20 * time.Millisecond
 	// After a slot is freed, the next claim waits this long for more to be freed,
 	// since a claim costs much the same for one effect as for many.
 	claimDelay = 5 * time.Millisecond
@@ -56,6 +58,8 @@ type Runner struct {
 	registration effectstore.Registration
 	registeredAt time.Time
 	startedAt    time.Time
+	// untilPoll is the wait after the last claim. It is shorter than pollInterval if an effect's time is near.
+	untilPoll time.Duration
 	// slotFreed says that an attempt of a saturated kind has ended.
 	slotFreed chan struct{}
 }
@@ -97,7 +101,9 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 		instruments: instruments, database: outage.NewLog(instruments.logger, "PostgreSQL"),
 		leases: leases{held: map[string]*lease{}}, slotFreed: make(chan struct{}, 1),
 	}
-	r.registration.HonoursKeys = !slices.ContainsFunc(config.Kinds, func(k Kind) bool { return k.Provider.KeyLifetime == 0 })
+	r.registration.HonoursKeys = !slices.ContainsFunc(config.Kinds, func(k Kind) bool { return k.Provider.KeyLifetime == 0 && !k.isLocal() })
+	// A local job keeps its connection for longer than a lease lasts, so all of them together leave half the pool free.
+	workSlots := make(chan struct{}, max(pool.Config().MaxConns/2, 1))
 	for _, k := range config.Kinds {
 		requests, requestsErr := instruments.newWatchdog(k.Name, "provider")
 		followUps, followUpsErr := instruments.newWatchdog(k.Name, "follow_up")
@@ -105,6 +111,10 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 			return nil, fmt.Errorf("effect: %w", err)
 		}
 		r.kinds[k.Name] = &kind{Kind: k, followUpSlots: make(chan struct{}, max(pool.Config().MaxConns-1, 1)), requests: requests, followUps: followUps}
+		if k.isLocal() {
+			r.kinds[k.Name].followUpSlots = workSlots
+			r.registration.LocalKinds = append(r.registration.LocalKinds, k.Name)
+		}
 	}
 	return r, nil
 }
@@ -131,7 +141,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	recording, stopRecording := outage.WithGrace(calling, recordGrace, errShutdown)
 	defer stopRecording(errShutdown)
 
-	r.registration = effectstore.Registration{ID: uuid.New(), HonoursKeys: r.registration.HonoursKeys}
+	r.registration = effectstore.Registration{ID: uuid.New(), HonoursKeys: r.registration.HonoursKeys, LocalKinds: r.registration.LocalKinds}
 	r.startedAt = time.Now()
 	var attempts, background sync.WaitGroup
 	background.Go(func() { r.renewLeases(recording) })
@@ -179,7 +189,7 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 		case <-ctx.Done():
 		case <-r.slotFreed:
 			_ = outage.Sleep(ctx, claimDelay)
-		case <-time.After(pollInterval):
+		case <-time.After(r.untilPoll):
 		}
 	}
 }
@@ -200,7 +210,10 @@ func (r *Runner) syncRetention(ctx context.Context) (retention time.Duration, er
 
 // claim leases as many due effects as each kind has free slots, and starts them.
 func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectstore.ClaimedEffect, time.Time)) error {
-	request := effectstore.ClaimRequest{Server: *r.checkedServer.Load(), Token: token, Runner: r.name, Lease: r.config.Lease}
+	request := effectstore.ClaimRequest{
+		Server: *r.checkedServer.Load(), LocalKinds: r.registration.LocalKinds, Token: token, Runner: r.name, Lease: r.config.Lease,
+	}
+	r.untilPoll = pollInterval
 	for name, k := range r.kinds {
 		// Set first, so that an attempt which ends during the claim is not missed.
 		k.saturated.Store(true)
@@ -224,6 +237,9 @@ func (r *Runner) claim(ctx context.Context, token uuid.UUID, start func(effectst
 	}
 	if claims.Server != request.Server {
 		r.checkedServer.Store(nil)
+	}
+	if claims.UntilNext != nil {
+		r.untilPoll = min(max(*claims.UntilNext, minPollInterval), pollInterval)
 	}
 	for _, e := range claims.Effects {
 		failpoint.Reach(failpoint.EffectAfterClaim)

@@ -42,8 +42,9 @@ type instruments struct {
 
 // gaugeValues are read from the database at intervals, so that a scrape costs it nothing.
 type gaugeValues struct {
-	counts []effectstore.Count
-	pause  *effectstore.Pause
+	counts    []effectstore.Count
+	scheduled int64
+	pause     *effectstore.Pause
 }
 
 func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
@@ -56,7 +57,7 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 	}
 	meter := telemetry.Meter(config.MeterProvider)
 	in.meter = meter
-	var errs [6]error
+	var errs [7]error
 	in.attempts, errs[0] = meter.Int64Counter("oncepost.effect.attempts", metric.WithUnit("{attempt}"),
 		metric.WithDescription("Attempts at effects, by how they ended."))
 	in.commits, errs[1] = meter.Int64Counter("oncepost.effect.commits", metric.WithUnit("{transaction}"),
@@ -64,13 +65,15 @@ func newInstruments(config Config, schema pg.Schema) (*instruments, error) {
 	in.requests, errs[2] = meter.Float64Histogram("oncepost.effect.request.duration", metric.WithUnit("s"), telemetry.Seconds,
 		metric.WithDescription("Time that the provider took over a call or a look-up."))
 	_, errs[3] = meter.Int64ObservableGauge("oncepost.effect.open", metric.WithUnit("{effect}"),
-		metric.WithDescription("Unfinished effects in the schema, by state, up to 100,000."),
+		metric.WithDescription("Unfinished effects in the schema whose time has come, by state, up to 100,000."),
 		metric.WithInt64Callback(in.byState(func(c effectstore.Count) int64 { return c.Count })))
 	_, errs[4] = meter.Int64ObservableGauge("oncepost.effect.oldest.age", metric.WithUnit("s"),
 		metric.WithDescription("Age of the oldest unfinished effect, by state."),
 		metric.WithInt64Callback(in.byState(oldestAge)))
 	_, errs[5] = meter.Int64ObservableGauge("oncepost.effect.paused",
 		metric.WithDescription("1 while effects are paused."), metric.WithInt64Callback(in.paused))
+	_, errs[6] = meter.Int64ObservableGauge("oncepost.effect.scheduled", metric.WithUnit("{effect}"),
+		metric.WithDescription("Effects in the schema that wait for their time, up to 100,000."), metric.WithInt64Callback(in.scheduled))
 	return in, errors.Join(errs[:]...)
 }
 
@@ -94,6 +97,13 @@ func (in *instruments) byState(value func(effectstore.Count) int64) metric.Int64
 		}
 		return nil
 	}
+}
+
+func (in *instruments) scheduled(_ context.Context, observer metric.Int64Observer) error {
+	if values := in.gauges.Load(); values != nil {
+		observer.Observe(values.scheduled)
+	}
+	return nil
 }
 
 func (in *instruments) paused(_ context.Context, observer metric.Int64Observer) error {
@@ -144,7 +154,7 @@ func (in *instruments) logAttempt(ctx context.Context, e effectstore.ClaimedEffe
 	case fenced, unrecorded:
 		in.logger.WarnContext(ctx, "an attempt could not record its end", about...)
 		return
-	case effectstore.NotSent, effectstore.Ambiguous, effectstore.NotFound, effectstore.FollowUpFailed:
+	case effectstore.NotSent, effectstore.Ambiguous, effectstore.NotFound, effectstore.FollowUpFailed, effectstore.WorkFailed:
 		// An outage brings thousands of these, so only a few are logged. Each is in its effect's history.
 		in.failures[e.Kind].Failed(fmt.Errorf("effect %s: %s", e.Key, detail))
 	default:

@@ -41,7 +41,7 @@ func (s *effectState) UnmarshalText(text []byte) error {
 }
 
 type effectFilter struct {
-	State []effectState `placeholder:"STATE" help:"pending, running, answered, unknown, succeeded or declined."`
+	State []effectState `placeholder:"STATE" help:"scheduled, pending, running, answered, unknown, succeeded, declined or cancelled."`
 	Kind  string        `placeholder:"NAME" help:"Only this kind."`
 }
 
@@ -73,9 +73,9 @@ func (c *effectList) Run(ctx context.Context, app *cli.App) error {
 	if err != nil {
 		return err
 	}
-	table := app.Table("KEY", "KIND", "STATE", "MESSAGE", "ATTEMPTS", "SINCE", "LAST")
+	table := app.Table("KEY", "KIND", "STATE", "NAME", "MESSAGE", "ATTEMPTS", "SINCE", "DUE", "LAST")
 	list := listPrinter[admin.Effect]{app: app, format: c.Report, table: table, addRow: func(e admin.Effect) {
-		table.Row(e.Key, e.Kind, e.State, cli.Shorten(e.MessageID, 40), e.Attempts, e.CreatedAt, cli.Shorten(e.Detail, 80))
+		table.Row(e.Key, e.Kind, e.State, cli.Shorten(e.Name, 40), cli.Shorten(e.MessageID, 40), e.Attempts, e.CreatedAt, e.DueAt, cli.Shorten(e.Detail, 80))
 	}}
 	more, err := a.Effects(ctx, c.Filter.filter(), c.Limit, list.print)
 	if err != nil {
@@ -85,7 +85,7 @@ func (c *effectList) Run(ctx context.Context, app *cli.App) error {
 	if more {
 		app.Notef("There are more than these %d; use a filter or --limit.", c.Limit)
 	} else if list.count == 0 && !c.JSON {
-		app.Notef("No effects. Finished ones are listed with --state succeeded,declined.")
+		app.Notef("No effects. Finished ones are listed with --state succeeded,declined,cancelled.")
 	}
 	return errors.Join(err, notePause(ctx, app, a))
 }
@@ -113,6 +113,7 @@ func (c *effectShow) Run(ctx context.Context, app *cli.App) error {
 func printEffect(app *cli.App, story admin.EffectDetail) error {
 	table := app.Table()
 	table.Row("Key", story.Key)
+	table.Row("Name", story.Name)
 	table.Row("Kind", story.Kind)
 	table.Row("State", story.State)
 	table.Row("Tenant", story.Tenant)
@@ -120,6 +121,7 @@ func printEffect(app *cli.App, story admin.EffectDetail) error {
 	table.Row("Recorded", story.CreatedAt)
 	table.Row("Ambiguous since", story.AmbiguousSince)
 	table.Row("Due", story.DueAt)
+	table.Row("Cancel asked", story.CancelledAt)
 	table.Row("Finished", story.FinishedAt)
 	table.Row("Payload", describeBytes(story.Payload))
 	if story.Answer != nil {

@@ -22,13 +22,14 @@ grant insert on outbox to :"enqueuer", :"worker", :"api";
 -- Scheduling, moving and cancelling timers.
 grant select, insert, update, delete on timer to :"enqueuer", :"worker", :"api";
 
--- Claiming, replaying and pruning receipts, and recording the intent of an effect.
+-- Claiming, replaying and pruning receipts, and recording or cancelling an effect.
 grant usage on sequence inbox_batch_id to :"worker", :"api";
 grant select, insert, delete on consumer_inbox, inbox_batch to :"worker", :"api";
 grant update (refused, results) on inbox_batch to :"worker", :"api";
 grant select, insert, update (retention) on consumer_retention to :"worker", :"api";
 grant select on consumer_name to :"worker", :"api";
 grant insert on effect to :"worker", :"api";
+grant execute on function cancel_effect, replace_cancelled_effect to :"worker", :"api";
 grant select on receipt to :"api";
 grant update (slot) on consumer_inbox to :"api"; -- lock
 -- Pruning keeps a receipt that a quarantined record names.
@@ -45,7 +46,7 @@ grant select, insert, update on consumer_position, consumer_owner to :"worker";
 grant select, insert, update, delete on quarantine to :"worker";
 -- The worker as an effect runner.
 grant select, delete on effect to :"worker";
-grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until) on effect to :"worker";
+grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until, local) on effect to :"worker";
 grant select, insert, update, delete on effect_attempt to :"worker";
 grant select, insert on effect_restore to :"worker";
 grant select, insert, update, delete on effect_runner to :"worker";

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -59,7 +60,7 @@ func (a *Admin) Effects(ctx context.Context, filter EffectFilter, limit int, vis
 		return false, invalidf("--limit must be 1 to %d", EffectLimit)
 	}
 	if len(filter.States) == 0 {
-		filter.States = effectstore.OpenStates
+		filter.States = append(slices.Clone(effectstore.OpenStates), effectstore.Scheduled)
 	}
 	return a.effects.List(ctx, a.pool, effectstore.Filter{States: filter.States, Kind: filter.Kind, Limit: limit}, visit)
 }

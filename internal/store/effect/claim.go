@@ -30,14 +30,12 @@ const claim = `
 	claimed as (
 		update {schema}.effect e
 		set state = 'running', token = $6, claimed_at = now(), due_at = now() + $8::interval,
-			attempts = attempts + 1, tries = tries + 1,
+			attempts = attempts + 1, tries = tries + 1, local = kind = any($9::text[]),
 			ambiguous_since = least(ambiguous_since,
 				-- The last attempt has no recorded end, so it may have called.
-				case when state = 'running' then claimed_at end,
+				case when state = 'running' and not local then claimed_at end,
 				-- A restore may have lost the record of an earlier attempt.
-				(select min(lost_from) from {schema}.effect_restore r
-				 where e.origin_at <= r.resumed_at and e.created_at < r.resumed_at + interval '7 days'
-				   and (e.cleared_at is null or e.cleared_at < r.detected_at)))
+				(select min(lost_from) from ` + restores + ` where was_due and old_cause and kind <> all($9::text[])))
 		where key = any(array(select key from due))
 		returning e.*),
 	begun as (
@@ -46,11 +44,16 @@ const claim = `
 		delete from {schema}.effect_attempt a using claimed c
 		where c.attempts > 101 and a.key = c.key and a.number between 2 and c.attempts - 100)
 	select server, coalesce(key, ''), coalesce(kind, ''), payload, coalesce(inbox_batch, 0), coalesce(inbox_slot, 0),
-		coalesce(trace_parent, ''), coalesce(trace_state, ''), coalesce(origin_at, now()), coalesce(attempts, 0), coalesce(tries, 0),
-		now() - ambiguous_since, declined, answer,
-		exists (select from {schema}.effect_restore r
-			where created_at < r.resumed_at + interval '7 days' and (cleared_at is null or cleared_at < r.detected_at))
-	from here left join claimed on true`
+		coalesce(trace_parent, ''), coalesce(trace_state, ''), coalesce(attempts, 0), coalesce(tries, 0),
+		now() - ambiguous_since, declined, answer, coalesce(name, ''), cancelled_at is not null,
+		coalesce(tenant, (select tenant from {schema}.consumer_inbox where batch = inbox_batch and slot = inbox_slot limit 1), 'default'),
+		-- What a scheduled effect leads to begins at its time, unless a restore makes that time doubtful.
+		coalesce(case when recorded_at is not null and old_cause is not true then created_at end, origin_at, now()), restores > 0,
+		(select min(created_at) from {schema}.effect where ` + isScheduled + `) - clock_timestamp()
+	from here left join claimed e on true,
+		lateral (select count(*) as restores, bool_or(was_due and old_cause) as old_cause from ` + restores + `) r`
+
+const restores = `{schema}.effect_restores(e.origin_at, e.recorded_at, e.created_at, e.cleared_at)`
 
 // A row that is locked is being finished, or taken over, so it is not waited for.
 const renew = `
@@ -94,6 +97,8 @@ type ClaimRequest struct {
 	Kinds  []string
 	// Limits are how many to claim of each kind.
 	Limits []int
+	// LocalKinds are those that have no provider.
+	LocalKinds []string
 	// InProgress are the keys that this runner is still working on.
 	InProgress []string
 	Token      uuid.UUID
@@ -113,6 +118,8 @@ type ClaimedEffect struct {
 	AmbiguousFor *time.Duration
 	// AfterRestore says that it was recorded soon after a restore. It may be for a request that the restore lost, and that was sent again.
 	AfterRestore bool
+	// Cancelled says that a cancel came too late to be sure of stopping it.
+	Cancelled bool
 	// Answer is set if only the follow-up is left.
 	Answer *Answer
 }
@@ -124,6 +131,8 @@ type Claims struct {
 	Server string
 	// At is just before the claim was sent, on this process's clock.
 	At time.Time
+	// UntilNext is the wait for the next scheduled effect of any kind, or nil if there is none.
+	UntilNext *time.Duration
 }
 
 // Claim leases due effects, and returns once they and their leases are durable.
@@ -134,7 +143,8 @@ func (s *Store) Claim(ctx context.Context, pool *pgxpool.Pool, r ClaimRequest) (
 		var declined *bool
 		var body []byte
 		err := row.Scan(&claims.Server, &c.Key, &c.Kind, &c.Payload, &c.Batch, &c.Slot,
-			&c.Trace.Parent, &c.Trace.State, &c.Origin, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body, &c.AfterRestore)
+			&c.Trace.Parent, &c.Trace.State, &c.Number, &c.Tries, &c.AmbiguousFor, &declined, &body, &c.Name, &c.Cancelled,
+			&c.Tenant, &c.Origin, &c.AfterRestore, &claims.UntilNext)
 		if declined != nil {
 			c.Answer = &Answer{*declined, body}
 		}
@@ -145,6 +155,7 @@ func (s *Store) Claim(ctx context.Context, pool *pgxpool.Pool, r ClaimRequest) (
 		batch.Queue(replanBatch)
 		batch.Queue(s.schema.SQL(claim),
 			r.Server, r.Kinds, r.Limits, slices.Max(r.Limits), append([]string{}, r.InProgress...), r.Token, r.Runner, r.Lease,
+			append([]string{}, r.LocalKinds...),
 		).Query(func(rows pgx.Rows) (err error) {
 			claims.Effects, err = pgx.CollectRows(rows, scan)
 			return err

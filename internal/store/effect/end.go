@@ -25,6 +25,8 @@ const (
 	GaveUp Outcome = "unknown"
 	// FollowUpFailed kept the answer for another try at the follow-up.
 	FollowUpFailed Outcome = "follow_up_failed"
+	// WorkFailed is a local job whose transaction did not commit.
+	WorkFailed Outcome = "work_failed"
 	// Resolved and Retried are an operator's entries.
 	Resolved Outcome = "resolved"
 	Retried  Outcome = "retried"
@@ -47,8 +49,8 @@ const (
 		with released as (
 			update {schema}.effect
 			set state = $4, token = null, due_at = now() + $5::interval, declined = $6, answer = $7,
-				tries = tries - ($8 = 'not_sent')::integer,
-				ambiguous_since = coalesce(ambiguous_since, case when $8 <> 'not_sent' then claimed_at end)
+				tries = tries - ($8 in ('not_sent', 'work_failed'))::integer,
+				ambiguous_since = coalesce(ambiguous_since, case when $8 not in ('not_sent', 'work_failed') then claimed_at end)
 			where key = $1 and token = $2 and state = 'running'
 			returning key)
 		update {schema}.effect_attempt set ended_at = now(), outcome = $8, detail = $9, fenced = not exists (select from released)

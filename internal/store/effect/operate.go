@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	lockForOperator = `select state, due_at > now() from {schema}.effect where key = $1 for update`
+	lockForOperator = `select ` + shownState + `, due_at > now() from {schema}.effect where key = $1 for update`
 
 	resolve        = `update {schema}.effect set state = 'answered', token = null, due_at = now(), declined = $2, answer = $3 where key = $1`
 	makeDueNow     = `update {schema}.effect set due_at = now() where key = $1`
@@ -56,6 +56,9 @@ func (s *Store) Retry(ctx context.Context, tx pgx.Tx, by installstore.By, key st
 		return err
 	case state != seen:
 		return fmt.Errorf("effect %s has gone from %s to %s; see %s", key, seen, state, s.ShowCommand(key))
+	case state == Scheduled:
+		// After a restore, an effect whose time had not come is known not to have been called.
+		return fmt.Errorf("effect %s is scheduled, and never runs before its time; see %s", key, s.ShowCommand(key))
 	case state == Running:
 		return fmt.Errorf("effect %s is due already: its lease has ended, and a runner will take it over", key)
 	}
@@ -76,7 +79,7 @@ func (s *Store) lock(ctx context.Context, tx pgx.Tx, key string) (state State, e
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		err = s.missing(key)
-	case state == Succeeded || state == Declined:
+	case state == Succeeded || state == Declined || state == Cancelled:
 		err = fmt.Errorf("effect %s has finished as %s, which cannot be changed", key, state)
 	case state == Running && later:
 		err = fmt.Errorf("a runner is working on effect %s; try again when its attempt has ended, after %s if need be", key, s.schema.Command("effect pause"))

@@ -21,17 +21,27 @@ type Count struct {
 	State State `json:"state"`
 	// Count is at most [CountLimit].
 	Count int64 `json:"count"`
-	// Oldest is when the first of them was recorded, if there is one.
+	// Oldest is when the first of them was recorded, or its time if that was later. Scheduled effects have none.
 	Oldest *time.Time `json:"oldest,omitempty"`
 }
 
+const (
+	isScheduled = `state = 'pending' and created_at > now()`
+	shownState  = `case when ` + isScheduled + ` then 'scheduled' else state end`
+	// inState matches the effects in the state s.state, as one range of the index on (state, created_at).
+	inState = `
+		e.state = case s.state when 'scheduled' then 'pending' else s.state end
+		and e.created_at > case s.state when 'scheduled' then now() else '-infinity' end
+		and e.created_at <= case s.state when 'pending' then now() else 'infinity' end`
+)
+
 const counts = `
 	select s.state, c.count, c.oldest from unnest($1::text[]) with ordinality s(state, n), lateral (
-		select count(*), min(created_at) as oldest
-		from (select created_at from {schema}.effect e where e.state = s.state order by created_at limit $2) first) c
+		select count(*), min(created_at) filter (where s.state <> 'scheduled') as oldest
+		from (select created_at from {schema}.effect e where ` + inState + ` order by created_at limit $2) first) c
 	order by n`
 
-// Counts has an entry for each of the states, or for all six if none is given.
+// Counts has an entry for each of the states, or for all of them if none is given.
 func (s *Store) Counts(ctx context.Context, db Querier, states ...State) ([]Count, error) {
 	if len(states) == 0 {
 		states = States
@@ -43,6 +53,7 @@ func (s *Store) Counts(ctx context.Context, db Querier, states ...State) ([]Coun
 // Summary is an effect without its bytes.
 type Summary struct {
 	Key       string    `json:"key"`
+	Name      string    `json:"name,omitempty"`
 	Kind      string    `json:"kind"`
 	State     State     `json:"state"`
 	Attempts  int       `json:"attempts"`
@@ -51,8 +62,10 @@ type Summary struct {
 	DueAt          *time.Time `json:"due_at,omitempty"`
 	AmbiguousSince *time.Time `json:"ambiguous_since,omitempty"`
 	FinishedAt     *time.Time `json:"finished_at,omitempty"`
-	// Tenant and MessageID are from the receipt, while that lasts.
-	Tenant    string `json:"tenant,omitempty"`
+	// CancelledAt is also set if the cancel came too late.
+	CancelledAt *time.Time `json:"cancelled_at,omitempty"`
+	Tenant      string     `json:"tenant,omitempty"`
+	// MessageID is from the receipt, while that lasts.
 	MessageID string `json:"message_id,omitempty"`
 	// Detail is from the latest entry in the history that has ended.
 	Detail string `json:"detail,omitempty"`
@@ -60,14 +73,14 @@ type Summary struct {
 
 // summarise describes the rows of a query named "chosen".
 const summarise = `
-	select key, kind, state, attempts, created_at,
+	select key, coalesce(name, ''), kind, ` + shownState + `, attempts, coalesce(recorded_at, created_at),
 		case when state in ('pending', 'running', 'answered') then due_at end,
-		case when declined is null then ambiguous_since end, finished_at,
-		coalesce(i.tenant, ''), coalesce(i.message_id, ''),
+		case when declined is null then ambiguous_since end, finished_at, cancelled_at,
+		coalesce(e.tenant, i.tenant, ''), coalesce(i.message_id, ''),
 		coalesce((select detail from {schema}.effect_attempt a where a.key = e.key and ended_at is not null order by number desc limit 1), '')
 	from chosen e left join lateral (
 		select tenant, message_id from {schema}.consumer_inbox where batch = e.inbox_batch and slot = e.inbox_slot limit 1) i on true
-	order by created_at, key`
+	order by e.created_at, key`
 
 func (s *Store) summaries(ctx context.Context, db Querier, chosen string, args ...any) ([]Summary, error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(`with chosen as (`+chosen+`)`+summarise), append([]any{replan}, args...)...)
@@ -84,7 +97,7 @@ type Filter struct {
 const (
 	selectOldestKeys = `
 		select key from (select distinct unnest($1::text[])) s(state), lateral (
-			select key, created_at from {schema}.effect where state = s.state and $2 in ('', kind) order by created_at limit $3) e
+			select key, created_at from {schema}.effect e where ` + inState + ` and $2 in ('', kind) order by created_at limit $3) e
 		order by created_at, key limit $3`
 	// A summary can have 25 KB of text.
 	summariesPerPage = 500

@@ -18,6 +18,8 @@ const RunnerKeptFor = 24 * time.Hour
 type Registration struct {
 	ID          uuid.UUID
 	HonoursKeys bool
+	// LocalKinds are those that it runs as local jobs.
+	LocalKinds []string
 	// Server is the one on which it has found its attempts.
 	Server string
 	// Renewals counts the times that it has been stored.
@@ -26,8 +28,8 @@ type Registration struct {
 
 const (
 	registerRunner = `
-		insert into {schema}.effect_runner as r (id, honours_keys, server, renewals, synchronous)
-		select $1, $2, $3, $4, ` + pg.HasSyncStandby + `
+		insert into {schema}.effect_runner as r (id, honours_keys, server, renewals, local_kinds, synchronous)
+		select $1, $2, $3, $4, $5::text[], ` + pg.HasSyncStandby + `
 		where {schema}.server_key() = $3 and ($4::bigint = 1 or exists (select from {schema}.effect_runner where id = $1))
 		on conflict (id) do update set server = excluded.server, renewals = excluded.renewals, synchronous = excluded.synchronous, renewed_at = now(),
 			state = case when r.server <> excluded.server then 'survived' else r.state end
@@ -41,7 +43,7 @@ const (
 
 // QueueRegister stores the registration. It sets stored to false if the server is another, or has lost a renewal.
 func (s *Store) QueueRegister(batch *pgx.Batch, r Registration, stored *bool) {
-	batch.Queue(s.schema.SQL(registerRunner), r.ID, r.HonoursKeys, r.Server, r.Renewals).Query(func(rows pgx.Rows) error {
+	batch.Queue(s.schema.SQL(registerRunner), r.ID, r.HonoursKeys, r.Server, r.Renewals, r.LocalKinds).Query(func(rows pgx.Rows) error {
 		*stored = rows.Next()
 		return nil
 	})

@@ -4,19 +4,19 @@ package effectstore
 
 import (
 	"context"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
-	"github.com/oncepost/oncepost/internal/telemetry"
 )
 
 // State is where an effect stands.
 type State string
 
 const (
+	// Scheduled waits for its time. It is stored as pending, with a created_at in the future.
+	Scheduled State = "scheduled"
 	// Pending waits for its next attempt.
 	Pending State = "pending"
 	// Running is leased to a runner.
@@ -29,13 +29,15 @@ const (
 	Succeeded State = "succeeded"
 	// Declined is finished: the provider's final answer was no.
 	Declined State = "declined"
+	// Cancelled is finished: it was stopped before it could reach the provider, and has no follow-up.
+	Cancelled State = "cancelled"
 )
 
-// OpenStates are those of an effect that has not finished, the most urgent first.
+// OpenStates are those of an effect whose time has come and that has not finished, the most urgent first.
 var OpenStates = []State{Unknown, Answered, Running, Pending}
 
-// States are the open ones, and then the finished.
-var States = []State{Unknown, Answered, Running, Pending, Succeeded, Declined}
+// States are the open ones, and then the rest.
+var States = []State{Unknown, Answered, Running, Pending, Succeeded, Declined, Cancelled, Scheduled}
 
 // Answer is the provider's final answer, or an operator's in its place.
 type Answer struct {
@@ -70,45 +72,4 @@ func New(schema pg.Schema) *Store { return &Store{schema} }
 // ShowCommand is the command line that shows an effect, for a hint.
 func (s *Store) ShowCommand(key string) string {
 	return s.schema.Command("effect show " + safetext.ShellWord(key))
-}
-
-// Intent is an effect as a handler records it. Zero values are stored as null.
-type Intent struct {
-	Key, Kind string
-	Payload   []byte
-	Batch     int64
-	Slot      int32
-	Trace     telemetry.Trace
-	Origin    time.Time
-}
-
-const (
-	insert = `
-		insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, trace_state, origin_at)
-		values ($1, $2, $3, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6, ''), nullif($7, ''), least($8::timestamptz, now()))`
-	uniqueViolation = "23505"
-)
-
-// Insert reports false, and leaves tx usable, if the key is taken.
-func (s *Store) Insert(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
-	return s.insert(ctx, tx, insert+` on conflict do nothing`, intent)
-}
-
-// InsertOrAbort reports false, and leaves tx unable to commit, if the key is taken.
-func (s *Store) InsertOrAbort(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
-	inserted, err := s.insert(ctx, tx, insert, intent)
-	if pg.Code(err) == uniqueViolation {
-		return false, nil
-	}
-	return inserted, err
-}
-
-func (s *Store) insert(ctx context.Context, tx pgx.Tx, statement string, intent Intent) (bool, error) {
-	var origin *time.Time
-	if !intent.Origin.IsZero() {
-		origin = &intent.Origin
-	}
-	tag, err := tx.Exec(ctx, s.schema.SQL(statement),
-		intent.Key, intent.Kind, intent.Payload, intent.Batch, intent.Slot, intent.Trace.Parent, intent.Trace.State, origin)
-	return tag.RowsAffected() == 1, pg.MarkInternal(err)
 }

@@ -46,7 +46,7 @@ var grants = map[Job]map[string]string{
 	},
 	"effects": {
 		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canInsert,
-		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead,
+		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead, "consumer_inbox": canRead,
 	},
 	"read": {
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,

@@ -45,6 +45,8 @@ create table {schema}.effect_runner (
     id           uuid primary key,
     -- All its providers honour idempotency keys.
     honours_keys boolean not null,
+    -- The kinds that it runs as local jobs.
+    local_kinds  text[],
     -- Its commits wait for a synchronous standby.
     synchronous  boolean not null,
     server       text not null,

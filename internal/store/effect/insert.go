@@ -1,0 +1,88 @@
+package effectstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/telemetry"
+)
+
+// Intent is an effect as a handler records it. Zero values are stored as null.
+type Intent struct {
+	Key, Kind    string
+	Tenant, Name string
+	Payload      []byte
+	Batch        int64
+	Slot         int32
+	Trace        telemetry.Trace
+	Origin       time.Time
+	// At or After puts off the first attempt. After counts from when the row is written.
+	At    time.Time
+	After time.Duration
+}
+
+const (
+	intentValues = `
+		$1::text, $2::text, $3::bytea, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6::text, ''), nullif($7::text, ''),
+		least($8::timestamptz, now()), $9::text, nullif($10::text, ''), due_at`
+	fromDueAt = `
+		from greatest(now(), $11::timestamptz, clock_timestamp() + nullif($12::bigint, 0) * interval '1 microsecond') due_at`
+	insert = `
+		insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, trace_state,
+			origin_at, tenant, name, due_at, created_at, recorded_at)
+		select ` + intentValues + `, due_at, case when due_at > now() then now() end` + fromDueAt
+	replaceCancelled = `select {schema}.replace_cancelled_effect(` + intentValues + `)` + fromDueAt
+
+	uniqueViolation = "23505"
+)
+
+// Insert reports false, and leaves tx usable, if the key is taken. An effect with a name replaces a cancelled one.
+func (s *Store) Insert(ctx context.Context, tx pgx.Tx, intent Intent) (inserted bool, err error) {
+	inserted, err = s.insert(ctx, tx, insert+` on conflict do nothing`, intent)
+	if inserted || err != nil || intent.Name == "" {
+		return inserted, err
+	}
+	err = tx.QueryRow(ctx, s.schema.SQL(replaceCancelled), intent.arguments()...).Scan(&inserted)
+	return inserted, pg.MarkInternal(err)
+}
+
+// InsertOrAbort reports false, and leaves tx unable to commit, if the key is taken.
+func (s *Store) InsertOrAbort(ctx context.Context, tx pgx.Tx, intent Intent) (bool, error) {
+	inserted, err := s.insert(ctx, tx, insert, intent)
+	if pg.Code(err) == uniqueViolation {
+		return false, nil
+	}
+	return inserted, err
+}
+
+func (s *Store) insert(ctx context.Context, tx pgx.Tx, statement string, intent Intent) (bool, error) {
+	tag, err := tx.Exec(ctx, s.schema.SQL(statement), intent.arguments()...)
+	return tag.RowsAffected() == 1, pg.MarkInternal(err)
+}
+
+// arguments round the time up to PostgreSQL's precision, so that an effect is never early.
+func (i Intent) arguments() []any {
+	const roundUp = time.Microsecond - 1
+	var origin, at *time.Time
+	if !i.Origin.IsZero() {
+		origin = &i.Origin
+	}
+	if !i.At.IsZero() {
+		at = new(i.At.Add(roundUp).Truncate(time.Microsecond))
+	}
+	return []any{
+		i.Key, i.Kind, i.Payload, i.Batch, i.Slot, i.Trace.Parent, i.Trace.State, origin, i.Tenant, i.Name, at, (i.After + roundUp).Microseconds(),
+	}
+}
+
+const advance = `
+	update {schema}.effect set created_at = greatest(created_at - $1::interval, now()), due_at = greatest(due_at - $1::interval, now())
+	where ` + isScheduled
+
+// Advance brings the time of every scheduled effect closer. It is for the kit's clock.
+func (s *Store) Advance(ctx context.Context, db Querier, by time.Duration) error {
+	return exec(ctx, db, s.schema.SQL(advance), by)
+}
