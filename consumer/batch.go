@@ -82,7 +82,8 @@ func (w *worker) batchOfRows(rows []positionstore.Quarantined, bisector *apply.B
 
 func (w *worker) newBatch(size int, bisector *apply.Bisector) *apply.Batch {
 	return &apply.Batch{
-		Items: make([]apply.Item, size), Position: *w.position.Load(), Usage: *w.usage.Load(), Bisector: bisector, FirstName: w.registration.firstName(),
+		Items: make([]apply.Item, size), Position: *w.position.Load(), Usage: *w.usage.Load(), Bisector: bisector,
+		Postponements: w.postponements, FirstName: w.registration.firstName(),
 	}
 }
 
@@ -103,6 +104,9 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 	}
 	if b.HasFailure() {
 		w.retries.look()
+	}
+	if b.Postponed() > 0 {
+		w.resumption.look()
 	}
 	w.redecoding.yielded = true
 	w.setPosition(b.Position)

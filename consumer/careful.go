@@ -93,7 +93,7 @@ func (w *worker) runBatches(ctx context.Context, batch func(context.Context) err
 
 // relaxIfIdle is called with no work at hand. If no record waits either, the deaths were not this partition's doing.
 func (w *worker) relaxIfIdle(ctx context.Context) error {
-	if w.breaker.isOpen() || hasCome(w.retries.at) {
+	if w.breaker.isOpen() || hasCome(w.retries.at) || hasCome(w.resumption.at) {
 		return nil
 	}
 	end, err := w.cluster.offsetAt(ctx, w.stream.Partition(), latest)

@@ -83,12 +83,13 @@ type Config struct {
 	// quarantine. At either it pauses. The defaults are 100,000 records and 1 GiB.
 	MaxQuarantined     int
 	MaxQuarantineBytes int64
-	// MaxHeld is how many records may be held before their partition pauses. The default is 10,000.
+	// MaxHeld is how many records may hold their keys or be held before their partition
+	// pauses. Postponed messages count here, and towards the bounds above. The default is 10,000.
 	MaxHeld int
-	// DisableHolding lets later messages of a key pass one that is quarantined.
+	// DisableHolding lets later messages of a key pass one that is quarantined or postponed.
 	DisableHolding bool
 	// HoldFailedOnly lets them pass a record that cannot be decoded or has no ID.
-	// A message that the handler failed on still holds its key.
+	// A message that the handler failed on or postponed still holds its key.
 	HoldFailedOnly bool
 
 	// Isolation is the transactions' level. The default is the database's.

@@ -35,6 +35,7 @@ func (s *session) OnGroupManageError(err error) {
 // noteChanged is called when something other than the worker has changed its position.
 func (w *worker) noteChanged() {
 	w.stale = true
+	w.resumption.look() // whoever changed the position may have changed its postponed messages
 	if w.unconfirmed.Load() {
 		w.stop()
 	}

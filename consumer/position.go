@@ -66,7 +66,7 @@ func (w *worker) readPosition(ctx context.Context) error {
 	}
 	if known == nil || known.NextOffset != p.NextOffset || known.Revision != p.Revision {
 		w.closeStream()
-		w.liveBisector = apply.Bisector{}
+		w.liveBisector, w.postponements = apply.Bisector{}, apply.Postponements{}
 	}
 	w.stale = false
 	w.setPosition(p)

@@ -91,7 +91,10 @@ func (rd reader) read(r *kgo.Record, it *apply.Item) (differsInV1 bool, err erro
 		return rd.decode(r, it, idInEnvelope)
 	})
 	differsInV1 = !idInEnvelope && mayDifferInV1(r, err)
-	if err == nil || pg.FaultOf(err) != pg.Message {
+	if err == nil || it.PostponeIfAsked(err) {
+		return differsInV1, nil
+	}
+	if pg.FaultOf(err) != pg.Message {
 		return differsInV1, err
 	}
 	if _, is := errors.AsType[undecodableError](err); is {

@@ -62,6 +62,9 @@ func (w *worker) recount(ctx context.Context) error {
 	if usage.Retrying > 0 {
 		w.retries.look()
 	}
+	if usage.Of(positionstore.Postponed) > 0 {
+		w.resumption.look()
+	}
 	w.recounts = recounts{restUntil: time.Now().Add(recountRestRatio * time.Since(began))}
 	if usage.Records > 0 {
 		w.recounts.eventually()

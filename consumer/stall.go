@@ -109,8 +109,8 @@ func (s *stall) noteBatch() {
 	}
 }
 
-func (s *stall) isOver(p *positionstore.Position) bool {
-	return s != nil && (s.ended || s.NextOffset != p.NextOffset || !p.ReplayDue && (s.Row != 0 || p.Pause != ""))
+func (s *stall) isOver(p *positionstore.Position, rowsAreDue bool) bool {
+	return s != nil && (s.ended || s.NextOffset != p.NextOffset || !rowsAreDue && (s.Row != 0 || p.Pause != ""))
 }
 
 func (w *worker) clearStall(ctx context.Context) error {

@@ -39,8 +39,8 @@ func newInstruments(config *Config) (*instruments, error) {
 const observeTimeout = time.Second
 
 type gauges struct {
-	lag, position, paused, quarantine, retrying metric.Int64ObservableGauge
-	stalled                                     metric.Float64ObservableGauge
+	lag, position, paused, quarantine, retrying, postponed metric.Int64ObservableGauge
+	stalled, postponedAge                                  metric.Float64ObservableGauge
 }
 
 // registerGauges reports on the partitions that this process owns, so sums over processes are right.
@@ -57,10 +57,14 @@ func (in *instruments) registerGauges(currentSession func() *session) (metric.Re
 		paused:     gauge("oncepost.consumer.paused", "{partition}", "1 for a paused partition, with the reason; else 0."),
 		quarantine: gauge("oncepost.consumer.quarantine", "{record}", "Records in quarantine by reason, held ones included."),
 		retrying:   gauge("oncepost.consumer.retrying", "{record}", "Failed records in quarantine that will be tried again with no operator."),
+		postponed:  gauge("oncepost.consumer.postponed", "{message}", "Messages that the handler has postponed."),
 	}
 	var err error
 	g.stalled, err = in.meter.Float64ObservableGauge("oncepost.consumer.stalled", metric.WithUnit("s"),
 		metric.WithDescription("How long the partition has waited on a record that is retried without limit; else 0."))
+	errs = errors.Join(errs, err)
+	g.postponedAge, err = in.meter.Float64ObservableGauge("oncepost.consumer.postponed.age", metric.WithUnit("s"),
+		metric.WithDescription("How long ago the oldest postponed message was first postponed; else 0."))
 	if errs = errors.Join(errs, err); errs != nil {
 		return nil, errs
 	}
@@ -70,7 +74,7 @@ func (in *instruments) registerGauges(currentSession func() *session) (metric.Re
 			g.observeQuarantine(s, observer)
 		}
 		return nil
-	}, g.lag, g.position, g.paused, g.quarantine, g.retrying, g.stalled)
+	}, g.lag, g.position, g.paused, g.quarantine, g.retrying, g.postponed, g.stalled, g.postponedAge)
 }
 
 func (g gauges) observePositions(ctx context.Context, s *session, observer metric.Observer) {
@@ -106,7 +110,16 @@ func (g gauges) observeQuarantine(s *session, observer metric.Observer) {
 			continue
 		}
 		observer.ObserveInt64(g.retrying, usage.Retrying, partitionAttributes(w.key))
+		var postponedFor time.Duration
+		if !usage.PostponedSince.IsZero() {
+			postponedFor = time.Since(usage.PostponedSince)
+		}
+		observer.ObserveInt64(g.postponed, usage.Of(positionstore.Postponed), partitionAttributes(w.key))
+		observer.ObserveFloat64(g.postponedAge, postponedFor.Seconds(), partitionAttributes(w.key))
 		for _, reason := range positionstore.Reasons {
+			if reason == positionstore.Postponed {
+				continue // alerts take this gauge's records for failures
+			}
 			if n := usage.Of(reason); n > 0 || reason == positionstore.Failed || reason == positionstore.Held {
 				observer.ObserveInt64(g.quarantine, n, partitionAttributes(w.key, attribute.String("reason", string(reason))))
 			}

@@ -79,6 +79,7 @@ type worker struct {
 	stale                        bool
 	stream                       *kafka.Stream
 	liveBisector, replayBisector apply.Bisector
+	postponements                apply.Postponements
 	// rowBytes bounds a batch of quarantine rows.
 	rowBytes int
 	// stall is nil while the partition makes progress.
@@ -95,6 +96,7 @@ type worker struct {
 
 	recounts   recounts
 	retries    retries
+	resumption resumption
 	breaker    breaker
 	redecoding redecoding
 }
@@ -144,7 +146,7 @@ func (w *worker) step(ctx context.Context) (err error) {
 		return w.readPosition(ctx)
 	case !w.started:
 		return w.start(ctx)
-	case w.stall.isOver(position):
+	case w.stall.isOver(position, position.ReplayDue || hasCome(w.resumption.at)):
 		return w.clearStall(ctx)
 	case hasCome(w.recounts.at):
 		return w.recount(ctx)
@@ -157,6 +159,8 @@ func (w *worker) step(ctx context.Context) (err error) {
 		return w.runBatches(ctx, w.retryBatch, w.retryIsDue)
 	case w.redecodingIsDue():
 		return w.redecode(ctx)
+	case w.resumptionIsDue():
+		return w.runBatches(ctx, w.resumeBatch, w.resumptionIsDue)
 	case !w.takesLiveRecords():
 		w.closeStream()
 		w.await(ctx, nil)
@@ -215,7 +219,7 @@ func (w *worker) start(ctx context.Context) error {
 // await returns when records arrive, the stored position changes, other work falls due, or ctx ends.
 func (w *worker) await(ctx context.Context, records <-chan struct{}) {
 	var due <-chan time.Time
-	if times := slices.DeleteFunc([]time.Time{w.recounts.at, w.breaker.probeAt, w.nextRetry()}, time.Time.IsZero); len(times) > 0 {
+	if times := slices.DeleteFunc([]time.Time{w.recounts.at, w.breaker.probeAt, w.nextRetry(), w.nextResumption()}, time.Time.IsZero); len(times) > 0 {
 		due = time.After(time.Until(slices.MinFunc(times, time.Time.Compare)))
 	}
 	select {

@@ -71,7 +71,11 @@ func printStory(app *cli.App, s *admin.Story) error {
 		table.Row("Effect", fmt.Sprintf("%s %s: %s after %s; %s", e.Kind, e.Key, e.State, prose.Plural(e.Attempts, "attempt"), suggest(app, "effect show %s", cli.Quote(e.Key))))
 	}
 	for _, q := range s.Quarantine {
-		table.Row("Quarantine", fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause))
+		if q.PostponedSince != nil {
+			table.Row("Postponed", fmt.Sprintf("%s since %s, until %s: %s", recordPlace(q), cli.Text(q.PostponedSince), cli.Text(q.NextRetry), q.Cause))
+		} else {
+			table.Row("Quarantine", fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause))
+		}
 		table.Row(" ", suggest(app, "quarantine show %d", q.ID))
 	}
 	for _, d := range s.Discards {

@@ -12,7 +12,7 @@ import (
 )
 
 type quarantineCommand struct {
-	List    quarantineList    `cmd:"" default:"withargs" help:"List quarantined and held records, oldest first."`
+	List    quarantineList    `cmd:"" default:"withargs" help:"List quarantined, postponed and held records, oldest first."`
 	Show    quarantineShow    `cmd:"" help:"Show a record with its cause and its exact bytes."`
 	Retry   quarantineRetry   `cmd:"" help:"Mark records for their partition's worker to replay."`
 	Discard quarantineDiscard `cmd:"" help:"Delete records for good, and release what they hold."`

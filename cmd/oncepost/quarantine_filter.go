@@ -17,7 +17,7 @@ type quarantineFilter struct {
 	Key        string   `placeholder:"TEXT" help:"With this key."`
 	Tenant     string   `placeholder:"NAME" help:"Of this tenant."`
 	MessageID  string   `placeholder:"ID" help:"With this message ID."`
-	WithReason []string `placeholder:"REASON" help:"failed, held, undecodable, no_identity or conflict."`
+	WithReason []string `placeholder:"REASON" help:"failed, postponed, held, undecodable, no_identity or conflict."`
 	Cause      string   `placeholder:"TEXT" help:"Whose cause contains this."`
 	Since      moment   `placeholder:"TIME" help:"Quarantined since an RFC 3339 time, or within a duration such as 2h."`
 	Until      moment   `placeholder:"TIME" help:"Quarantined before that."`

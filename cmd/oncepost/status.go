@@ -16,10 +16,11 @@ import (
 )
 
 type statusCommand struct {
-	Watch    bool          `short:"w" help:"Report again and again, until interrupted."`
-	Interval time.Duration `default:"2s" help:"How often, with --watch."`
-	Stale    time.Duration `default:"1m" help:"How long work may wait before it needs attention."`
-	Check    bool          `help:"Exit non-zero if anything needs attention."`
+	Watch     bool          `short:"w" help:"Report again and again, until interrupted."`
+	Interval  time.Duration `default:"2s" help:"How often, with --watch."`
+	Stale     time.Duration `default:"1m" help:"How long work may wait before it needs attention."`
+	Postponed time.Duration `default:"15m" help:"How long a message may stay postponed before it needs attention."`
+	Check     bool          `help:"Exit non-zero if anything needs attention."`
 	cli.Report
 }
 
@@ -34,7 +35,7 @@ func (c *statusCommand) Run(ctx context.Context, app *cli.App) error {
 	if c.Watch {
 		return c.watch(ctx, app, a)
 	}
-	report, err := a.Status(ctx, c.Stale)
+	report, err := a.Status(ctx, c.limits())
 	if err == nil {
 		err = c.print(app, report)
 	}
@@ -44,10 +45,14 @@ func (c *statusCommand) Run(ctx context.Context, app *cli.App) error {
 	return err
 }
 
+func (c *statusCommand) limits() admin.Limits {
+	return admin.Limits{Stale: c.Stale, Postponed: c.Postponed}
+}
+
 // watch prints an error and goes on, since it is most needed during an outage.
 func (c *statusCommand) watch(ctx context.Context, app *cli.App, a *admin.Admin) error {
 	for {
-		report, err := a.Status(ctx, c.Stale)
+		report, err := a.Status(ctx, c.limits())
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -80,6 +85,9 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 	}
 	table := app.Table()
 	table.Row("Quarantine", describeQuarantine(r))
+	if postponed := describePostponed(r); postponed != "" {
+		table.Row("Postponed", postponed)
+	}
 	table.Row("Outbox", describeOutbox(r))
 	if relay := r.Outbox.Relay; relay != nil {
 		table.Row("Relay", relay.Name+", active for "+cli.Text(r.At.Sub(relay.Since)))
@@ -146,9 +154,21 @@ func describeLag(topic []admin.PartitionStatus) string {
 func describeQuarantine(r admin.Status) string {
 	var parts []string
 	for _, count := range r.Quarantine {
-		parts = append(parts, fmt.Sprintf("%s (%s)", count, count.Consumer))
+		if count.PostponedSince == nil {
+			parts = append(parts, fmt.Sprintf("%s (%s)", count, count.Consumer))
+		}
 	}
 	return listOr(parts, "empty")
+}
+
+func describePostponed(r admin.Status) string {
+	var parts []string
+	for _, count := range r.Quarantine {
+		if count.PostponedSince != nil {
+			parts = append(parts, fmt.Sprintf("%s (%s), the oldest for %s", count, count.Consumer, cli.Text(max(r.At.Sub(*count.PostponedSince), 0))))
+		}
+	}
+	return strings.Join(parts, "; ")
 }
 
 func describeOutbox(r admin.Status) string {

@@ -35,7 +35,7 @@ func (f *findings) add(heals bool, found Attention) {
 }
 
 // holdingReasons are those of the records that others can be held behind.
-const holdingReasons = "failed,undecodable,no_identity"
+const holdingReasons = "failed,postponed,undecodable,no_identity"
 
 // check puts what has stopped before what is merely waiting.
 func (a *Admin) check(s Status, stale time.Duration) (f findings) {
@@ -64,7 +64,7 @@ func (a *Admin) checkPauses(f *findings, s Status) {
 		case p.Pause == positionstore.QuarantineFull:
 			f.add(false, Attention{"quarantine-full", problem, "retry or discard records: " + a.command("quarantine list %s", which)})
 		case p.Pause != "":
-			f.add(s.isHealing(p.Consumer) && !s.holdsForOperator(p.Consumer),
+			f.add(s.releasesHeld(p.Consumer),
 				Attention{"too-many-held", problem, a.command("quarantine list --with-reason %s %s", holdingReasons, which)})
 		}
 	}
@@ -189,10 +189,12 @@ func (a *Admin) checkQuarantine(f *findings, s Status) {
 			if count.Records -= count.Retrying; count.Records > 0 {
 				f.add(false, Attention{"message-failed", fmt.Sprintf("%s has %s in quarantine, with no retry to come", count.Consumer, count), list})
 			}
+		case positionstore.Postponed:
+			a.checkPostponed(f, s, count)
 		case positionstore.Conflict:
 			f.add(false, Attention{"message-conflict", problem, list})
 		case positionstore.Held:
-			f.add(s.isHealing(count.Consumer) && !s.holdsForOperator(count.Consumer), Attention{"messages-held", problem + ", each behind an earlier message of its key",
+			f.add(s.releasesHeld(count.Consumer), Attention{"messages-held", problem + ", each behind an earlier message of its key",
 				"they follow once those are resolved, with a worker running: " + a.command("quarantine list --consumer %s --with-reason %s", safetext.ShellWord(count.Consumer), holdingReasons)})
 		default:
 			f.add(false, Attention{"record-unusable", problem, list})
@@ -211,7 +213,7 @@ func (s Status) isHealing(consumer string) bool {
 // holdsForOperator reports whether the consumer has records that may hold a key and have no retry to come.
 func (s Status) holdsForOperator(consumer string) bool {
 	return slices.ContainsFunc(s.Quarantine, func(c QuarantineCount) bool {
-		return c.Consumer == consumer && c.Reason != positionstore.Held && c.Reason != positionstore.Conflict && c.Records > c.Retrying
+		return c.Consumer == consumer && !slices.Contains([]Reason{positionstore.Held, positionstore.Conflict, positionstore.Postponed}, c.Reason) && c.Records > c.Retrying
 	})
 }
 

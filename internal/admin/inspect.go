@@ -28,6 +28,7 @@ const (
 	Refused     Outcome = "refused"
 	Quarantined Outcome = "quarantined"
 	Held        Outcome = "held"
+	Postponed   Outcome = "postponed"
 	Discarded   Outcome = "discarded"
 )
 
@@ -131,8 +132,11 @@ func (a *Admin) addQuarantine(ctx context.Context, tx pgx.Tx, query MessageQuery
 			return err
 		}
 		outcome := Quarantined
-		if r.Reason == positionstore.Held {
+		switch r.Reason {
+		case positionstore.Held:
 			outcome = Held
+		case positionstore.Postponed:
+			outcome = Postponed
 		}
 		s := found.of(identity.Identity{Consumer: r.Consumer, Tenant: r.Tenant, Source: r.Source, MessageID: r.MessageID}, outcome)
 		s.Quarantine = append(s.Quarantine, r)

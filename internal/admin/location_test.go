@@ -23,7 +23,7 @@ func (f *fixture) copy() *fixture {
 }
 
 func (f *fixture) attention() (kinds []string) {
-	status, err := f.Status(f.t.Context(), time.Hour)
+	status, err := f.Status(f.t.Context(), admin.Limits{Stale: time.Hour})
 	require.NoError(f.t, err)
 	for _, found := range status.Attention {
 		kinds = append(kinds, found.Kind)

@@ -54,6 +54,8 @@ func (a *Admin) NextStep(r RecordDetail) string {
 		return "an earlier record of its key goes first: " + a.command("quarantine show %d", r.WaitsFor)
 	case r.Retry, r.Reason == positionstore.Held:
 		return "a running worker will replay it in its turn"
+	case r.Reason == positionstore.Postponed:
+		return "a running worker will run it again after its wait; to do so at once: " + retry + "; to give it up: " + discard
 	case r.NextRetry != nil:
 		return "a running worker will try it again; to do so at once: " + retry + "; to give it up: " + discard
 	case r.Reason == positionstore.Conflict:

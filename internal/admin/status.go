@@ -10,6 +10,12 @@ import (
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 )
 
+// Limits say how long things may wait before they need attention.
+type Limits struct {
+	// Stale is for work that is due, and Postponed for a message since its first postponement.
+	Stale, Postponed time.Duration
+}
+
 // Status is the installation at a glance.
 type Status struct {
 	// At is by the database's clock, from which all ages are measured.
@@ -24,6 +30,7 @@ type Status struct {
 	Effects       []EffectCount     `json:"effects"`
 	EffectsPaused *EffectsPause     `json:"effects_paused"`
 
+	limits Limits
 	// unconfirmed are the senders of heartbeats that effects are waiting for.
 	unconfirmed []string
 }
@@ -37,9 +44,9 @@ func (s Status) BacklogAge() time.Duration {
 	return time.Duration(s.Outbox.OldestSeconds * float64(time.Second))
 }
 
-// Status takes a bounded time, however large the tables. Work that has waited
-// for longer than stale needs attention.
-func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err error) {
+// Status takes a bounded time, however large the tables.
+func (a *Admin) Status(ctx context.Context, limits Limits) (s Status, err error) {
+	s.limits = limits
 	err = pg.Bounded(ctx, a.pool, kafkaTimeout+2*pg.Timeout, func(ctx context.Context) (err error) {
 		if s.Positions, err = a.Positions(ctx, PositionFilter{}); err != nil {
 			return err
@@ -59,7 +66,7 @@ func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err 
 		if s.Location, err = a.Location(ctx); err != nil {
 			return err
 		}
-		if s.unconfirmed, err = a.unconfirmedSenders(ctx, stale); err != nil {
+		if s.unconfirmed, err = a.unconfirmedSenders(ctx, limits.Stale); err != nil {
 			return err
 		}
 		s.EffectsPaused, err = a.EffectsPaused(ctx)
@@ -68,7 +75,7 @@ func (a *Admin) Status(ctx context.Context, stale time.Duration) (s Status, err 
 	if err != nil {
 		return Status{}, err
 	}
-	found := a.check(s, stale)
+	found := a.check(s, limits.Stale)
 	s.Attention, s.Healing = found.attention, found.healing
 	return s, nil
 }

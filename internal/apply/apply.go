@@ -50,7 +50,12 @@ func (a *Applier) Apply(ctx context.Context, permit Permit, b *Batch) error {
 	report(err)
 	if err == nil {
 		b.Bisector.committed(len(b.Items))
+		b.forgetPostponements()
 		return nil
+	}
+	if p, asked := postponementIn(err); asked {
+		b.planPostponement(p)
+		return RetryAfterError(0)
 	}
 	if shortLockWait && pg.Code(err) == lockNotAvailable {
 		err = pg.Blame(pg.Contention, err)
@@ -70,6 +75,7 @@ func (a *Applier) prepare(ctx context.Context, b *Batch) error {
 	if err := a.matchV1Receipts(ctx, b); err != nil {
 		return err
 	}
+	b.recallPostponements()
 	if cause := b.Bisector.quarantineCause; cause != nil && first.quarantine == nil {
 		first.Quarantine(positionstore.Failed, cause)
 		first.quarantine.Attempts, first.quarantine.Errors = b.Bisector.attempts, b.Bisector.errors
@@ -214,6 +220,9 @@ func (a *Applier) updatePosition(b *Batch) {
 			p.Failures = failures
 		}
 	}
+	if wasOpen && b.isReplay() && !b.Automatic && p.Failures == 0 {
+		p.ReplayDue = true // a replay ends by checking the limits
+	}
 	if !b.isReplay() {
 		p.NextOffset, p.LeaderEpoch = b.OffsetAfter(len(b.Items))
 	}
@@ -227,13 +236,15 @@ func (a *Applier) updatePosition(b *Batch) {
 // and deletes the rows of replayed records that now have another outcome.
 func (a *Applier) queueQuarantineChanges(last *pgx.Batch, b *Batch) {
 	var resolved []int64
+	var kept []*positionstore.Quarantined
 	for i := range b.Items {
 		if it := &b.Items[i]; it.quarantine != nil {
-			a.positions.QueueQuarantine(last, &b.Position, it.quarantine)
+			kept = append(kept, it.quarantine)
 		} else if it.QuarantineID != 0 {
 			resolved = append(resolved, it.QuarantineID)
 		}
 	}
+	a.positions.QueueQuarantine(last, &b.Position, kept)
 	a.positions.QueueResolve(last, resolved)
 	if b.closesBreaker {
 		a.positions.QueueRetryNow(last, b.Position.Key)

@@ -29,6 +29,8 @@ type Batch struct {
 	OffsetAfter func(n int) (next int64, leaderEpoch int32)
 	// Bisector remembers the failures of earlier batches from the same source.
 	Bisector *Bisector
+	// Postponements are shared by all of the partition's batches.
+	Postponements Postponements
 	// FirstName is the consumer's name before any rename. Event IDs and effect keys derive from it.
 	FirstName string
 
@@ -131,17 +133,20 @@ const (
 	conflict
 	quarantined
 	held
+	postponed
 	outcomes // how many there are
 )
 
 func (o outcome) String() string {
-	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held"}[o]
+	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held", "postponed"}[o]
 }
 
 func (it *Item) outcome() outcome {
 	switch {
 	case it.quarantine != nil && it.quarantine.Reason == positionstore.Held:
 		return held
+	case it.isPostponed():
+		return postponed
 	case it.quarantine != nil && it.quarantine.Reason == positionstore.Conflict:
 		return conflict
 	case it.quarantine != nil:

@@ -85,6 +85,9 @@ func (s *Bisector) failed(n, culprit int) {
 	s.suspects, s.maxBatch = culprit+1, max(culprit, 1)
 }
 
+// limit bounds the next batch, after a rollback that leaves no message to find.
+func (s *Bisector) limit(n int) { s.suspects, s.maxBatch = 0, n }
+
 // failedAlone counts an attempt, and reports whether the record has one left.
 func (s *Bisector) failedAlone(err error, ambiguous bool, maxAttempts int) bool {
 	s.suspects, s.maxBatch = 1, 1

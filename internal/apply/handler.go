@@ -49,6 +49,7 @@ func (a *Attempt) traced(ctx context.Context) context.Context {
 type permanentError struct{ error }
 
 func (p permanentError) Unwrap() error { return p.error }
+func (permanentError) isMark()         {}
 
 // Permanent marks an error whose message is to be quarantined without further attempts. It keeps nil.
 func Permanent(err error) error {

@@ -38,11 +38,10 @@ func (b *Batch) hold(heldKeys map[positionstore.KeyHash]bool, failedOnly bool) {
 		it := &b.Items[i]
 		switch key := it.Record.Key(); {
 		case key == nil:
+		case (it.quarantine == nil || it.isPostponed()) && len(heldKeys) > 0 && heldKeys[positionstore.HashKey(key)]:
+			it.Quarantine(positionstore.Held, errHeld)
 		case it.quarantine == nil:
-			if len(heldKeys) > 0 && heldKeys[positionstore.HashKey(key)] {
-				it.Quarantine(positionstore.Held, errHeld)
-			}
-		case it.quarantine.Reason == positionstore.Failed, it.IsUnreadable() && !failedOnly && !it.Record.IsTombstone():
+		case it.quarantine.Reason == positionstore.Failed, it.isPostponed(), it.IsUnreadable() && !failedOnly && !it.Record.IsTombstone():
 			if heldKeys == nil {
 				heldKeys = map[positionstore.KeyHash]bool{}
 			}

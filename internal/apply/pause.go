@@ -42,7 +42,9 @@ func (a *Applier) CanProbe(p *positionstore.Position) bool { return p.Held < int
 // endAtProbe keeps the items up to the first that will reach the handler, since
 // those before it say nothing of the fault.
 func (b *Batch) endAtProbe() {
-	probe := slices.IndexFunc(b.Items, func(it Item) bool { return it.quarantine == nil || it.quarantine.Reason == positionstore.Failed })
+	probe := slices.IndexFunc(b.Items, func(it Item) bool {
+		return it.quarantine == nil || it.quarantine.Reason == positionstore.Failed || it.isPostponed()
+	})
 	if probe < 0 {
 		probe = min(b.MaxPassedOver, len(b.Items)) - 1
 	}
@@ -69,7 +71,7 @@ func (it *Item) failuresInARow(before int64) int64 {
 			return before
 		}
 		return before + 1
-	case held, conflict:
+	case held, conflict, postponed:
 		return before
 	}
 	return 0

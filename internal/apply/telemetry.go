@@ -53,7 +53,7 @@ func newInstruments(config *Config) (*instruments, error) {
 		return c
 	}
 	in.messages = counter("oncepost.consumer.messages", "{message}", "Records by outcome.")
-	in.commits = counter("oncepost.consumer.commits", "{transaction}", "Transactions by outcome: committed, rolled_back or unknown.")
+	in.commits = counter("oncepost.consumer.commits", "{transaction}", "Transactions by outcome: committed, rolled_back, postponed or unknown.")
 	in.consumed = counter("messaging.client.consumed.messages", "{message}", "Records that were given an outcome.")
 	var err error
 	in.watchdog, err = txn.NewWatchdog(txn.WatchdogConfig{
@@ -99,27 +99,32 @@ func (in *instruments) begin(ctx context.Context, b *Batch) (report func(error))
 	}
 	return func(err error) {
 		commit := "committed"
-		if errors.Is(err, txn.ErrUnknown) {
+		_, postpones := postponementIn(err)
+		switch {
+		case postpones: // rolled back, but not for a failure
+			commit = "postponed"
+		case errors.Is(err, txn.ErrUnknown):
 			commit = "unknown"
-		} else if err != nil {
+		case err != nil:
 			commit = "rolled_back"
 		}
 		in.commits.Add(ctx, 1, in.withOutcome(key.Topic, commit))
-		if err != nil {
-			attributes = append(attributes, attribute.String("error.type", commit))
-		} else {
+		if err == nil {
 			in.consumed.Add(ctx, int64(len(b.Items)), metric.WithAttributes(attributes...))
 			in.committed(ctx, b)
+		} else if !postpones {
+			attributes = append(attributes, attribute.String("error.type", commit))
 		}
 		in.duration.Record(ctx, time.Since(started).Seconds(), metric.WithAttributes(attributes...))
 		for i := range items {
 			switch {
-			case err != nil:
+			case err != nil && !postpones:
 				items[i].endSpan(commit, true)
-			case i >= len(b.Items):
+			case postpones, i >= len(b.Items):
 				items[i].endSpan("deferred", false)
 			default:
-				items[i].endSpan(items[i].outcome().String(), items[i].quarantine != nil)
+				outcome := items[i].outcome()
+				items[i].endSpan(outcome.String(), outcome == quarantined || outcome == conflict)
 			}
 		}
 	}

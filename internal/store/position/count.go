@@ -18,6 +18,8 @@ type Usage struct {
 	byReason, lastID [len(Reasons)]int64
 	// Retrying is how many of the failed records have an automatic retry.
 	Retrying int64
+	// PostponedSince is the first postponement of the oldest postponed message, by this process's clock. It is zero if there is none.
+	PostponedSince time.Time
 	// Records and Bytes are the totals. Bytes is of keys, values and headers, before compression.
 	Records, Bytes int64
 }
@@ -36,10 +38,19 @@ func (u *Usage) Add(q *Quarantined) {
 	if q.Retry.Interval > 0 && q.Retry.Interval <= q.Retry.Period {
 		u.Retrying++
 	}
+	if q.Reason == Postponed {
+		u.notePostponed(time.Now())
+	}
 	u.Records++
 	u.Bytes += int64(len(q.Record.Key) + len(q.Record.Value))
 	for _, header := range q.Record.Headers {
 		u.Bytes += int64(len(header.Key) + len(header.Value))
+	}
+}
+
+func (u *Usage) notePostponed(since time.Time) {
+	if u.PostponedSince.IsZero() || since.Before(u.PostponedSince) {
+		u.PostponedSince = since
 	}
 }
 
@@ -49,9 +60,10 @@ const (
 
 	countPage = `
 		select n - 1, page.* from unnest($4::text[], $5::bigint[]) with ordinality wanted (reason, after, n), lateral (
-			select count(*), count(retry_at) filter (where reason = 'failed'), coalesce(sum(size), 0)::bigint, coalesce(max(id), after)
+			select count(*), count(retry_at) filter (where reason = 'failed'), coalesce(sum(size), 0)::bigint, coalesce(max(id), after),
+				now() - min(postponed_at) filter (where reason = 'postponed')
 			from (
-				select id, reason, retry_at, ` + rowSize + ` as size from {schema}.quarantine
+				select id, reason, retry_at, postponed_at, ` + rowSize + ` as size from {schema}.quarantine
 				where` + byKey + `and reason = wanted.reason and id > after order by id limit $6) q) page`
 )
 
@@ -63,7 +75,11 @@ func (s *Store) CountMore(ctx context.Context, tx pgx.Tx, key Key, u *Usage) (mo
 		batch.Queue(s.schema.SQL(countPage), key.Consumer, key.Topic, key.Partition, reasonNames(Reasons[:]), u.lastID[:], usagePage).Query(func(rows pgx.Rows) error {
 			var reason int
 			var records, retrying, bytes, last int64
-			_, err := pgx.ForEachRow(rows, []any{&reason, &records, &retrying, &bytes, &last}, func() error {
+			var postponedFor *time.Duration
+			_, err := pgx.ForEachRow(rows, []any{&reason, &records, &retrying, &bytes, &last, &postponedFor}, func() error {
+				if postponedFor != nil {
+					u.notePostponed(time.Now().Add(-*postponedFor))
+				}
 				u.byReason[reason], u.lastID[reason], more = u.byReason[reason]+records, last, more || records == usagePage
 				u.Retrying, u.Records, u.Bytes = u.Retrying+retrying, u.Records+records, u.Bytes+bytes
 				return nil
@@ -89,10 +105,11 @@ type ReasonCount struct {
 	Records  int64  `json:"records"`
 	// AtLeast says that counting stopped early.
 	AtLeast bool `json:"at_least,omitzero"`
-	// Retrying is how many of them have an automatic retry. The times are about those.
-	Retrying     int64      `json:"retrying,omitzero"`
-	NextRetry    *time.Time `json:"next_retry,omitzero"`
-	FailingSince *time.Time `json:"failing_since,omitzero"`
+	// Retrying is how many of them have an automatic retry. The times are about those, or about postponed ones.
+	Retrying       int64      `json:"retrying,omitzero"`
+	NextRetry      *time.Time `json:"next_retry,omitzero"`
+	FailingSince   *time.Time `json:"failing_since,omitzero"`
+	PostponedSince *time.Time `json:"postponed_since,omitzero"`
 }
 
 // String gives "3 failed", or "100000+ held".
@@ -109,13 +126,14 @@ const (
 
 	// The order keeps the planner to the index, which reads no more rows than it counts.
 	countByReason = `
-		select c.consumer, r.reason, q.records, q.records >= $2, q.retrying, q.next_retry, q.failing_since
+		select c.consumer, r.reason, q.records, q.records >= $2, q.retrying, q.next_retry, q.failing_since, q.postponed_since
 		from (select distinct consumer from {schema}.consumer_position) c, unnest($1::text[]) r (reason), lateral (
 			select count(*) as records, count(retry_at) filter (where reason = 'failed') as retrying,
-				min(retry_at) filter (where reason = 'failed') as next_retry,
-				min(coalesce(failed_at, retry_at)) filter (where reason = 'failed' and retry_at is not null) as failing_since
+				min(retry_at) filter (where reason in ('failed', 'postponed')) as next_retry,
+				min(coalesce(failed_at, retry_at)) filter (where reason = 'failed' and retry_at is not null) as failing_since,
+				min(coalesce(postponed_at, quarantined_at)) filter (where reason = 'postponed') as postponed_since
 			from (
-				select reason, retry_at, failed_at from {schema}.quarantine
+				select reason, retry_at, failed_at, postponed_at, quarantined_at from {schema}.quarantine
 				where consumer = c.consumer and reason = r.reason order by topic, partition, id limit $2) q) q
 		where q.records > 0 order by 1, 2`
 )

@@ -59,7 +59,7 @@ func (p Pause) Remedy(schema pg.Schema) string {
 	case p == QuarantineFull:
 		return "see " + schema.Command("quarantine list") + ", then retry or discard records"
 	default:
-		return "see " + schema.Command("quarantine list") + ", then retry or discard the records that others are held behind"
+		return "it goes on as postponed messages apply; else see " + schema.Command("quarantine list") + ", then retry or discard the records that others are held behind"
 	}
 }
 

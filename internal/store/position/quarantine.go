@@ -23,6 +23,7 @@ const (
 	Conflict    Reason = "conflict"
 	Failed      Reason = "failed"
 	Held        Reason = "held"
+	Postponed   Reason = "postponed"
 )
 
 // KeyHash is stored in place of a record's key, which can be too long to index.
@@ -61,37 +62,43 @@ type Quarantined struct {
 	// Errors, newest first, and Retry are for a record that has failed. They are written, and never read back here.
 	Errors []Failure
 	Retry  Schedule
+	// PostponedUntil is by this process's clock. It too is only written.
+	PostponedUntil time.Time
 }
 
 const (
 	// A record that is read again after a seek keeps its row, and so its order among the rows of its key.
 	insertQuarantined = `
 		insert into {schema}.quarantine as q (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers,
-			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, errors, failed_at, retry_at)
+			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, errors, failed_at, postponed_at, retry_at)
 		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12, nullif($13, ''), $14, $15, $16, $17, nullif($18, '')::jsonb,
-			case when $14 = 'failed' then now() end, case when $19::interval > '0' and $19 <= $20::interval then now() + $19 end)
+			case when $14 = 'failed' then now() end, case when $14 = 'postponed' then now() end,
+			case when $14 = 'postponed' then clock_timestamp() + $21::interval when $19::interval > '0' and $19 <= $20::interval then now() + $19 end)
 		on conflict (consumer, topic, partition, "offset", topic_id, leader_epoch) do update set
 			reason = case when q.holds is null then excluded.reason else q.reason end,
 			cause = case when q.holds is null then excluded.cause else q.cause end,
 			retry_at = case when q.holds is null then excluded.retry_at else q.retry_at end,
+			postponed_at = coalesce(q.postponed_at, excluded.postponed_at),
 			failed_at = coalesce(q.failed_at, excluded.failed_at), holds = coalesce(q.holds, excluded.holds)
 		returning id`
+	// A postponement ends a run of failures, so that its wait does not count against the period of retries.
 	updateQuarantined = `
 		update {schema}.quarantine set tenant = nullif($2, ''), source = $3, message_id = nullif($4, ''),
 			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false,
 			errors = coalesce(jsonb_path_query_array(nullif($9, '')::jsonb || coalesce(errors, '[]'), '$[0 to $n - 1]', jsonb_build_object('n', $10::integer)), errors),
-			failed_at = coalesce(failed_at, case when $5 = 'failed' then now() end),
-			retry_at = (
+			failed_at = case $5 when 'failed' then coalesce(failed_at, now()) when 'postponed' then null else failed_at end,
+			postponed_at = coalesce(postponed_at, case when $5 = 'postponed' then now() end),
+			retry_at = case when $5 = 'postponed' then clock_timestamp() + $14::interval else (
 				select now() + wait
 				from coalesce(now() - failed_at, '0') age, greatest($11::interval, least($11 + age / 2, $13::interval)) wait
-				where $11 > '0' and age + wait <= $12::interval)
+				where $11 > '0' and age + wait <= $12::interval) end
 		where id = $1`
 	selectHeld = `
 		select hash from unnest($4::bytea[]) hash
 		where (select true from {schema}.quarantine where` + byKey + `and holds = hash limit 1)`
 
 	// A row is due if it is marked for retry or is only held, and no earlier row of
-	// its key still waits for an operator. The first branch finds the rows that hold
+	// its key still waits for an operator or a time. The first branch finds the rows that hold
 	// a key, whose number MaxHeld bounds. The second finds marked rows that hold
 	// none. Of those, only a conflict may pass an earlier row of its key.
 	selectDue = `
@@ -126,8 +133,19 @@ const (
 		case when pg_column_compression(headers) is null then pg_column_size(headers) else (select sum(octet_length(part)) from unnest(headers) part) end`
 )
 
-// QueueQuarantine stores the record and sets its ID, or updates it if it has one.
-func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, q *Quarantined) {
+// QueueQuarantine stores each record and sets its ID, or updates it if it has one.
+func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, records []*Quarantined) {
+	if len(records) == 0 {
+		return
+	}
+	pg.Indexed(batch, func() {
+		for _, q := range records {
+			s.queueRecord(batch, p, q)
+		}
+	})
+}
+
+func (s *Store) queueRecord(batch *pgx.Batch, p *Position, q *Quarantined) {
 	var holds []byte
 	if q.Holds {
 		hash := HashKey(q.Record.Key)
@@ -140,7 +158,7 @@ func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, q *Quarantined) {
 	id, r := q.Identity, &q.Record
 	if q.ID != 0 {
 		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
-			string(errors), KeptErrors, q.Retry.Interval, q.Retry.Period, MaxRetryWait)
+			string(errors), KeptErrors, q.Retry.Interval, q.Retry.Period, MaxRetryWait, q.remainingWait())
 		return
 	}
 	headers := make([][]byte, 0, 2*len(r.Headers))
@@ -149,7 +167,7 @@ func (s *Store) QueueQuarantine(batch *pgx.Batch, p *Position, q *Quarantined) {
 	}
 	batch.Queue(s.schema.SQL(insertQuarantined), p.Consumer, p.Topic, p.Partition, p.TopicID, r.Offset, r.LeaderEpoch,
 		r.Key, r.Value, headers, r.Timestamp.UnixMilli(), id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
-		string(errors), q.Retry.Interval, q.Retry.Period,
+		string(errors), q.Retry.Interval, q.Retry.Period, q.remainingWait(),
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&q.ID) })
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // Reasons are all that a record can be in quarantine for, in the order in which they are listed.
-var Reasons = [...]Reason{Failed, Held, Undecodable, NoIdentity, Conflict}
+var Reasons = [...]Reason{Failed, Postponed, Held, Undecodable, NoIdentity, Conflict}
 
 // NullBytes is base64 in JSON, and keeps null apart from empty as Kafka does.
 type NullBytes []byte
@@ -42,6 +42,8 @@ type RecordSummary struct {
 	QuarantinedAt time.Time `json:"quarantined_at"`
 	// NextRetry is when the worker will try it again with no operator, or nil if it will not.
 	NextRetry *time.Time `json:"next_retry"`
+	// PostponedSince is when a message that is postponed now was first postponed.
+	PostponedSince *time.Time `json:"postponed_since,omitzero"`
 }
 
 // RecordDetail is all that is stored of a quarantined record.
@@ -95,7 +97,8 @@ const (
 const (
 	summaryColumns = `
 		id, consumer, topic, partition, "offset", key, coalesce(tenant, ''), coalesce(source, ''), coalesce(message_id, ''),
-		reason, cause, attempts, retry, quarantined_at, case when reason = 'failed' then retry_at end `
+		reason, cause, attempts, retry, quarantined_at, case when reason in ('failed', 'postponed') then retry_at end,
+		case when reason = 'postponed' then postponed_at end `
 	selectMatches = `select * from {schema}.quarantine
 		where id > $1 and ($2::bigint[] is null or id = any($2))
 		  and ($3 = '' or consumer = $3) and ($4 = '' or topic = $4) and ($5::integer is null or partition = $5)
@@ -160,7 +163,8 @@ func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
 	var headers [][]byte
 	var timestamp int64
 	err = row.Scan(&r.ID, &r.Consumer, &r.Topic, &r.Partition, &r.Offset, &r.Key, &r.Tenant, &r.Source, &r.MessageID,
-		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.NextRetry, &r.Value, &headers, &timestamp, &r.Errors, &r.Behind, &r.WaitsFor)
+		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.NextRetry, &r.PostponedSince,
+		&r.Value, &headers, &timestamp, &r.Errors, &r.Behind, &r.WaitsFor)
 	// JSON has no form for a year past 9999, which a producer can write.
 	if r.Timestamp = time.UnixMilli(timestamp).UTC(); r.Timestamp.Year() < 0 || r.Timestamp.Year() > 9999 {
 		r.Timestamp = time.Time{}

@@ -28,9 +28,10 @@ type Failure struct {
 }
 
 const (
-	// scheduled is a partition's rows that have a retry, and follow no row that holds their key.
-	scheduled = ` from {schema}.quarantine q where` + byKey + `and retry_at is not null and reason = 'failed' and (
+	// firstOfKey says that the row q follows no row that holds its key.
+	firstOfKey = ` (
 		select true from {schema}.quarantine where` + byKey + `and holds = coalesce(q.holds, sha256(q.key)) and id < q.id limit 1) is null `
+	scheduled     = ` from {schema}.quarantine q where` + byKey + `and retry_at is not null and reason = 'failed' and` + firstOfKey
 	selectRetries = `with due as (select id` + scheduled + `and (retry_at <= now() or $6) order by retry_at, id limit $4)` + rowsOfDue
 	selectWait    = `select retry_at - now()` + scheduled + `order by retry_at limit 1`
 
@@ -49,9 +50,13 @@ func (s *Store) Retries(ctx context.Context, tx pgx.Tx, key Key, count, bytes in
 
 // NextRetry returns how long it is until [Store.Retries] has a row, if it will have one.
 func (s *Store) NextRetry(ctx context.Context, tx pgx.Tx, key Key) (wait time.Duration, found bool, err error) {
+	return s.readWait(ctx, tx, selectWait, key)
+}
+
+func (s *Store) readWait(ctx context.Context, tx pgx.Tx, statement string, key Key) (wait time.Duration, found bool, err error) {
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
-		batch.Queue(s.schema.SQL(selectWait), key.Consumer, key.Topic, key.Partition).Query(func(rows pgx.Rows) error {
+		batch.Queue(s.schema.SQL(statement), key.Consumer, key.Topic, key.Partition).Query(func(rows pgx.Rows) error {
 			if found = rows.Next(); !found {
 				return nil
 			}
@@ -62,9 +67,9 @@ func (s *Store) NextRetry(ctx context.Context, tx pgx.Tx, key Key) (wait time.Du
 	return wait, found, err
 }
 
-// QueueRetryNow ends the waits of a partition's scheduled retries.
+// QueueRetryNow ends the waits of a partition's failed messages.
 func (s *Store) QueueRetryNow(batch *pgx.Batch, key Key) {
-	batch.Queue(s.schema.SQL(`update {schema}.quarantine set retry_at = now() where`+byKey+`and retry_at > now()`),
+	batch.Queue(s.schema.SQL(`update {schema}.quarantine set retry_at = now() where`+byKey+`and reason = 'failed' and retry_at > now()`),
 		key.Consumer, key.Topic, key.Partition)
 }
 

@@ -5,7 +5,7 @@ alter table {schema}.quarantine
     add column retry_at  timestamptz,
     -- The handler's last errors, newest first: [{"at": ..., "error": ...}].
     add column errors    jsonb;
-create index on {schema}.quarantine (consumer, topic, partition, retry_at, id) where retry_at is not null;
+create index on {schema}.quarantine (consumer, topic, partition, retry_at, id) where retry_at is not null and reason = 'failed';
 create index on {schema}.quarantine (consumer, reason, topic, partition, id);
 
 alter table {schema}.consumer_position
