@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oncepost/oncepost/test/bench/measure"
+	"github.com/oncepost/oncepost/test/bench/scenario"
 )
 
 const (
@@ -45,6 +46,12 @@ func (c *publishCommand) Run(opts *options) error {
 		return fmt.Errorf("%s lacks the lines %q and %q", c.Page, figuresBegin, figuresEnd)
 	}
 	stem := strings.TrimSuffix(c.Page, ".md")
+	// A fresh clone has results only for the scenarios that were just run.
+	published, err := measure.Load(stem + ".json")
+	if err != nil {
+		return err
+	}
+	report = published.Merge(report, scenario.All)
 	figures := fmt.Sprintf("\n![Rates of oncepost and its peers](%s.svg)\n\n%s\n[%[1]s.json](%[1]s.json) has every round.\n\n", filepath.Base(stem), report.Table())
 	return errors.Join(
 		save(report, stem+".json", stem+".svg"),

@@ -2,13 +2,11 @@ package load
 
 import (
 	"encoding/hex"
-	"fmt"
 	"testing"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/test/bench/lab"
 )
@@ -65,11 +63,11 @@ func TestDeliveryGivesARateOnlyForEveryEventOnceAndInOrder(t *testing.T) {
 		"2 of 3":          {1, 3},
 		"nobody enqueued": {1, 2, 3, 4},
 	} {
-		d := delivery{seen: make([]bool, 4), latest: map[string]int{}}
+		d := newDelivery(3)
 		var err error
 		for i, n := range order {
 			if err == nil {
-				err = d.add(&kgo.Record{Value: fmt.Appendf(nil, `{"n":"%09d"}`, n), Timestamp: time.UnixMilli(int64(100 * i))})
+				err = d.add(numbered(n, time.UnixMilli(int64(100*i))))
 			}
 		}
 		if err == nil {

@@ -1,5 +1,5 @@
-// Command peer is the consumers that the benchmark runs beside the ledger's
-// worker. All of them apply the same commands to the ledger's accounts.
+// Command peer is the programs that the benchmark runs beside oncepost's. The
+// consumers all apply the same commands to the ledger's accounts.
 package main
 
 import (
@@ -19,13 +19,16 @@ type options struct {
 	DatabaseURL string   `required:"" env:"DATABASE_URL"`
 	Brokers     []string `required:"" env:"KAFKA_BROKERS"`
 	AdminListen string   `required:""`
-	Topic       string   `required:""`
-	Group       string   `required:""`
-	EventsTopic string   `required:""`
+
+	// These are for the consumers.
+	Topic       string
+	Group       string
+	EventsTopic string
 
 	Ordinary  ordinaryCommand  `cmd:"" help:"An ordinary handler on oncepost, at its defaults."`
 	Baseline  baselineCommand  `cmd:"" help:"One transaction a message, on franz-go and pgx."`
 	Watermill watermillCommand `cmd:"" help:"Watermill's Kafka subscriber, SQL outbox and forwarder."`
+	River     riverCommand     `cmd:"" help:"River, whose scheduled jobs each send an event."`
 }
 
 func main() {

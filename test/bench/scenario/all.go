@@ -27,6 +27,8 @@ var All = []measure.Scenario{
 	formatScenario,
 	requestsScenario,
 	payoutsScenario,
+	timersScenario,
+	overdueScenario,
 	sickScenario, // last, since its brokers stay up until the run ends
 }
 

@@ -30,32 +30,15 @@ var receiptsScenario = measure.Scenario{
 
 // All the stored receipts have expired, so the worker's pruner never runs out.
 // Only the oldest tenth, which it may reach, have results of the usual size.
-// The indexes are built afterwards, which is many times faster than filling them.
 const storeReceipts = `
-	do $$
-	declare
-		rebuild text[] := array(
-			select coalesce('alter table oncepost.consumer_inbox add ' || pg_get_constraintdef(c.oid), pg_get_indexdef(i.indexrelid))
-			from pg_index i left join pg_constraint c on c.conindid = i.indexrelid
-			where i.indrelid = 'oncepost.consumer_inbox'::regclass);
-		step text;
-	begin
-		alter table oncepost.consumer_inbox drop constraint consumer_inbox_pkey;
-		for step in select 'drop index ' || indexrelid::regclass from pg_index where indrelid = 'oncepost.consumer_inbox'::regclass loop
-			execute step;
-		end loop;
-		insert into oncepost.consumer_inbox (batch, slot, consumer, tenant, message_id, payload_hash)
-		select b, s, 'ledger', 'default', encode(int8send(hashint8extended(b * %[2]d + s, 1)) || int8send(b * %[2]d + s), 'hex'), sha256('')
-		from generate_series(1::bigint, %[1]d) b, lateral (select generate_series(1, %[2]d) as s where b > 0) slots;
-		insert into oncepost.inbox_batch (id, received_at, consumer, refused, results)
-		select b, now() - interval '1 year' + b * interval '1 second', 'ledger',
-		       array_fill(false, array[%[2]d]), array_fill(case when b <= %[1]d / 10 then repeat('x', 130)::bytea end, array[%[2]d])
-		from generate_series(1, %[1]d) b;
-		perform setval('oncepost.inbox_batch_id', %[1]d);
-		foreach step in array rebuild loop
-			execute step;
-		end loop;
-	end $$`
+	insert into oncepost.consumer_inbox (batch, slot, consumer, tenant, message_id, payload_hash)
+	select b, s, 'ledger', 'default', encode(int8send(hashint8extended(b * %[2]d + s, 1)) || int8send(b * %[2]d + s), 'hex'), sha256('')
+	from generate_series(1::bigint, %[1]d) b, lateral (select generate_series(1, %[2]d) as s where b > 0) slots;
+	insert into oncepost.inbox_batch (id, received_at, consumer, refused, results)
+	select b, now() - interval '1 year' + b * interval '1 second', 'ledger',
+	       array_fill(false, array[%[2]d]), array_fill(case when b <= %[1]d / 10 then repeat('x', 130)::bytea end, array[%[2]d])
+	from generate_series(1, %[1]d) b;
+	select setval('oncepost.inbox_batch_id', %[1]d)`
 
 func drainBesidePruning(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
 	db, err := lab.Shared(l, "ten million receipts", func(l *lab.Lab) (*lab.Database, error) {
@@ -64,7 +47,8 @@ func drainBesidePruning(ctx context.Context, l *lab.Lab) (measure.Figures, error
 			return nil, err
 		}
 		// A tenth more, so that ten million are left after pruning.
-		if _, err := db.Exec(ctx, fmt.Sprintf(storeReceipts, l.Scaled(storedReceipts*1.1/receiptsABatch), receiptsABatch)); err != nil {
+		insert := fmt.Sprintf(storeReceipts, l.Scaled(storedReceipts*1.1/receiptsABatch), receiptsABatch)
+		if err := bulkLoad(ctx, db, "oncepost.consumer_inbox", insert); err != nil {
 			return nil, err
 		}
 		return db, vacuum(ctx, db, "oncepost.consumer_inbox, oncepost.inbox_batch")
