@@ -103,15 +103,16 @@ type answer struct {
 }
 
 type members struct {
-	ID      string   `json:"id"`
-	Tenant  string   `json:"tenant"`
-	Balance int64    `json:"balance"`
-	Version int64    `json:"version"`
-	Reason  string   `json:"reason"`
-	Outcome string   `json:"outcome"`
-	Key     string   `json:"key"`
-	Detail  string   `json:"detail"`
-	Result  *members `json:"result"`
+	ID        string   `json:"id"`
+	Tenant    string   `json:"tenant"`
+	Balance   int64    `json:"balance"`
+	Version   int64    `json:"version"`
+	Reason    string   `json:"reason"`
+	Outcome   string   `json:"outcome"`
+	Key       string   `json:"key"`
+	Detail    string   `json:"detail"`
+	ExpiresAt string   `json:"expires_at"`
+	Result    *members `json:"result"`
 }
 
 var router = sync.OnceValues(func() (routers.Router, error) {

@@ -2,6 +2,7 @@ package requests_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -107,4 +108,42 @@ func TestAnIntentsResultOutlivesItsReceipt(t *testing.T) {
 	}
 	requireAccount(t, l, "acc-1", 30, 1)
 	require.Equal(t, 2, l.Pending())
+}
+
+func purchaseWith(members string) string {
+	return `{"account_id": "acc-1", "delta": 30, ` + members + `}`
+}
+
+func TestAnExpiredIntentIsRefusedAndAnExecutedOneKeepsItsResult(t *testing.T) {
+	l := newLedger(t)
+	s := serve(t, l)
+	inAnHour := purchaseWith(`"expires_in": 3600`)
+	used, unused := s.expect(201, approve(owner, "used", inAnHour)), s.expect(201, approve(owner, "unused", inAnHour))
+	require.Equal(t, 2, l.Count(`ledger.intent where expires_at = approved_at + interval '1 hour'`))
+	require.Equal(t, used.body, s.expect(200, approve(owner, "used", purchaseWith(`"expires_in": 3.6e3`))).body, "a repeat extends nothing")
+	s.expect(409, approve(owner, "used", purchaseWith(`"expires_in": 7200`)))
+	s.expect(409, approve(owner, "used", purchase))
+	applied := s.expect(201, execute(agent, used.ID, "", purchase))
+
+	// The receipts go too, so that the intent's own row must answer.
+	testenv.Exec(t, l.Pool, `update ledger.intent set expires_at = now(); truncate oncepost.consumer_inbox, oncepost.inbox_batch`)
+	require.Equal(t, applied.body, s.expect(200, execute(agent, used.ID, "", purchase)).body)
+	refused := s.expect(422, execute(agent, unused.ID, "", purchase))
+	require.Equal(t, "intent_expired", refused.Reason)
+	require.Equal(t, refused.body, s.expect(422, execute(agent, unused.ID, "", purchase)).body)
+	require.Equal(t, "intent_expired", s.expect(200, get(agent, "/v1/intents/"+unused.ID)).Result.Reason)
+
+	past := s.expect(201, approve(owner, "past", purchaseWith(`"expires_at": "2020-01-01T02:00:00+02:00"`)))
+	require.Equal(t, "2020-01-01T00:00:00Z", s.expect(200, get(agent, "/v1/intents/"+past.ID)).ExpiresAt)
+	require.Equal(t, "intent_expired", s.expect(422, execute(agent, past.ID, "", purchase)).Reason)
+	requireAccount(t, l, "acc-1", 30, 1)
+	require.Equal(t, []string{"AccountCredited", "ChangeRefused", "ChangeRefused"}, testenv.Column[string](t, l.Pool, `select type from oncepost.outbox order by seq`))
+
+	for _, bad := range []string{
+		`"expires_in": null`, `"expires_in": 0`, `"expires_in": 1.5`, `"expires_in": "15m"`, `"expires_in": 1e30`,
+		`"expires_at": null`, `"expires_at": "tomorrow"`, `"expires_at": 1900000000`, `"expires_at": "9999-01-01T00:00:00Z"`,
+		`"expires_in": 60, "expires_at": "` + time.Now().Format(time.RFC3339) + `"`,
+	} {
+		require.Contains(t, s.expect(400, approve(owner, "bad", purchaseWith(bad))).Detail, "expires_", bad)
+	}
 }

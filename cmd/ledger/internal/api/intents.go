@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +26,7 @@ type intent struct {
 	Delta     int64          `json:"delta"`
 	PayoutTo  string         `json:"payout_to,omitzero"`
 	Executor  string         `json:"executor,omitzero"`
+	ExpiresAt *time.Time     `json:"expires_at,omitzero"`
 	Result    jsontext.Value `json:"result,omitzero"`
 }
 
@@ -35,6 +37,7 @@ func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operati
 	}
 	var written struct {
 		books.Written
+		writtenExpiry
 		Executor jsontext.Value `json:"executor"`
 	}
 	command, err := readCommand(body, &written)
@@ -45,17 +48,22 @@ func (a *API) approve(r *http.Request, body []byte) (operation inboxhttp.Operati
 	if approved.Executor, err = books.OptionalName("executor", written.Executor); err != nil {
 		return operation, invalid(err)
 	}
+	expires, err := written.read()
+	if err != nil {
+		return operation, invalid(err)
+	}
 	// No change's fingerprint starts with a zero byte, so a key cannot serve for both.
-	fingerprint := fmt.Appendf(nil, "\x00%s\x00%s", approved.Executor, command.Fingerprint())
+	fingerprint := fmt.Appendf(nil, "\x00%s\x00%s%s", approved.Executor, expires.fingerprint(), command.Fingerprint())
 	approver := callerOf(r)
 	return inboxhttp.Operation{Key: key, Fingerprint: fingerprint, Run: func(ctx context.Context, tx pgx.Tx) (result inbox.Result, err error) {
 		if err := cmp.Or(written.CheckPayoutTo(), books.CheckOptional("executor", written.Executor)); err != nil {
 			return result, invalid(err)
 		}
 		err = tx.QueryRow(ctx, `
-			insert into ledger.intent (tenant, account_id, delta, payout_to, executor, approved_by)
-			values ($1, $2, $3, $4, $5, $6) returning id::text`,
-			approver.Tenant, approved.AccountID, approved.Delta, approved.PayoutTo, approved.Executor, approver.Name).Scan(&approved.ID)
+			insert into ledger.intent (tenant, account_id, delta, payout_to, executor, approved_by, expires_at)
+			values ($1, $2, $3, $4, $5, $6, coalesce($7, now() + $8::interval)) returning id::text, expires_at at time zone 'UTC'`,
+			approver.Tenant, approved.AccountID, approved.Delta, approved.PayoutTo, approved.Executor, approver.Name, expires.at, expires.in,
+		).Scan(&approved.ID, &approved.ExpiresAt)
 		if err == nil {
 			result.Value, err = json.Marshal(approved)
 		}
@@ -73,8 +81,9 @@ func (a *API) findIntent(r *http.Request) (found intent, err error) {
 	found.ID = id.String() // the canonical spelling, since the ID is also the receipt's key
 	ctx, cancel := context.WithTimeout(r.Context(), a.wait)
 	defer cancel()
-	err = a.pool.QueryRow(ctx, `select account_id, delta, payout_to, executor, result from ledger.intent where id = $1 and tenant = $2`,
-		found.ID, callerOf(r).Tenant).Scan(&found.AccountID, &found.Delta, &found.PayoutTo, &found.Executor, (*[]byte)(&found.Result))
+	err = a.pool.QueryRow(ctx, `
+		select account_id, delta, payout_to, executor, expires_at at time zone 'UTC', result from ledger.intent where id = $1 and tenant = $2`,
+		found.ID, callerOf(r).Tenant).Scan(&found.AccountID, &found.Delta, &found.PayoutTo, &found.Executor, &found.ExpiresAt, (*[]byte)(&found.Result))
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = errNoIntent
 	}
@@ -123,12 +132,21 @@ func (a *API) execute(r *http.Request, body []byte) (operation inboxhttp.Operati
 // applyIntent keeps the result on the intent, so that it stays used after its receipt has expired.
 func (a *API) applyIntent(ctx context.Context, tx pgx.Tx, command books.Command, written books.Written) (inbox.Result, error) {
 	earlier := inbox.Result{Repeat: true}
-	err := tx.QueryRow(ctx, `select result, refused from ledger.intent where id = $1 for update`, command.MessageID).
-		Scan(&earlier.Value, &earlier.Refused)
+	var expired bool
+	// The clock is read after any wait for the lock.
+	err := tx.QueryRow(ctx, `
+		with locked as materialized (select result, refused, expires_at from ledger.intent where id = $1 for update)
+		select result, refused, (expires_at <= clock_timestamp()) is true from locked`, command.MessageID).
+		Scan(&earlier.Value, &earlier.Refused, &expired)
 	if err != nil || earlier.Value != nil {
 		return earlier, err
 	}
-	result, err := a.apply(ctx, tx, command, written)
+	result := inbox.Result{Refused: true}
+	if expired {
+		result.Value, err = a.books.Refuse(ctx, tx, command, books.IntentExpired)
+	} else {
+		result, err = a.apply(ctx, tx, command, written)
+	}
 	if err == nil {
 		_, err = tx.Exec(ctx, `update ledger.intent set result = $2, refused = $3 where id = $1`, command.MessageID, result.Value, result.Refused)
 	}

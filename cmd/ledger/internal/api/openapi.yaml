@@ -108,6 +108,15 @@ paths:
                       type: string
                       minLength: 1
                       maxLength: 255
+                    expires_at:
+                      description: From this time, within 100 years of now, a first execution is refused as intent_expired.
+                      type: string
+                      format: date-time
+                    expires_in:
+                      description: The same in seconds from the first approval. Give one of the two, or neither for an intent that never expires.
+                      type: integer
+                      minimum: 1
+                      maximum: 3153600000
             example: { account_id: acc-1, delta: 30 }
       responses:
         "201":
@@ -157,7 +166,7 @@ paths:
     post:
       operationId: executeIntent
       summary: Apply an approved change, once for the intent. Needs the role execute.
-      description: The body must repeat what was approved. Any Idempotency-Key is ignored.
+      description: The body must repeat what was approved. Any Idempotency-Key is ignored. An intent that expired before its first execution gets 422.
       requestBody:
         required: true
         content:
@@ -303,7 +312,7 @@ components:
         account_id: { $ref: "#/components/schemas/Name" }
         delta: { $ref: "#/components/schemas/Amount" }
         balance: { $ref: "#/components/schemas/Amount" }
-        reason: { type: string, enum: [account_missing, insufficient_funds, overflow] }
+        reason: { type: string, enum: [account_missing, insufficient_funds, overflow, intent_expired] }
     Intent:
       type: object
       required: [id, account_id, delta]
@@ -314,6 +323,7 @@ components:
         delta: { $ref: "#/components/schemas/Amount" }
         payout_to: { type: string }
         executor: { $ref: "#/components/schemas/Name" }
+        expires_at: { type: string, format: date-time }
         result:
           oneOf:
             - $ref: "#/components/schemas/Applied"

@@ -30,14 +30,14 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
 }
 
 // CheckTables fails only if the database says that the ledger's tables are
-// missing. An outage is for the caller to wait out.
+// missing or out of date. An outage is for the caller to wait out.
 func CheckTables(ctx context.Context, pool *pgxpool.Pool) error {
 	// Without a limit, a connection that went silent would keep the service from ever starting.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err := pool.Exec(ctx, `select from ledger.account limit 0`)
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Code == "42P01" {
-		return errors.New("the ledger's tables are missing; run: ledger migrate (which includes oncepost migrate)")
+	_, err := pool.Exec(ctx, `select expires_at from ledger.account, ledger.intent limit 0`)
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && (server.Code == "42P01" || server.Code == "42703") {
+		return errors.New("the ledger's tables are missing or out of date; run: ledger migrate (which includes oncepost migrate)")
 	}
 	return nil
 }

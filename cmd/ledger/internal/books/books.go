@@ -19,6 +19,7 @@ const (
 	AccountMissing    Refusal = "account_missing"
 	InsufficientFunds Refusal = "insufficient_funds"
 	Overflow          Refusal = "overflow"
+	IntentExpired     Refusal = "intent_expired"
 )
 
 // Change is an event's value, and the result that is stored with its receipt.
@@ -69,8 +70,19 @@ func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contex
 	return results, save(ctx, tx, accounts)
 }
 
+// Refuse enqueues the event of a refusal that does not depend on the account, and returns its value.
+func (b *Books) Refuse(ctx context.Context, tx pgx.Tx, c Command, reason Refusal) ([]byte, error) {
+	change := c.change()
+	change.Reason = reason
+	return b.emit(ctx, tx, change.eventType(), change)
+}
+
+func (c Command) change() Change {
+	return Change{MessageID: c.MessageID, Tenant: c.Tenant, AccountID: c.AccountID, Delta: c.Delta, PayoutTo: c.PayoutTo}
+}
+
 func apply(c Command, a *account) Change {
-	change := Change{MessageID: c.MessageID, Tenant: c.Tenant, AccountID: c.AccountID, Delta: c.Delta, PayoutTo: c.PayoutTo}
+	change := c.change()
 	switch {
 	case a == nil:
 		change.Reason = AccountMissing

@@ -25,3 +25,4 @@ create table if not exists ledger.intent (
     refused     boolean not null default false,
     result      bytea -- null until it is executed
 );
+alter table ledger.intent add column if not exists expires_at timestamptz; -- null for never
