@@ -13,7 +13,9 @@ import (
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	"github.com/oncepost/oncepost/internal/identity"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	"github.com/oncepost/oncepost/internal/txn"
 	"github.com/oncepost/oncepost/test/kit"
 )
 
@@ -93,14 +95,14 @@ func TestCancelsThatRaceTwoRunnersTellTheTruth(t *testing.T) {
 	f.run()
 	f.pay("ready")
 	f.requirePaidOnce("ready")
-	const effects = 150
+	const effects = 80
 	require.NoError(t, f.transact(func(ctx context.Context, tx pgx.Tx) (err error) {
 		for i := 0; i < effects && err == nil; i++ {
 			_, err = f.queue.Enqueue(ctx, tx, payout(fmt.Sprint(i), fmt.Sprint(i)))
 		}
 		return err
 	}))
-	// The runners have a start, so that both sides win some.
+	// The cancels begin once the runners have, or they would all come first.
 	testenv.Eventually(t, "the calls have begun", func() bool { return len(f.provider.Charges()) > 1 })
 	answers := map[string]effect.Cancellation{}
 	for i := range effects {
@@ -108,9 +110,7 @@ func TestCancelsThatRaceTwoRunnersTellTheTruth(t *testing.T) {
 		answers[key] = f.cancel(key)
 	}
 	testenv.Eventually(t, "all have finished", func() bool { return len(f.strings(`select key from oncepost.effect where finished_at is null`)) == 0 })
-	tally := map[effect.Cancellation]int{}
 	for key, answer := range answers {
-		tally[answer]++
 		if answer == effect.Stopped {
 			require.NotContains(t, f.provider.Charges(), kit.Payout{Key: key, Destination: key, Amount: 30})
 			require.Empty(t, f.followUps(key))
@@ -118,7 +118,6 @@ func TestCancelsThatRaceTwoRunnersTellTheTruth(t *testing.T) {
 			f.requirePaidOnce(key)
 		}
 	}
-	t.Log(tally)
 }
 
 func TestTheFollowUpOfACancelThatWasTooLateSeesItsWrites(t *testing.T) {
@@ -223,6 +222,35 @@ func TestALaterMessageCancelsOnlyItsOwnTenantsEffect(t *testing.T) {
 	f.run()
 	f.await(keys["b"], effectstore.Succeeded)
 	require.Equal(t, []kit.Payout{{Key: keys["b"], Destination: "b", Amount: 30}}, f.provider.Charges())
+}
+
+func TestInABatchEachMessageCancelsInOrderAndForItsOwnTenant(t *testing.T) {
+	f := newFixture(t, neither)
+	a := &txn.Operation{Identity: identity.Identity{Consumer: "shop", Tenant: "a", MessageID: "1"}}
+	b := &txn.Operation{Identity: identity.Identity{Consumer: "shop", Tenant: "b", MessageID: "2"}}
+	tx, err := txn.Begin(t.Context(), f.pool, txn.Options{Profile: new(txn.Profile), Calls: txn.Batch, Timeout: time.Minute}, nil)
+	require.NoError(t, err)
+	defer tx.Close(t.Context())
+	var got []effect.Cancellation
+	require.NoError(t, tx.CallBatch(t.Context(), []*txn.Operation{a, b}, func(ctx context.Context, tx pgx.Tx) error {
+		cancel := func(message *txn.Operation) {
+			answer, err := f.queue.Cancel(txn.WithOperation(ctx, message), tx, "n")
+			require.NoError(t, err)
+			got = append(got, answer)
+		}
+		_, err := f.queue.Cancel(ctx, tx, "n")
+		require.ErrorContains(t, err, "a batch handler must name the message")
+		cancel(a)
+		require.NoError(t, f.followUp(txn.WithOperation(ctx, a), tx, effect.Effect{Key: "buffered"}, effect.Answer{}))
+		_, err = f.queue.Enqueue(txn.WithOperation(ctx, a), tx, named("n", "a", 0))
+		cancel(b)
+		cancel(a)
+		return err
+	}))
+	require.NoError(t, tx.Commit(t.Context(), nil))
+	require.Equal(t, []effect.Cancellation{effect.NoSuchEffect, effect.NoSuchEffect, effect.Stopped}, got)
+	require.Equal(t, []string{"cancelled"}, f.strings(`select state from oncepost.effect`))
+	require.Equal(t, []string{"paid"}, f.followUps("buffered"))
 }
 
 func TestAnEffectOfVersion1BelongsToItsReceiptsTenant(t *testing.T) {

@@ -146,3 +146,63 @@ func Example_longLocalWork() {
 	// Output:
 	// upload: report.txt ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad
 }
+
+// A charge waits for 15 minutes, and a later transaction stops it by its name.
+func Example_cancel() {
+	env := exampleenv.New(`create table orders as select 'o-1' as id, 'placed' as status`)
+	defer env.Close()
+	ctx, queue := context.Background(), exampleenv.Must(effect.NewQueue(effect.QueueConfig{}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		_, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "charge", Name: "charge-o-1", After: 15 * time.Minute})
+		return err
+	}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		got, err := queue.Cancel(ctx, tx, "charge-o-1")
+		if err != nil {
+			return err
+		}
+		fmt.Println("the charge:", got)
+		status := "cancelled"
+		switch got {
+		case effect.TooLate:
+			status = "cancelling" // the charge's follow-up sees this, and refunds what was charged
+		case effect.AlreadySucceeded:
+			if _, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "refund", Name: "refund-o-1"}); err != nil {
+				return err
+			}
+		case effect.Stopped, effect.AlreadyDeclined, effect.NoSuchEffect:
+		}
+		_, err = tx.Exec(ctx, `update orders set status = $1 where id = 'o-1'`, status)
+		return err
+	}))
+	env.Print("order", `select id, status from orders`)
+	// Output:
+	// the charge: stopped
+	// order: o-1 cancelled
+}
+
+// A local job releases a seat when its hold runs out. The release and the job's end are one commit.
+func Example_localJob() {
+	env := exampleenv.New(`create table seats as select '12A' as seat, 'held' as status`)
+	defer env.Close()
+	ctx, queue := context.Background(), exampleenv.Must(effect.NewQueue(effect.QueueConfig{}))
+
+	exampleenv.Check(pgx.BeginFunc(ctx, env.Pool, func(tx pgx.Tx) error {
+		_, err := queue.Enqueue(ctx, tx, effect.Effect{Kind: "release", Name: "release-12A", After: 100 * time.Millisecond, Payload: []byte("12A")})
+		return err
+	}))
+	env.Start(exampleenv.Must(effect.New(env.Pool, effect.Config{Kinds: []effect.Kind{{
+		Name: "release",
+		Work: func(ctx context.Context, tx pgx.Tx, job effect.Effect) error {
+			_, err := tx.Exec(ctx, `update seats set status = 'free' where seat = $1`, string(job.Payload))
+			return err
+		},
+	}}})).Run)
+
+	env.Await(`exists (select from oncepost.effect where finished_at is not null)`)
+	env.Print("seat", `select seat, status from seats`)
+	// Output:
+	// seat: 12A free
+}

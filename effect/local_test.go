@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/effect"
+	"github.com/oncepost/oncepost/internal/harness/pgproxy"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	"github.com/oncepost/oncepost/outbox"
@@ -53,6 +54,22 @@ func TestALocalJobCommitsOnceThroughErrorsPanicsAndLostConnections(t *testing.T)
 	f.await("a", effectstore.Succeeded)
 	require.Equal(t, []string{"a"}, f.done())
 	require.Equal(t, []string{"work_failed", "work_failed", "work_failed", "succeeded"}, f.outcomes("a"))
+}
+
+func TestALocalJobWhoseCommitIsUnknownIsDoneOnce(t *testing.T) {
+	f := newLocalFixture(t, nil)
+	proxy, err := pgproxy.Start(f.url)
+	require.NoError(t, err)
+	t.Cleanup(proxy.Close)
+	stop := f.runOn(testenv.Pool(t, proxy.URL()), effect.Config{})
+	for key, arm := range map[string]func(string) *pgproxy.Fault{"committed": proxy.LoseCommitReply, "cut": proxy.CutBeforeCommit} {
+		fault := arm("insert into done")
+		f.pay(key)
+		await(t, "the fault", fault.Done())
+		f.await(key, effectstore.Succeeded)
+	}
+	stop()
+	require.Equal(t, []string{"committed", "cut"}, f.done())
 }
 
 func TestTwoRunnersDoEachLocalJobOnce(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
@@ -70,6 +72,29 @@ func TestAWaitingEffectIsNoBacklogAndAgesFromItsTime(t *testing.T) {
 	require.Equal(t, []int64{1, 0}, []int64{due[0].Count, due[1].Count})
 	require.Equal(t, *story.DueAt, *due[0].Oldest)
 	require.WithinDuration(t, story.DueAt.Add(-48*time.Hour), story.CreatedAt, time.Minute)
+}
+
+func TestOnlyItsOwnGaugeCountsAWaitingEffect(t *testing.T) {
+	f := newFixture(t, neither)
+	f.payAfter("a", 48*time.Hour)
+	f.age("a", 24*time.Hour)
+	reader := sdkmetric.NewManualReader()
+	f.runOn(f.pool, effect.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
+	var sums map[string]int64
+	testenv.Eventually(t, "the gauges have been read", func() bool {
+		var collected metricdata.ResourceMetrics
+		require.NoError(t, reader.Collect(t.Context(), &collected))
+		sums = map[string]int64{}
+		for _, m := range collected.ScopeMetrics[0].Metrics {
+			gauge, _ := m.Data.(metricdata.Gauge[int64])
+			for _, point := range gauge.DataPoints {
+				sums[m.Name] += point.Value
+			}
+		}
+		_, hasOpen := sums["oncepost.effect.open"]
+		return hasOpen && sums["oncepost.effect.scheduled"] == 1
+	})
+	require.Subset(t, sums, map[string]int64{"oncepost.effect.open": 0, "oncepost.effect.oldest.age": 0})
 }
 
 func TestTheWaitUsesUpNoneOfAKeysLifetime(t *testing.T) {

@@ -170,7 +170,7 @@ func (a *Admin) checkEffects(s Status, stale time.Duration) (needs []Attention) 
 		case count.State == effectstore.Unknown:
 			needs = append(needs, Attention{"effect-unknown", prose.Plural(count.Count, "effect") + " may or may not have happened", list})
 		case slices.Contains(effectstore.OpenStates, count.State) && age > stale && s.EffectsPaused == nil:
-			needs = append(needs, Attention{"effects-late", fmt.Sprintf("%s %s, the oldest recorded %s ago", prose.Plural(count.Count, "effect"), count.State, prose.Duration(age)), list})
+			needs = append(needs, Attention{"effects-late", fmt.Sprintf("%s %s, the oldest first due %s ago", prose.Plural(count.Count, "effect"), count.State, prose.Duration(age)), list})
 		}
 	}
 	return needs
