@@ -3,6 +3,7 @@ package consumer
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -35,7 +36,10 @@ func (s *session) OnGroupManageError(err error) {
 // noteChanged is called when something other than the worker has changed its position.
 func (w *worker) noteChanged() {
 	w.stale = true
-	w.resumption.look() // whoever changed the position may have changed its postponed messages
+	// Whoever changed the position may have changed when its postponed and failed messages are due.
+	w.resumption.look()
+	w.retries.look()
+	w.retries.restUntil = time.Time{}
 	if w.unconfirmed.Load() {
 		w.stop()
 	}

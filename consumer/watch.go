@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/polling"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
@@ -21,7 +22,12 @@ const (
 // last batch a failover lost, or a paused one, which an operator resumed, would not.
 func (s *session) watchPositions(ctx context.Context) {
 	summarized := time.Now()
-	for outage.Sleep(ctx, watchEvery) == nil {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-polling.After(ctx, watchEvery):
+		}
 		if time.Since(summarized) >= summarizeEvery {
 			summarized = time.Now()
 			s.consumer.applier.LogSummary()

@@ -17,6 +17,7 @@ import (
 	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/polling"
 	"github.com/oncepost/oncepost/internal/safetext"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
@@ -189,7 +190,7 @@ func (r *Runner) poll(ctx, calling context.Context, start func(effectstore.Claim
 		case <-ctx.Done():
 		case <-r.slotFreed:
 			_ = outage.Sleep(ctx, claimDelay)
-		case <-time.After(r.untilPoll):
+		case <-polling.After(ctx, r.untilPoll):
 		}
 	}
 }
