@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -88,13 +89,18 @@ func (l *Lab) Database(ctx context.Context, server Server, template *Database) (
 	if template != nil {
 		template.Reset() // PostgreSQL copies no database that is in use
 		source = template.name
+		// Without the mark, oncepost would take the new database for a copy, and wait for an operator.
+		if _, err := admin.Exec(ctx, "alter database "+source+" is_template true"); err != nil {
+			return nil, err
+		}
 	}
 	if _, err := admin.Exec(ctx, "create database "+name+" template "+source); err != nil {
 		return nil, err
 	}
 	l.Cleanup(func(ctx context.Context) error {
+		_, unmarkErr := admin.Exec(ctx, "alter database "+name+" is_template false")
 		_, err := admin.Exec(ctx, "drop database "+name+" with (force)")
-		return err
+		return errors.Join(unmarkErr, err)
 	})
 	address.Path = "/" + name
 	return l.connect(ctx, address.String())
