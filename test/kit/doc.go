@@ -8,7 +8,11 @@
 //	result := k.Deliver(&kgo.Record{Value: []byte(`{"id": "o-1", "total": 30}`)})
 //	require.Equal(t, "InvoiceRaised", result.Events[0].Type)
 //
-// [Kit.Withstand] does that through duplicates, a failure at each statement and
-// a lost commit reply, and checks your invariant after each. [NewProvider] is a
-// payment provider that fails on cue, for testing effects.
+// [Kit.Advance] moves the clock, so that a 15-minute timer fires at once:
+//
+//	result = k.Advance(15 * time.Minute)
+//
+// [Kit.Withstand] does both through duplicates, a failure at each statement and
+// a lost commit reply, and checks your invariant after each. [Kit.RunEffects]
+// carries out effects, and [NewProvider] is a payment provider that fails on cue.
 package kit

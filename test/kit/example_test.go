@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -75,6 +76,28 @@ func ExampleKit_Deliver() {
 	// first: o-1 InvoiceRaised
 	// duplicate: 0 receipts, 0 events
 	// other content: conflict
+}
+
+// A timer fires as soon as the clock has been moved to its time.
+func ExampleKit_Advance() {
+	env := exampleenv.New()
+	defer env.Close()
+	events := exampleenv.Must(outbox.New(outbox.Config{}))
+	k := kit.New(env.T(), env.Pool, consumer.Config{
+		Topics: []string{"orders"}, Identity: consumer.JSONField("id"),
+		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[Order]) error {
+			reminder := outbox.Event{Type: "ReminderDue", Topic: "reminders", Key: []byte(m.Value.Customer)}
+			return events.Schedule(ctx, tx, outbox.Timer{Name: "remind-" + m.ID, After: 15 * time.Minute, Event: reminder})
+		}),
+	})
+
+	fmt.Println("scheduled:", k.Deliver(order("o-1", "ada", 30)).Timers[0].Name)
+	fmt.Println("after 10 minutes:", len(k.Advance(10*time.Minute).Events), "events")
+	fmt.Println("after 15:", k.Advance(5 * time.Minute).Events[0].Type)
+	// Output:
+	// scheduled: remind-o-1
+	// after 10 minutes: 0 events
+	// after 15: ReminderDue
 }
 
 // This handler keeps its total in memory, where a rollback cannot undo it.

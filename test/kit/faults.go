@@ -61,6 +61,21 @@ func newFaultyPool(t testing.TB, config *pgxpool.Config) (*faultyPool, error) {
 	return f, nil
 }
 
+// loseCommitReply loses the reply to the first COMMIT from the handler's nth transaction on.
+// Its result withdraws the fault, and reports whether it fired.
+func (f *faultyPool) loseCommitReply(nth int) (disarm func() bool) {
+	var fault *pgproxy.Fault
+	f.cutter.beforeTransaction(nth, func() { fault = f.proxy.LoseCommitReply(handlerMark) })
+	return func() bool {
+		f.cutter.beforeTransaction(0, nil)
+		if fault == nil {
+			return false
+		}
+		fault.Disarm()
+		return fault.Fired()
+	}
+}
+
 // cutter closes the connection in place of a chosen round trip of the
 // handler's transactions. It is a pgx tracer, since it counts calls, whatever
 // their text and however the driver prepares them.
@@ -70,6 +85,9 @@ type cutter struct {
 	left int
 	// cutStatement is the statement that was not sent.
 	cutStatement string
+	// beginsLeft counts down to the transaction before which atBegin is called.
+	beginsLeft int
+	atBegin    func()
 }
 
 func (c *cutter) arm(nth int) {
@@ -86,15 +104,26 @@ func (c *cutter) disarm() string {
 	return c.cutStatement
 }
 
+func (c *cutter) beforeTransaction(nth int, call func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.beginsLeft, c.atBegin = nth, call
+}
+
 func (c *cutter) before(conn *pgx.Conn, statements ...string) {
 	const key = "oncepost.kit"
 	server := conn.PgConn()
-	if server.TxStatus() == 'I' {
-		server.CustomData()[key] = slices.ContainsFunc(statements, func(s string) bool { return strings.Contains(s, handlerMark) })
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if server.TxStatus() == 'I' {
+		runsHandler := slices.ContainsFunc(statements, func(s string) bool { return strings.Contains(s, handlerMark) })
+		if server.CustomData()[key] = runsHandler; runsHandler && c.beginsLeft > 0 {
+			if c.beginsLeft--; c.beginsLeft == 0 {
+				c.atBegin()
+			}
+		}
+		return
+	}
 	if server.CustomData()[key] != true || c.left == 0 || len(statements) == 0 {
 		return
 	}

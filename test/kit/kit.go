@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,23 +20,36 @@ import (
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/polling"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/migrations"
+	"github.com/oncepost/oncepost/relay"
 )
 
-// deliveryTimeout bounds one delivery. Only a failing test takes this long.
+// deliveryTimeout bounds one delivery or advance. Only a failing test takes this long.
 const deliveryTimeout = 2 * time.Minute
 
 // Kit is one running consumer. Use it from the test's own goroutine.
 type Kit struct {
+	// RelayFormat is how [Kit.Advance] sends events to the consumer. Set it if your relay is not at its default.
+	RelayFormat relay.Format
+
 	t      testing.TB
 	pool   *pgxpool.Pool
 	schema pg.Schema
 	config consumer.Config
 	client *kgo.Client
 	faulty *faultyPool
-	// running ends, with the cause, when the consumer does.
+	// running ends, with the cause, when the consumer or the runner does.
 	running context.Context
+	ended   context.CancelCauseFunc
+
+	// watcher paces the consumer's checks of its positions. runner is nil until RunEffects.
+	watcher, runner *poller
+	effectKinds     []string
+	// started is what the database had before the kit, and published the events since then that the consumer got.
+	started   lastRows
+	published []int64
 }
 
 // New creates oncepost's tables if they are missing, and runs a consumer until
@@ -45,10 +59,10 @@ type Kit struct {
 // The consumer gets a pool of its own with the settings and hooks of yours. It
 // keeps your config, except that Brokers, KafkaOptions and Start are replaced,
 // and Name and Group are made unique, so that an earlier run does not count.
-// Each topic has one partition.
+// Each topic has one partition. The timers that the test leaves are cancelled when it ends.
 func New(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
 	t.Helper()
-	k := &Kit{t: t, pool: pool, config: config}
+	k := &Kit{t: t, pool: pool, config: config, watcher: &poller{}}
 	if err := k.start(); err != nil {
 		t.Fatalf("kit: %v", err)
 	}
@@ -65,6 +79,14 @@ func (k *Kit) start() (err error) {
 	if k.faulty, err = newFaultyPool(k.t, k.pool.Config()); err != nil {
 		return err
 	}
+	if k.started, err = k.readLastRows(k.t.Context()); err != nil {
+		return err
+	}
+	k.t.Cleanup(func() {
+		if err := k.cancelTimersSince(context.Background(), k.started.at); err != nil {
+			k.t.Logf("kit: the test's timers are still waiting: %v", err)
+		}
+	})
 	if err := k.startKafka(); err != nil {
 		return err
 	}
@@ -75,11 +97,16 @@ func (k *Kit) start() (err error) {
 	if err != nil {
 		return err
 	}
-	running, ended := context.WithCancelCause(context.Background())
-	k.running = running
-	go func() { ended(c.Run(k.t.Context())) }()
-	k.t.Cleanup(func() { <-running.Done() })
+	k.running, k.ended = context.WithCancelCause(context.Background())
+	k.run(polling.With(k.t.Context(), k.watcher.after), c.Run)
 	return nil
+}
+
+// run starts a part that ends with the test.
+func (k *Kit) run(ctx context.Context, part func(context.Context) error) {
+	var running sync.WaitGroup
+	running.Go(func() { k.ended(part(ctx)) })
+	k.t.Cleanup(running.Wait)
 }
 
 func (k *Kit) startKafka() error {
@@ -101,36 +128,49 @@ func (k *Kit) startKafka() error {
 
 func unique() string { return strings.ToLower(rand.Text()[:10]) }
 
-// Deliver sends the records in order, and returns once each has an outcome. A
-// record with no Topic goes to the first of the config's. It fails the test if
-// the partition pauses, or the handler reports outages for two minutes.
+// Deliver sends the records in order, and returns once each has an outcome or is
+// postponed. A record with no Topic goes to the first of the config's. It fails the
+// test if the partition pauses, or the handler reports outages for two minutes.
 func (k *Kit) Deliver(records ...*kgo.Record) Result {
 	k.t.Helper()
-	result, err := k.deliver(records)
+	result, err := k.observe(func(ctx context.Context) error { return k.send(ctx, records, sendOnce) })
 	if err != nil {
 		k.t.Fatalf("kit: %v", err)
 	}
 	return result
 }
 
-// deliver sends each series once the one before it is done.
-func (k *Kit) deliver(series ...[]*kgo.Record) (Result, error) {
+// observe returns what the work added to the database.
+func (k *Kit) observe(work func(context.Context) error) (Result, error) {
 	ctx, cancel := context.WithTimeoutCause(k.running, deliveryTimeout, fmt.Errorf("no outcome after %s; the log says what the consumer waits for", deliveryTimeout))
 	defer cancel()
 	before, err := k.readLastRows(ctx)
 	if err != nil {
+		return Result{}, cmp.Or(context.Cause(ctx), err)
+	}
+	if err := work(ctx); err != nil {
 		return Result{}, err
 	}
-	for _, records := range series {
-		ends, err := k.produce(ctx, records)
+	return k.resultSince(ctx, before)
+}
+
+// repetition turns records into the series in which they are sent.
+type repetition func([]*kgo.Record) [][]*kgo.Record
+
+func sendOnce(records []*kgo.Record) [][]*kgo.Record { return [][]*kgo.Record{records} }
+
+// send sends each series once the one before it is done.
+func (k *Kit) send(ctx context.Context, records []*kgo.Record, repeat repetition) error {
+	for _, series := range repeat(records) {
+		ends, err := k.produce(ctx, series)
 		if err == nil {
 			err = k.await(ctx, ends)
 		}
 		if err != nil {
-			return Result{}, cmp.Or(context.Cause(ctx), err)
+			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	return k.resultSince(ctx, before)
+	return nil
 }
 
 // produce returns the offset that follows the records, by topic.
@@ -153,13 +193,14 @@ func (k *Kit) produce(ctx context.Context, records []*kgo.Record) (map[string]in
 // await goes by Kafka's offsets, which move only once an unknown commit is settled.
 func (k *Kit) await(ctx context.Context, ends map[string]int64) error {
 	for topic, end := range ends {
+		isStuck := func(p positionstore.Position) bool { return p.Topic == topic && p.NextOffset < end }
 		for {
 			offsets, _ := kadm.NewClient(k.client).FetchOffsets(ctx, k.config.Group) // fails until the group exists
 			offset, found := offsets.Lookup(topic, 0)
 			if found && offset.At >= end {
 				break
 			}
-			if err := errors.Join(k.checkNotPausedBefore(ctx, topic, end), outage.Sleep(ctx, 10*time.Millisecond)); err != nil {
+			if err := errors.Join(k.checkNotPaused(ctx, isStuck), outage.Sleep(ctx, 10*time.Millisecond)); err != nil {
 				return err
 			}
 		}
@@ -167,10 +208,10 @@ func (k *Kit) await(ctx context.Context, ends map[string]int64) error {
 	return nil
 }
 
-func (k *Kit) checkNotPausedBefore(ctx context.Context, topic string, end int64) error {
+func (k *Kit) checkNotPaused(ctx context.Context, matters func(positionstore.Position) bool) error {
 	positions, err := positionstore.NewStore(k.schema).List(ctx, k.pool, k.config.Name)
 	for _, p := range positions {
-		if p.Topic == topic && p.Pause != "" && p.NextOffset < end {
+		if p.Pause != "" && matters(p) {
 			return fmt.Errorf("%s is paused: %s", p.Key, p.PauseDetail)
 		}
 	}
