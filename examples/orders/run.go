@@ -31,7 +31,7 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 	if err := migrate(ctx, pool); err != nil {
 		return err
 	}
-	orders, err := newShop(s.EventsTopic)
+	orders, err := newShop(s)
 	if err != nil {
 		return err
 	}
@@ -45,15 +45,11 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 		return err
 	}
 
-	payments, err := effect.NewHTTP(effect.HTTPConfig{URL: s.PaymentsURL})
+	effects, err := orders.effectConfig(s)
 	if err != nil {
 		return err
 	}
-	charges, err := effect.New(pool, effect.Config{Kinds: []effect.Kind{{
-		Name:     "charge",
-		Provider: effect.Provider{Call: payments.Call, Lookup: payments.Lookup, KeyLifetime: 24 * time.Hour},
-		FollowUp: orders.settle,
-	}}})
+	payouts, err := effect.New(pool, effects)
 	if err != nil {
 		return err
 	}
@@ -78,7 +74,7 @@ func run(ctx context.Context, s settings, listener net.Listener) error {
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return messages.Run(ctx) })
 	parts.Go(func() error { return publisher.Run(ctx) })
-	parts.Go(func() error { return charges.Run(ctx) })
+	parts.Go(func() error { return payouts.Run(ctx) })
 	parts.Go(func() error { return requests.Run(ctx) })
 	parts.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -101,19 +97,36 @@ func migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	return err
 }
 
-func newShop(eventsTopic string) (shop, error) {
+func newShop(s settings) (shop, error) {
 	events, err := outbox.New(outbox.Config{Source: "/orders"})
 	if err != nil {
 		return shop{}, err
 	}
 	effects, err := effect.NewQueue(effect.QueueConfig{})
-	return shop{events: events, effects: effects, eventsTopic: eventsTopic}, err
+	return shop{events: events, effects: effects, topics: s.Topics, payWithin: s.PayWithin}, err
 }
 
+// consumerConfig leaves Identity at its default, CloudEvents, which is also how the relay sends a timer's event.
 func (s shop) consumerConfig(from settings) consumer.Config {
 	return consumer.Config{
-		Brokers: from.Brokers, Group: from.Group, Topics: []string{from.Topic},
-		Identity: consumer.Header("id"),
-		Handler:  consumer.Handle(consumer.JSON, s.handleMessage),
+		Brokers: from.Brokers, Group: from.Group, Topics: []string{s.topics.Checkouts, s.topics.Payments, s.topics.Timeouts},
+		Handler: consumer.Handle(s.decode, s.handleMessage),
 	}
+}
+
+func (s shop) effectConfig(from settings) (effect.Config, error) {
+	charges, chargesErr := providerAt(from.ChargesURL)
+	refunds, refundsErr := providerAt(from.RefundsURL)
+	return effect.Config{Kinds: []effect.Kind{
+		{Name: "charge", Provider: charges, FollowUp: s.charged},
+		{Name: "refund", Provider: refunds, FollowUp: s.refunded},
+	}}, errors.Join(chargesErr, refundsErr)
+}
+
+func providerAt(url string) (effect.Provider, error) {
+	client, err := effect.NewHTTP(effect.HTTPConfig{URL: url})
+	if err != nil {
+		return effect.Provider{}, err
+	}
+	return effect.Provider{Call: client.Call, Lookup: client.Lookup, KeyLifetime: 24 * time.Hour}, nil
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,50 +18,75 @@ import (
 )
 
 func TestRepeatedOrdersAreChargedAndAnnouncedOnce(t *testing.T) {
+	t.Parallel()
 	provider := kit.NewProvider(t, kit.ProviderConfig{Decline: func(p kit.Payout) bool { return p.Destination == "bob" }})
 	provider.Script(kit.Fault{DropReply: true})
-	s := settings{
-		DatabaseURL: testenv.DatabaseURL(t), Brokers: testenv.Brokers(t), PaymentsURL: provider.URL + "/payouts",
-		Group: testenv.Name(t, "orders"), Topic: testenv.Topic(t, 1), EventsTopic: testenv.Topic(t, 1),
-	}
+	s := newSettings(t, provider, time.Hour)
 	url := start(t, s)
 
-	records := []*kgo.Record{checkout("m-1", "o-1", "ada", 30), checkout("m-1", "o-1", "ada", 30), checkout("m-2", "o-2", "bob", 12)}
-	for _, r := range records {
-		r.Topic = s.Topic
-	}
-	testenv.Produce(t, records...)
+	first := record(s.Topics.Checkouts, "m-1", "o-1", orderJSON("o-1", "ada", false))
+	repeat := *first
+	testenv.Produce(t, first, &repeat, record(s.Topics.Checkouts, "m-2", "o-2", orderJSON("o-2", "bob", false)))
 
-	const body = `{"id": "o-3", "customer": "eve", "total": 7}`
+	body := orderJSON("o-3", "eve", false)
 	post(t, url, "eve", "k-1", `{"id": "o-3"}`, http.StatusBadRequest)
-	first := post(t, url, "eve", "k-1", body, http.StatusCreated)
-	require.Equal(t, first, post(t, url, "eve", "k-1", body, http.StatusOK))
-	post(t, url, "eve", "k-1", strings.Replace(body, "7", "8", 1), http.StatusConflict)
+	answer := post(t, url, "eve", "k-1", body, http.StatusCreated)
+	require.Equal(t, answer, post(t, url, "eve", "k-1", body, http.StatusOK))
+	post(t, url, "eve", "k-1", strings.Replace(body, "30", "31", 1), http.StatusConflict)
 	post(t, url, "eve", "k-2", body, http.StatusUnprocessableEntity)
 	post(t, url, "bob", "k-1", body, http.StatusUnprocessableEntity) // his own operation, and not eve's answer
 
-	pool := testenv.Pool(t, s.DatabaseURL)
-	testenv.Eventually(t, "every order to be settled and announced", func() bool {
-		rows, _ := pool.Query(t.Context(), `select id || ' ' || status from orders where not exists (select from oncepost.outbox) order by id`)
-		settled, err := pgx.CollectRows(rows, pgx.RowTo[string])
-		require.NoError(t, err)
-		return slices.Equal(settled, []string{"o-1 paid", "o-2 declined", "o-3 paid"})
-	})
-
-	// The relay may repeat an event, under the same ID.
-	announced, seen := map[string][]string{}, map[string]bool{}
-	for _, r := range testenv.ConsumeAll(t, s.EventsTopic) {
-		if id := header(r, "ce_id"); !seen[id] {
-			seen[id] = true
-			announced[string(r.Key)] = append(announced[string(r.Key)], header(r, "ce_type"))
-		}
-	}
+	awaitOrders(t, s, "o-1 paid", "o-2 declined", "o-3 paid")
 	require.Equal(t, map[string][]string{
 		"o-1": {"OrderPlaced", "OrderPaid"}, "o-2": {"OrderPlaced", "OrderDeclined"}, "o-3": {"OrderPlaced", "OrderPaid"},
-	}, announced)
+	}, announced(t, s))
 	require.Equal(t, 1, provider.Counts().Dropped)
 	require.Len(t, provider.Charges(), 2)
 	require.NoError(t, provider.CheckOnce())
+}
+
+func TestAnOrderExpiresByTheRealClockAndItsLatePaymentIsRefunded(t *testing.T) {
+	t.Parallel()
+	provider := kit.NewProvider(t, kit.ProviderConfig{})
+	s := newSettings(t, provider, 100*time.Millisecond)
+	post(t, start(t, s), "ada", "k-1", orderJSON("o-1", "ada", true), http.StatusCreated)
+	awaitOrders(t, s, "o-1 expired")
+
+	testenv.Produce(t, record(s.Topics.Payments, "p-1", "o-1", `{"order": "o-1", "amount": 30}`))
+
+	awaitOrders(t, s, "o-1 expired, refund sent")
+	require.Equal(t, map[string][]string{"o-1": {"OrderPlaced", "OrderExpired", "PaymentRefunded"}}, announced(t, s))
+	require.Equal(t, []int64{30}, amounts(provider))
+}
+
+func newSettings(t *testing.T, provider *kit.Provider, payWithin time.Duration) settings {
+	return settings{
+		DatabaseURL: testenv.DatabaseURL(t), Brokers: testenv.Brokers(t), Group: testenv.Name(t, "orders"),
+		ChargesURL: provider.URL + "/payouts", RefundsURL: provider.URL + "/payouts", PayWithin: payWithin,
+		Topics: topics{Checkouts: testenv.Topic(t, 1), Payments: testenv.Topic(t, 1), Timeouts: testenv.Topic(t, 1), Events: testenv.Topic(t, 1)},
+	}
+}
+
+// awaitOrders waits until the orders are as wanted, and all events are published.
+func awaitOrders(t *testing.T, s settings, want ...string) {
+	pool := testenv.Pool(t, s.DatabaseURL)
+	testenv.Eventually(t, strings.Join(want, "; "), func() bool {
+		return slices.Equal(want, testenv.Column[string](t, pool, `
+			select id || ' ' || o.status || coalesce(', refund ' || r.status, '') from orders o left join refund r on order_id = id
+			where not exists (select from oncepost.outbox) order by id`))
+	})
+}
+
+// announced lists each order's events. The relay may repeat one, under the same ID.
+func announced(t *testing.T, s settings) map[string][]string {
+	types, seen := map[string][]string{}, map[string]bool{}
+	for _, r := range testenv.ConsumeAll(t, s.Topics.Events) {
+		if id := header(r, "ce_id"); !seen[id] {
+			seen[id] = true
+			types[string(r.Key)] = append(types[string(r.Key)], header(r, "ce_type"))
+		}
+	}
+	return types
 }
 
 // start runs the service until the test ends, and returns the URL of its orders.
