@@ -195,7 +195,9 @@ func TestARestoreThatUndoesARenameStopsTheNewName(t *testing.T) {
 		groups, _ := admin.DescribeGroups(t.Context(), group)
 		return groups[group].State == "Stable"
 	})
-	s.exec(`delete from oncepost.consumer_name; delete from applied where id = 'b';
+	// A real restore never happens in the middle of a worker's transaction, so this one waits for the name's lock.
+	s.exec(`select pg_advisory_xact_lock(oncepost.name_lock('second'));
+		delete from oncepost.consumer_name; delete from applied where id = 'b';
 		delete from oncepost.outbox where inbox_batch not in (select id from backup_inbox_batch);
 		delete from oncepost.effect where inbox_batch not in (select id from backup_inbox_batch);` + restore)
 	require.ErrorIs(t, running.failure(), consumer.ErrRenamed)
