@@ -17,6 +17,8 @@
 //   - now() is the same for the whole batch.
 //   - When the business says no, call [Message.Refuse] and return nil. A refusal
 //     commits, with whatever the handler wrote, and is final.
+//   - When the message has come too soon, return [Postpone]. Its writes are undone,
+//     and it runs again after the wait, before the later messages of its key.
 //   - An error or a panic rolls the batch back. The consumer finds the message at
 //     fault, tries it a few times, and then moves it to quarantine, where it is
 //     tried again at growing intervals. Later messages of its key are held

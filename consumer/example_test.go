@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -213,6 +214,38 @@ func ExamplePermanent() {
 	// invoice: o-3 12
 	// quarantined: o-1 failed
 	// quarantined: o-2 held
+}
+
+// A payment that arrives before its invoice waits, and applies once the invoice is there.
+func ExamplePostpone() {
+	env := exampleenv.New(`create table invoice (order_id text, total bigint, paid boolean default false)`)
+	defer env.Close()
+	orders, payments := env.Topic(), env.Topic()
+
+	env.Start(exampleenv.Must(consumer.New(env.Pool, consumer.Config{
+		Brokers: env.Brokers, Group: env.Group, Topics: []string{orders, payments},
+		Identity: consumer.Key(),
+		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[Order]) error {
+			if m.Record.Topic == orders {
+				_, err := tx.Exec(ctx, `insert into invoice values ($1, $2)`, m.Value.ID, m.Value.Total)
+				return err
+			}
+			tag, err := tx.Exec(ctx, `update invoice set paid = true where order_id = $1`, m.Value.ID)
+			if err == nil && tag.RowsAffected() == 0 {
+				return consumer.Postpone(200*time.Millisecond, errors.New("its order has not arrived"))
+			}
+			return err
+		}),
+	})).Run)
+	env.Deliver(payments, exampleenv.Record("payment-1", `{"id": "o-1", "total": 30}`))
+	env.Print("waiting", `select message_id, reason, cause from oncepost.quarantine`)
+
+	env.Deliver(orders, exampleenv.Record("order-1", `{"id": "o-1", "total": 30}`))
+	env.Await(`exists (select from invoice where paid)`)
+	env.Print("invoice", `select * from invoice`)
+	// Output:
+	// waiting: payment-1 postponed its order has not arrived
+	// invoice: o-1 30 t
 }
 
 // IDs are unique within a tenant. A handler may take a role and set its tenant

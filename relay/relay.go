@@ -89,6 +89,11 @@ func (r *Relay) run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = gauges.Unregister() }()
+	timerGauges, err := r.instruments.registerTimerGauges(r.pool)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = timerGauges.Unregister() }()
 	defer installstore.WatchLostSessions(ctx, r.pool, r.schema, r.config.Logger)()
 
 	cluster, err := newCluster(ctx, r.config)

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/oncepost/oncepost/internal/admin"
@@ -10,16 +12,23 @@ import (
 )
 
 type inspectCommand struct {
-	MessageID string `arg:"" help:"The message's ID, or the request's idempotency key."`
-	Tenant    string `placeholder:"NAME" help:"Only this tenant's (default: every tenant's)."`
-	Consumer  string `placeholder:"NAME" help:"Only this consumer's."`
+	MessageID string  `arg:"" optional:"" help:"The message's ID, or the request's idempotency key."`
+	Key       *string `placeholder:"TEXT" help:"In place of an ID: the messages, events and timers that wait under this Kafka key."`
+	Tenant    string  `placeholder:"NAME" help:"Only this tenant's (default: every tenant's)."`
+	Consumer  string  `placeholder:"NAME" help:"Only this consumer's."`
 	cli.Report
 }
 
 func (c *inspectCommand) Run(ctx context.Context, app *cli.App) error {
+	if (c.MessageID == "") == (c.Key == nil) {
+		return errors.New("give either a message ID or --key")
+	}
 	a, err := connect(ctx, app)
 	if err != nil {
 		return err
+	}
+	if c.Key != nil {
+		return c.inspectKey(ctx, app, a)
 	}
 	stories, err := a.Inspect(ctx, admin.MessageQuery{MessageID: c.MessageID, Consumer: c.Consumer, Tenant: c.Tenant})
 	if err != nil {
@@ -42,6 +51,42 @@ func (c *inspectCommand) Run(ctx context.Context, app *cli.App) error {
 		app.Notef("There may be more; give --tenant or --consumer.")
 	}
 	return nil
+}
+
+func (c *inspectCommand) inspectKey(ctx context.Context, app *cli.App, a *admin.Admin) error {
+	s, err := a.InspectKey(ctx, admin.KeyQuery{Key: *c.Key, Consumer: c.Consumer, Tenant: c.Tenant})
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return app.PrintJSON(s)
+	}
+	table := app.Table()
+	table.Row("Key", describeBytes(s.Key))
+	for _, q := range s.Messages {
+		table.Row("Message", fmt.Sprintf("%s of %s", cmp.Or(q.MessageID, "(no ID)"), q.Consumer))
+		addRecordRows(app, table, q)
+	}
+	for _, e := range s.Events {
+		table.Row("Event", describeEvent(app, e))
+	}
+	for _, t := range s.Timers {
+		table.Row("Timer", describeTimer(t))
+	}
+	defer app.Notef("Only what still waits is kept by key. For an applied message and its delivered events, give its ID.")
+	if s.Truncated {
+		defer app.Notef("There are more than these %d of a kind.", admin.StoryLimit)
+	}
+	return table.Flush()
+}
+
+func addRecordRows(app *cli.App, table *cli.Table, q admin.Record) {
+	if q.PostponedSince != nil {
+		table.Row("Postponed", fmt.Sprintf("%s since %s, until %s: %s", recordPlace(q), cli.Text(q.PostponedSince), cli.Text(q.NextRetry), q.Cause))
+	} else {
+		table.Row("Quarantine", fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause))
+	}
+	table.Row(" ", suggest(app, "quarantine show %d", q.ID))
 }
 
 func printStory(app *cli.App, s *admin.Story) error {
@@ -67,16 +112,17 @@ func printStory(app *cli.App, s *admin.Story) error {
 	for _, e := range s.Events {
 		table.Row("Event", describeEvent(app, e))
 	}
+	for _, t := range s.Timers {
+		table.Row("Timer", describeTimer(t))
+	}
+	if len(s.Timers) >= admin.StoryLimit {
+		table.Row(" ", "there may be more: "+suggest(app, "timer list"))
+	}
 	for _, e := range s.Effects {
 		table.Row("Effect", fmt.Sprintf("%s %s: %s after %s; %s", e.Kind, e.Key, e.State, prose.Plural(e.Attempts, "attempt"), suggest(app, "effect show %s", cli.Quote(e.Key))))
 	}
 	for _, q := range s.Quarantine {
-		if q.PostponedSince != nil {
-			table.Row("Postponed", fmt.Sprintf("%s since %s, until %s: %s", recordPlace(q), cli.Text(q.PostponedSince), cli.Text(q.NextRetry), q.Cause))
-		} else {
-			table.Row("Quarantine", fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause))
-		}
-		table.Row(" ", suggest(app, "quarantine show %d", q.ID))
+		addRecordRows(app, table, q)
 	}
 	for _, d := range s.Discards {
 		table.Row("Discarded", fmt.Sprintf("%s, by %s at %s, because: %s", d.Facts.Record, d.Actor, cli.Text(d.At), cli.Text(d.Reason)))

@@ -5,8 +5,8 @@ package main
 import "github.com/oncepost/oncepost/internal/cli"
 
 type commands struct {
-	Status     statusCommand     `cmd:"" help:"Say what needs attention, and sum up consumers, the outbox and effects."`
-	Inspect    inspectCommand    `cmd:"" help:"Tell one message's story: outcome, events and effects."`
+	Status     statusCommand     `cmd:"" help:"Say what needs attention, and sum up consumers, the outbox, timers and effects."`
+	Inspect    inspectCommand    `cmd:"" help:"Tell one message's story: outcome, events, timers and effects; or what waits under a key."`
 	Doctor     doctorCommand     `cmd:"" help:"Check PostgreSQL and Kafka for settings that weaken the guarantees."`
 	Migrate    migrateCommand    `cmd:"" help:"Create or upgrade oncepost's tables."`
 	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`
@@ -17,6 +17,7 @@ type commands struct {
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
 	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events; verify and republish delivered ones."`
+	Timer      timerCommand      `cmd:"" help:"List, show, cancel and fire timers."`
 }
 
 func program() cli.Program {

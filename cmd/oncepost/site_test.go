@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -18,6 +19,7 @@ import (
 	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/cli"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	"github.com/oncepost/oncepost/outbox"
 )
 
 // site is a small service for the operator's commands to work on. Its handler
@@ -91,6 +93,8 @@ func (s *site) record(id, key, value string) *kgo.Record {
 // work runs a consumer until the returned function is called, or the test ends.
 func (s *site) work() (stop func()) {
 	s.t.Helper()
+	events, err := outbox.New(outbox.Config{})
+	require.NoError(s.t, err)
 	c, err := consumer.New(s.pool, consumer.Config{
 		Brokers: testenv.Brokers(s.t), Group: s.group, Name: "shop", Topics: []string{s.topic},
 		Identity: consumer.Header("id"), MaxAttempts: 1, Logger: testenv.Logger(s.t),
@@ -100,6 +104,15 @@ func (s *site) work() (stop func()) {
 			}
 			if m.Value == "rate" && s.unreachable.Load() {
 				return consumer.Transient(errors.New("the rates are \x1b[1mdown"))
+			}
+			if m.Value == "early" && !s.fixed.Load() {
+				return consumer.Postpone(time.Hour, errors.New("no order \x1b[1myet"))
+			}
+			if m.Value == "order" {
+				expired := outbox.Event{Topic: s.topic, Type: "Expired", Key: m.Record.Key}
+				if err := events.Schedule(ctx, tx, outbox.Timer{Name: "expire-" + m.ID, After: time.Hour, Event: expired}); err != nil {
+					return err
+				}
 			}
 			m.SetResult([]byte("noted " + m.Value))
 			_, err := tx.Exec(ctx, `insert into applied (id) values ($1)`, m.ID)

@@ -89,6 +89,7 @@ func (c *statusCommand) print(app *cli.App, r admin.Status) error {
 		table.Row("Postponed", postponed)
 	}
 	table.Row("Outbox", describeOutbox(r))
+	table.Row("Timers", describeTimers(r))
 	if relay := r.Outbox.Relay; relay != nil {
 		table.Row("Relay", relay.Name+", active for "+cli.Text(r.At.Sub(relay.Since)))
 	} else {

@@ -10,6 +10,8 @@ groups:
           max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused{reason!~"failures|too_many_held"}) > 0
           or max by (namespace, consumer, topic, partition, reason) (oncepost_consumer_paused) > 0
             and on (namespace, consumer, topic, partition) oncepost_consumer_retrying == 0
+            unless on (namespace, consumer, topic, partition, reason)
+              (oncepost_consumer_paused{reason=~"too_many_held|"} and on (namespace, consumer, topic, partition) oncepost_consumer_postponed > 0)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -80,6 +82,14 @@ groups:
         annotations:
           summary: "Messages of {{ $labels.topic }} have been failing for 15 minutes"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-retrying
+
+      - alert: OncepostMessagePostponed
+        expr: max by (namespace, consumer, topic) (oncepost_consumer_postponed_age_seconds) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message of {{ $labels.topic }} has been postponed for over 15 minutes"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-postponed
 
       - alert: OncepostMessageFailed
         expr: |-
@@ -177,6 +187,14 @@ groups:
         annotations:
           summary: "Events have waited in the outbox for over a minute"
           runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#outbox-backlog
+
+      - alert: OncepostTimersLate
+        expr: max by (namespace) (oncepost_timers_overdue_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A timer has been due for over a minute, and has not fired"
+          runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#timers-late
 
       - alert: OncepostEventsHeld
         expr: max by (namespace) (oncepost_outbox_held) > 0

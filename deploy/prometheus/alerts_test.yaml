@@ -25,6 +25,9 @@ tests:
     input_series:
       - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="0",reason="failures"}', values: 1x30}
       - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 9x30}
+      - {series: 'oncepost_consumer_paused{consumer="ledger",topic="in",partition="1",reason="too_many_held"}', values: 1x30}
+      - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="1"}', values: 0x30}
+      - {series: 'oncepost_consumer_postponed{consumer="ledger",topic="in",partition="1"}', values: 10000x30}
     alert_rule_test:
       - alertname: OncepostPartitionPaused
         eval_time: 20m
@@ -209,6 +212,27 @@ tests:
       - {series: 'oncepost_consumer_retrying{consumer="ledger",topic="in",partition="0"}', values: 1x10 0x20}
     alert_rule_test:
       - alertname: OncepostMessagesNotHealing
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostMessagePostponed fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_postponed_age_seconds{consumer="ledger",topic="in",partition="0"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: OncepostMessagePostponed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer: ledger, topic: in}
+            exp_annotations:
+              summary: "A message of in has been postponed for over 15 minutes"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#message-postponed
+  - name: OncepostMessagePostponed stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_consumer_postponed_age_seconds{consumer="ledger",topic="in",partition="0"}', values: 880x30}
+    alert_rule_test:
+      - alertname: OncepostMessagePostponed
         eval_time: 20m
         exp_alerts: []
 
@@ -472,6 +496,27 @@ tests:
       - {series: 'oncepost_outbox_age_seconds', values: 2x30}
     alert_rule_test:
       - alertname: OncepostOutboxBacklog
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: OncepostTimersLate fires
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_timers_overdue_age_seconds', values: 0+60x30}
+    alert_rule_test:
+      - alertname: OncepostTimersLate
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "A timer has been due for over a minute, and has not fired"
+              runbook_url: https://github.com/oncepost/oncepost/blob/main/docs/runbook.md#timers-late
+  - name: OncepostTimersLate stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'oncepost_timers_overdue_age_seconds', values: 0x18 90 90 0x10}
+    alert_rule_test:
+      - alertname: OncepostTimersLate
         eval_time: 20m
         exp_alerts: []
 

@@ -25,6 +25,7 @@ import (
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -37,6 +38,7 @@ type Admin struct {
 	positions *positionstore.Store
 	names     *namestore.Store
 	outbox    *outboxstore.Queue
+	timers    *timerstore.Store
 	effects   *effectstore.Store
 	location  *locationstore.Store
 }
@@ -46,7 +48,7 @@ type Admin struct {
 func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
 	return &Admin{
 		pool: pool, schema: schema, brokers: client,
-		positions: positionstore.NewStore(schema), names: namestore.NewStore(schema),
+		positions: positionstore.NewStore(schema), names: namestore.NewStore(schema), timers: timerstore.New(schema),
 		outbox: outboxstore.New(pool, schema), effects: effectstore.New(schema), location: locationstore.New(pool, schema),
 	}
 }

@@ -43,7 +43,7 @@ func (a *Admin) check(s Status, stale time.Duration) (f findings) {
 		return f // all else that has stopped follows from that
 	}
 	a.checkPauses(&f, s)
-	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkEffects(s, stale))
+	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkTimers(s), a.checkEffects(s, stale))
 	a.checkSickPartitions(&f, s)
 	a.checkQuarantine(&f, s)
 	return f

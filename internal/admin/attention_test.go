@@ -10,8 +10,12 @@ import (
 
 func TestTheRunbookCoversEveryKindOfAttention(t *testing.T) {
 	t.Parallel()
-	source, err := os.ReadFile("attention.go")
-	require.NoError(t, err)
+	var source []byte
+	for _, name := range []string{"attention.go", "postponed.go", "timer.go"} {
+		file, err := os.ReadFile(name)
+		require.NoError(t, err)
+		source = append(source, file...)
+	}
 	runbook, err := os.ReadFile("../../docs/runbook.md")
 	require.NoError(t, err)
 	kinds := regexp.MustCompile(`Attention\{"([a-z-]+)"`).FindAllSubmatch(source, -1)

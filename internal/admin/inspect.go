@@ -48,8 +48,10 @@ type Story struct {
 	Result      string                  `json:"result,omitzero"`
 	ResultBytes positionstore.NullBytes `json:"result_base64"`
 	Events      []Event                 `json:"events"`
-	Effects     []Effect                `json:"effects"`
-	Quarantine  []Record                `json:"quarantine"`
+	// Timers are those that still wait. One that has fired is among the events.
+	Timers     []Timer  `json:"timers"`
+	Effects    []Effect `json:"effects"`
+	Quarantine []Record `json:"quarantine"`
 	// Discards each have their Facts.Record.
 	Discards []AuditEntry `json:"discards"`
 }
@@ -85,6 +87,10 @@ func (a *Admin) Inspect(ctx context.Context, query MessageQuery) ([]*Story, erro
 	}
 	for i, receipt := range receipts { // their stories come first
 		if found[i].Effects, err = a.effects.OfReceipt(ctx, a.pool, receipt.Batch, receipt.Slot); err != nil {
+			return nil, err
+		}
+		// Timers before events, so that one which fires in between is not missed.
+		if found[i].Timers, err = a.timers.OfReceipt(ctx, a.pool, receipt.Batch, receipt.Slot, StoryLimit); err != nil {
 			return nil, err
 		}
 		if found[i].Events, err = a.outbox.EventsOf(ctx, receipt.Batch, receipt.Slot); err != nil {

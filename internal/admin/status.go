@@ -27,6 +27,7 @@ type Status struct {
 	Positions
 	Quarantine    []QuarantineCount `json:"quarantine"`
 	Outbox        OutboxStatus      `json:"outbox"`
+	Timers        TimerStatus       `json:"timers"`
 	Effects       []EffectCount     `json:"effects"`
 	EffectsPaused *EffectsPause     `json:"effects_paused"`
 
@@ -58,6 +59,9 @@ func (a *Admin) Status(ctx context.Context, limits Limits) (s Status, err error)
 			return err
 		}
 		if s.Outbox, err = a.outbox.Status(ctx); err != nil {
+			return err
+		}
+		if s.Timers, err = a.timers.Status(ctx, a.pool); err != nil {
 			return err
 		}
 		if s.Effects, err = a.effects.Counts(ctx, a.pool); err != nil {

@@ -137,6 +137,7 @@ func (s *stack) requireDataForEveryQuery(prometheus string) {
 		// A rate needs work between two scrapes.
 		s.request(http.StatusCreated, http.MethodPost, "accounts/busy/changes", s.newID(), `{"delta": 1}`)
 		s.send("busy", -1, s.newID())
+		s.exec(fmt.Sprintf(`select once.schedule('busy', now(), '%s', 'Noted', 'busy', '{"message_id": "timer"}')`, eventsTopic))
 		empty = slices.DeleteFunc(empty, func(query string) bool { return s.hasData(prometheus, query) })
 		return len(empty) == 0
 	})

@@ -35,6 +35,7 @@ func TestRolesSufficeAllowNoMoreAndFeedTheDashboard(t *testing.T) {
 
 	s.serveRequests()
 	s.enqueueAlone()
+	s.operateTimers()
 	s.republishLostEvents()
 	s.repairQuarantine()
 	s.settlePayouts()
@@ -133,6 +134,19 @@ func (s *stack) enqueueAlone() {
 		return events.Enqueue(s.t.Context(), tx, outbox.Event{Type: "Noted", Topic: eventsTopic, Value: []byte(`{"message_id": "alone"}`)})
 	}))
 	require.Equal(s.t, 1, s.published("alone"))
+}
+
+func (s *stack) operateTimers() {
+	testenv.Exec(s.t, testenv.Pool(s.t, s.databaseURL(enqueuer)), `
+		select once.schedule(name, now() + '1 hour', $1, 'Noted', 'k', format('{"message_id": "%s"}', name)) from unnest(array['fired', 'cancelled']) name`, eventsTopic)
+	require.Contains(s.t, s.runReadOnly("timer", "list"), "cancelled")
+	require.Contains(s.t, s.runReadOnly("timer", "show", "fired"), eventsTopic)
+	require.Contains(s.t, s.runReadOnly("inspect", "--key", "k"), "fired")
+	s.repair("timer", "cancel", "cancelled", "--yes", "--reason", "a test")
+	s.repair("timer", "fire", "fired", "--yes", "--reason", "a test")
+	s.await("not exists (select from once.timer)")
+	require.Equal(s.t, 1, s.published("fired"))
+	require.Zero(s.t, s.published("cancelled"))
 }
 
 // The relay has only Write on the topic here.
@@ -288,7 +302,7 @@ func (s *stack) changeNames() {
 
 func (s *stack) requireTheDoctorAcceptsEachRole() {
 	for r, jobs := range map[role]string{
-		worker: "worker,effects,enqueue", api: "requests,enqueue", relay: "relay", enqueuer: "enqueue", operator: "operator",
+		worker: "worker,effects,enqueue,timers", api: "requests,enqueue,timers", relay: "relay", enqueuer: "enqueue,timers", operator: "operator",
 	} {
 		result := s.Run(rig.OncepostProgram, rig.Env("DATABASE_URL="+s.databaseURL(r)), rig.Args("doctor", "--for", jobs))
 		require.Zero(s.t, result.ExitCode, "%s:\n%s", r, result.Stdout)

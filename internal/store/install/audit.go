@@ -31,6 +31,8 @@ const (
 	OutboxDiscard     Action = "outbox discard"
 	OutboxRepublish   Action = "outbox republish"
 	OutboxAcceptLoss  Action = "outbox accept-loss"
+	TimerCancel       Action = "timer cancel"
+	TimerFire         Action = "timer fire"
 	EffectRetry       Action = "effect retry"
 	EffectResolve     Action = "effect resolve"
 	EffectPause       Action = "effect pause"

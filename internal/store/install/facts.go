@@ -20,6 +20,7 @@ type Facts struct {
 	Binding      *Binding         `json:"binding,omitzero"`
 	Holds        *RetriedHolds    `json:"holds,omitzero"`
 	Events       *DiscardedEvents `json:"events,omitzero"`
+	Timer        *TimerChange     `json:"timer,omitzero"`
 	Republished  *Republished     `json:"republished,omitzero"`
 	AcceptedLoss *AcceptedLoss    `json:"accepted_loss,omitzero"`
 	Effect       *EffectChange    `json:"effect,omitzero"`
@@ -45,6 +46,8 @@ func (f Facts) subject() string {
 		return f.Holds.String()
 	case f.Events != nil:
 		return f.Events.String()
+	case f.Timer != nil:
+		return f.Timer.String()
 	case f.Republished != nil:
 		return f.Republished.String()
 	case f.AcceptedLoss != nil:
@@ -165,6 +168,20 @@ func (e DiscardedEvents) String() string {
 		return fmt.Sprintf("event %s for topic %s", e.FirstID, e.Topic)
 	}
 	return fmt.Sprintf("%d events for topic %s, from %s to %s", e.Count, e.Topic, e.FirstID, e.LastID)
+}
+
+// TimerChange is a timer that was cancelled or made due.
+type TimerChange struct {
+	Tenant string `json:"tenant"`
+	Name   string `json:"name"`
+	// DueAt is the time that it had.
+	DueAt   time.Time `json:"due_at"`
+	EventID string    `json:"event_id"`
+	Topic   string    `json:"topic"`
+}
+
+func (t TimerChange) String() string {
+	return fmt.Sprintf("%s of tenant %s, due at %s: event %s for topic %s", t.Name, t.Tenant, t.DueAt.UTC().Format(time.RFC3339), t.EventID, t.Topic)
 }
 
 // Republished is a republish as it was planned when it started.
