@@ -50,7 +50,13 @@ func newLedger(ctx context.Context, l *lab.Lab, server lab.Server) (*lab.Databas
 	if err != nil {
 		return nil, err
 	}
-	return l.Database(ctx, server, template)
+	db, err := l.Database(ctx, server, template)
+	if err != nil {
+		return nil, err
+	}
+	// It becomes an installation of its own only while it is empty, and a trial may store rows before a contender starts.
+	_, err = db.Exec(ctx, `select oncepost.check_location()`)
+	return db, err
 }
 
 // backlog returns a topic that any number of trials read, each as a new group.

@@ -51,7 +51,9 @@ type waiting struct {
 	events    int
 }
 
-func (w waiting) trial(name string) *measure.Trial { return &measure.Trial{Name: name, Run: w.timeLateness} }
+func (w waiting) trial(name string) *measure.Trial {
+	return &measure.Trial{Name: name, Run: w.timeLateness}
+}
 
 // timeLateness has more events fall due at a steady rate.
 func (w waiting) timeLateness(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
