@@ -65,7 +65,8 @@ func load(t *testing.T, version int) *service {
 
 func carryOn(t *testing.T, s *service, version int) {
 	doneBefore := testenv.Column[string](t, s.pool, `select what from done order by seq`)
-	unsent := testenv.Column[string](t, s.pool, `select id || ' ' || convert_from(value, 'UTF8') from oncepost.outbox`)
+	unsent := testenv.Column[string](t, s.pool, `
+		select id || ' ' || convert_from(value, 'UTF8') from (select id, value from oncepost.outbox union all select id, value from oncepost.timer) e`)
 	uncalled := testenv.Column[string](t, s.pool, `select key from oncepost.effect where state in ('pending', 'running')`)
 
 	report := s.request()
@@ -82,7 +83,7 @@ func carryOn(t *testing.T, s *service, version int) {
 		return err
 	})
 	s.await(`not exists (select from oncepost.quarantine where reason in ('failed', 'held'))`)
-	require.ElementsMatch(t, []string{"conflict", "no_identity", "undecodable"}, testenv.Column[string](t, s.pool, `select reason from oncepost.quarantine`))
+	require.ElementsMatch(t, []string{"conflict", "no_identity", "undecodable"}, testenv.Column[string](t, s.pool, `select reason from oncepost.quarantine where consumer = $1`, consumerName))
 
 	s.commit(func(ctx context.Context, tx pgx.Tx) error {
 		key := testenv.Column[string](t, s.pool, `select key from oncepost.effect where state = 'unknown'`)[0]
@@ -110,7 +111,7 @@ func carryOn(t *testing.T, s *service, version int) {
 	}, testenv.Column[string](t, s.pool, `select what from done order by seq offset $1`, len(doneBefore)))
 
 	s.runRelay()
-	s.await(`not exists (select from oncepost.outbox)`)
+	s.await(`not exists (select from oncepost.outbox) and not exists (select from oncepost.timer)`)
 	var published []string
 	for _, topic := range []string{s.eventsTopic, s.smallTopic, s.missingTopic} {
 		for _, r := range testenv.ConsumeAll(t, topic) {

@@ -54,7 +54,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.leaveABatchUnsettled()
 	s.leaveACallRunning()
 	s.registerRunners()
-	s.exec(`select oncepost.schedule('expire-1', now() + '99 years', '` + s.eventsTopic + `', 'Expired', 'k', '{}', headers => '{a,b}', tenant => 'acme')`)
+	s.useTime()
 	requireEveryTableAndState(t, s.pool)
 
 	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()
@@ -85,6 +85,24 @@ func (s *service) resumeAfterARestore() {
 func (s *service) registerRunners() {
 	s.exec(`insert into oncepost.effect_runner (id, honours_keys, synchronous, server, state)
 		select gen_random_uuid(), true, true, 'another', state from unnest('{awaited,survived}'::text[]) state`)
+}
+
+// useTime leaves a timer that is due, a cancelled effect, and what a worker would store for a postponed message.
+func (s *service) useTime() {
+	effects, err := effect.NewQueue(effect.QueueConfig{})
+	require.NoError(s.t, err)
+	s.commit(func(ctx context.Context, tx pgx.Tx) error {
+		event := outbox.Event{Topic: s.eventsTopic, Type: "Expired", Value: []byte("{}"), Headers: []outbox.Header{{Name: "a", Value: []byte("b")}}}
+		scheduleErr := s.events.ForTenant("acme").Schedule(ctx, tx, outbox.Timer{Name: "expire-1", After: time.Millisecond, Event: event})
+		_, enqueueErr := effects.Enqueue(ctx, tx, effect.Effect{Kind: "cancelled", Name: "charge-1", After: time.Hour})
+		return errors.Join(scheduleErr, enqueueErr)
+	})
+	// A cancel in the week after a restore would not stop it.
+	s.exec(`update oncepost.effect set state = 'cancelled', cancelled_at = now(), finished_at = now(), keep_until = 'infinity' where name = 'charge-1'`)
+	s.exec(`create temporary table copied as select * from oncepost.quarantine where reason = 'failed';
+		update copied set id = id + 100, consumer = 'paused', topic = 'other', reason = 'postponed', retry_at = now(), postponed_at = now();
+		insert into oncepost.quarantine overriding system value table copied;
+		drop table copied`)
 }
 
 func (s *service) renameAnInbox() {

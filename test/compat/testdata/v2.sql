@@ -58,6 +58,117 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.cancel(name text, tenant text DEFAULT NULL::text) RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    tenant := "oncepost".check_timer(name, tenant);
+    delete from "oncepost".timer t where t.tenant = cancel.tenant and t.name = cancel.name;
+    return found;
+end $$;
+
+
+CREATE FUNCTION oncepost.cancel_effect(for_tenant text, keys text[], own_key text) RETURNS text
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    wanted     text;
+    e          record;
+    stoppable  boolean;
+    doubt_from timestamptz;
+begin
+    foreach wanted in array keys loop
+        select key, kind, state, local, declined, ambiguous_since, cancelled_at, origin_at, recorded_at, created_at, cleared_at into e
+        from "oncepost".effect
+        where key = wanted and for_tenant = coalesce(tenant,
+            (select tenant from "oncepost".consumer_inbox where batch = inbox_batch and slot = inbox_slot limit 1), 'default')
+        for update;
+        exit when found;
+    end loop;
+    if e.key is null then
+        return 'missing';
+    elsif e.state in ('cancelled', 'succeeded', 'declined') then
+        return e.state;
+    end if;
+
+    -- Whoever was told that it is too late counts on the follow-up, so a second cancel cannot stop it either.
+    stoppable := (e.state = 'pending' or e.state = 'running' and e.local)
+        and e.declined is null and e.ambiguous_since is null and e.cancelled_at is null and e.key <> own_key;
+    -- A restore that loses a local job's attempt loses its work too.
+    if stoppable and not e.local then
+        doubt_from := "oncepost".effects_in_doubt_from();
+        if doubt_from is not null and (e.recorded_at <= doubt_from and e.created_at > clock_timestamp()) is not true
+            or exists (select from "oncepost".effect_restores(e.origin_at, e.recorded_at, e.created_at, e.cleared_at) where was_due)
+        then
+            stoppable := exists (select from "oncepost".effect_runner where e.kind = any(local_kinds));
+        end if;
+    end if;
+
+    if not stoppable then
+        update "oncepost".effect set cancelled_at = now() where key = e.key and cancelled_at is null;
+        return 'too_late';
+    end if;
+    update "oncepost".effect
+    set state = 'cancelled', token = null, cancelled_at = now(), finished_at = now(),
+        keep_until = clock_timestamp() + coalesce((select retention from "oncepost".effect_retention r where r.kind = e.kind), interval '30 days')
+    where key = e.key;
+    return 'cancelled';
+end $$;
+
+
+CREATE FUNCTION oncepost.check_event(topic text, type text, key bytea, value bytea, id text, content_type text, headers bytea[], source text, trace_parent text, max_bytes integer) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    problem text;
+    element bytea;
+    name    text;
+    is_name boolean := true;
+    -- RFC 3986: the characters that a URI reference may have, and then its parts.
+    uri_characters constant text := '^([][A-Za-z0-9._~:/?#@!$&''()*+,;=-]|%[0-9A-Fa-f]{2})*$';
+    uri_parts constant text := '^((([A-Za-z][A-Za-z0-9+.-]*:)?//([^]/?#@[]*@)?([[][0-9A-Za-z:._~-]+[]]|[^]/?#@:[]*)(:[0-9]*)?(/[^]?#[]*)?)'
+        '|([A-Za-z][A-Za-z0-9+.-]*:/?|/)([^]/?#[][^]?#[]*)?|[^]/?#:[]+(/[^]?#[]*)?)?([?][^]#[]*)?(#[^]#[]*)?$';
+    size    bigint := coalesce(octet_length(id), 0) + coalesce(octet_length(type), 0) + coalesce(octet_length(content_type), 0)
+        + coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0);
+begin
+    problem := case
+        when topic is null or topic collate "C" !~ '^[A-Za-z0-9._-]{1,249}$' or topic in ('.', '..') then
+            format('the topic %L is not a Kafka topic name: 1 to 249 ASCII letters, digits, ".", "_" and "-"', left(topic, 260))
+        when coalesce(octet_length(type), 0) not between 1 and 255 then 'the type must be 1 to 255 bytes long'
+        when octet_length(id) > 1024 then 'the ID is over the limit of 1024 bytes'
+        when octet_length(content_type) > 255 then 'the content type is over the limit of 255 bytes'
+        when octet_length(source) > 1024 then 'the source is over the limit of 1024 bytes'
+        when source collate "C" !~ uri_characters or source collate "C" !~ uri_parts then
+            format('the source %L is not a URI reference, which CloudEvents requires; use one such as "/billing" or "urn:shop:billing", and percent-encode spaces and letters outside ASCII', source)
+        when trace_parent collate "C" !~ '^([0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2})?$' then 'trace_parent is not a W3C traceparent'
+        when cardinality(headers) % 2 <> 0 then 'headers must be pairs: name, value, name, value...'
+    end;
+    foreach element in array coalesce(headers, '{}') loop
+        exit when problem is not null;
+        size := size + coalesce(octet_length(element), 0) + 5;
+        if is_name then
+            name := convert_from(element, 'UTF8');
+            problem := case
+                when coalesce(octet_length(element), 0) not between 1 and 255 then 'a header''s name must be 1 to 255 bytes long'
+                when lower(name collate "C") in ('ce_id', 'ce_source', 'ce_specversion', 'ce_time', 'ce_type', 'content-type') then
+                    format('the relay writes the header %L; give the argument instead', name)
+            end;
+        end if;
+        is_name := not is_name;
+    end loop;
+    if problem is null and size > coalesce(max_bytes, 1000000) then
+        problem := format('it is %s bytes long, over the limit of %s; raise max_bytes if the topic takes more', size, coalesce(max_bytes, 1000000));
+    end if;
+    if problem is not null then
+        raise invalid_parameter_value using message = 'outbox: invalid event: ' || problem;
+    end if;
+end $_$;
+
+
 CREATE FUNCTION oncepost.check_location() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -106,6 +217,49 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.check_timer(name text, tenant text) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- oncepost sets it to "=" and the tenant, or to "?" for a batch handler's messages of several tenants.
+    handling text := coalesce(nullif(current_setting('oncepost.tenant', true), ''), '=default');
+    problem  text := case
+        when coalesce(octet_length(name), 0) not between 1 and 1024 then 'the name must be 1 to 1024 bytes long'
+        when octet_length(tenant) not between 1 and 255 then 'the tenant must be 1 to 255 bytes long'
+        when tenant is null and handling = '?' then 'the batch has messages of several tenants, so give the argument tenant'
+    end;
+begin
+    if problem is not null then
+        raise invalid_parameter_value using message = 'outbox: invalid timer: ' || problem;
+    end if;
+    return coalesce(tenant, substr(handling, 2));
+end $$;
+
+
+CREATE FUNCTION oncepost.count_timers(max_timers integer, OUT waiting bigint, OUT estimated boolean, OUT overdue bigint, OUT lateness interval, OUT next_due timestamp with time zone) RETURNS record
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+begin
+    -- A timer that was scheduled for a time in the past is late only since then.
+    select count(*), count(*) filter (where due_at <= now()), greatest(now() - min(greatest(due_at, scheduled_at)) filter (where due_at <= now()), '0'), min(due_at)
+    into waiting, overdue, lateness, next_due
+    from (select due_at, scheduled_at from "oncepost".timer order by due_at, scheduled_at limit max_timers) earliest;
+
+    estimated := waiting = max_timers;
+    if estimated then
+        -- The running count is the fresher, but a crash or a failover resets it.
+        select greatest(waiting, case when pg_stat_get_live_tuples(oid) >= waiting then pg_stat_get_live_tuples(oid) else reltuples::bigint end)
+        into waiting from pg_class where oid = '"oncepost".timer'::regclass;
+    end if;
+end $$;
+
+
 CREATE FUNCTION oncepost.detach_from_original() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -114,7 +268,7 @@ begin
     update "oncepost".installation
     set original_id = id, id = gen_random_uuid(), promoted_at = null, effects_paused_at = null, effects_paused_for = null, restore_detected_at = null;
     update "oncepost".relay_lease set token = null, transactional_id = null, marker_group = null;
-    truncate "oncepost".outbox, "oncepost".outbox_hold, "oncepost".outbox_delivery, "oncepost".outbox_archive, "oncepost".outbox_mark,
+    truncate "oncepost".timer, "oncepost".outbox, "oncepost".outbox_hold, "oncepost".outbox_delivery, "oncepost".outbox_archive, "oncepost".outbox_mark,
         "oncepost".outbox_republish, "oncepost".relay_unsettled, "oncepost".heartbeat, "oncepost".effect_runner, "oncepost".effect_restore;
     with dropped as (delete from "oncepost".effect where finished_at is null returning key)
     delete from "oncepost".effect_attempt where key in (select key from dropped);
@@ -123,59 +277,57 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.effect_restores(origin_at timestamp with time zone, recorded_at timestamp with time zone, created_at timestamp with time zone, cleared_at timestamp with time zone) RETURNS TABLE(was_due boolean, old_cause boolean, lost_from timestamp with time zone)
+    LANGUAGE sql STABLE
+    AS $$
+    select (recorded_at <= r.lost_from and created_at > r.resumed_at) is not true, origin_at <= r.resumed_at,
+        greatest(r.lost_from, case when recorded_at <= r.lost_from then created_at end)
+    from "oncepost".effect_restore r
+    where coalesce(recorded_at, created_at) < r.resumed_at + interval '7 days' and (cleared_at is null or cleared_at < r.detected_at)
+$$;
+
+
+CREATE FUNCTION oncepost.effects_in_doubt_from() RETURNS timestamp with time zone
+    LANGUAGE plpgsql
+    AS $$
+declare
+    i    record;
+    here text := "oncepost".server_key();
+begin
+    select * into i from "oncepost".installation;
+    if i.server is distinct from here then
+        if (select change <> 'template' from "oncepost".location_change()) then
+            return i.effects_alive_at;
+        end if;
+        i.checked_at := clock_timestamp();
+    end if;
+    if i.restore_detected_at is not null or i.promoted_at is not null or i.copy_cause is not null then
+        return i.effects_alive_at;
+    end if;
+    -- A snapshot looks like a restart, until a runner or a sender of heartbeats has vouched for it.
+    if i.effects_alive_at < i.checked_at then
+        if not exists (select from "oncepost".effect_runner where server = here) and (
+            select bool_and(server is distinct from here) from "oncepost".heartbeat
+            where in_kafka is not false and created_at < i.checked_at and beat_at > i.effects_alive_at - interval '1 minute')
+        then
+            return i.effects_alive_at;
+        end if;
+    end if;
+    return null;
+end $$;
+
+
 CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
     LANGUAGE plpgsql
-    AS $_$
-declare
-    problem text;
-    element bytea;
-    name    text;
-    is_name boolean := true;
-    -- RFC 3986: the characters that a URI reference may have, and then its parts.
-    uri_characters constant text := '^([][A-Za-z0-9._~:/?#@!$&''()*+,;=-]|%[0-9A-Fa-f]{2})*$';
-    uri_parts constant text := '^((([A-Za-z][A-Za-z0-9+.-]*:)?//([^]/?#@[]*@)?([[][0-9A-Za-z:._~-]+[]]|[^]/?#@:[]*)(:[0-9]*)?(/[^]?#[]*)?)'
-        '|([A-Za-z][A-Za-z0-9+.-]*:/?|/)([^]/?#[][^]?#[]*)?|[^]/?#:[]+(/[^]?#[]*)?)?([?][^]#[]*)?(#[^]#[]*)?$';
-    size    bigint := coalesce(octet_length(id), 0) + coalesce(octet_length(type), 0) + coalesce(octet_length(content_type), 0)
-        + coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0);
+    AS $$
 begin
-    problem := case
-        when topic is null or topic collate "C" !~ '^[A-Za-z0-9._-]{1,249}$' or topic in ('.', '..') then
-            format('the topic %L is not a Kafka topic name: 1 to 249 ASCII letters, digits, ".", "_" and "-"', left(topic, 260))
-        when coalesce(octet_length(type), 0) not between 1 and 255 then 'the type must be 1 to 255 bytes long'
-        when octet_length(id) > 1024 then 'the ID is over the limit of 1024 bytes'
-        when octet_length(content_type) > 255 then 'the content type is over the limit of 255 bytes'
-        when octet_length(source) > 1024 then 'the source is over the limit of 1024 bytes'
-        when source collate "C" !~ uri_characters or source collate "C" !~ uri_parts then
-            format('the source %L is not a URI reference, which CloudEvents requires; use one such as "/billing" or "urn:shop:billing", and percent-encode spaces and letters outside ASCII', source)
-        when trace_parent collate "C" !~ '^([0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2})?$' then 'trace_parent is not a W3C traceparent'
-        when cardinality(headers) % 2 <> 0 then 'headers must be pairs: name, value, name, value...'
-    end;
-    foreach element in array coalesce(headers, '{}') loop
-        exit when problem is not null;
-        size := size + coalesce(octet_length(element), 0) + 5;
-        if is_name then
-            name := convert_from(element, 'UTF8');
-            problem := case
-                when coalesce(octet_length(element), 0) not between 1 and 255 then 'a header''s name must be 1 to 255 bytes long'
-                when lower(name collate "C") in ('ce_id', 'ce_source', 'ce_specversion', 'ce_time', 'ce_type', 'content-type') then
-                    format('the relay writes the header %L; give the argument instead', name)
-            end;
-        end if;
-        is_name := not is_name;
-    end loop;
-    if problem is null and size > coalesce(max_bytes, 1000000) then
-        problem := format('it is %s bytes long, over the limit of %s; raise max_bytes if the topic takes more', size, coalesce(max_bytes, 1000000));
-    end if;
-    if problem is not null then
-        raise invalid_parameter_value using message = 'outbox: invalid event: ' || problem;
-    end if;
-
+    perform "oncepost".check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
     id := coalesce(nullif(id, ''), gen_random_uuid()::text);
     insert into "oncepost".outbox (id, type, topic, key, value, headers, source, content_type, trace_parent)
     values (id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
             nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''));
     return id;
-end $_$;
+end $$;
 
 
 CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
@@ -185,6 +337,36 @@ CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value text, id
         array(select convert_to(element, 'UTF8') from unnest(headers) with ordinality h(element, n) order by n),
         source, trace_parent, max_bytes)
 $$;
+
+
+CREATE FUNCTION oncepost.fire_timers(from_due_at timestamp with time zone, from_scheduled_at timestamp with time zone, max_timers integer, max_bytes bigint, OUT fired integer, OUT more boolean, OUT lateness interval) RETURNS record
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+    places tid[];
+begin
+    select array_agg(place) filter (where bytes_before < max_bytes), count(*) = max_timers or max(bytes_before) >= max_bytes into places, more
+    from (
+        select place, sum(bytes) over (rows unbounded preceding) - bytes as bytes_before
+        from (
+            select ctid as place, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + coalesce(pg_column_size(headers), 0) as bytes
+            from "oncepost".timer where (due_at, scheduled_at) >= (from_due_at, from_scheduled_at) and due_at <= now()
+            order by due_at, scheduled_at limit max_timers for update skip locked
+        ) locked
+    ) measured;
+    more := coalesce(more, false);
+
+    with due as (delete from "oncepost".timer where ctid = any(places) returning *),
+    enqueued as (
+        insert into "oncepost".outbox (id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
+        select id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot from due order by due_at, scheduled_at)
+    select count(*), coalesce(clock_timestamp() - min(greatest(due_at, scheduled_at)), '0') into fired, lateness from due;
+end $$;
 
 
 CREATE FUNCTION oncepost.is_original() RETURNS boolean
@@ -200,7 +382,8 @@ CREATE FUNCTION oncepost.is_unused() RETURNS boolean
     AS $$
 begin
     return not (exists (select from "oncepost".heartbeat) or exists (select from "oncepost".effect_runner) or exists (select from "oncepost".consumer_position)
-        or exists (select from "oncepost".inbox_batch) or exists (select from "oncepost".outbox) or exists (select from "oncepost".effect));
+        or exists (select from "oncepost".inbox_batch) or exists (select from "oncepost".outbox) or exists (select from "oncepost".timer)
+        or exists (select from "oncepost".effect));
 end $$;
 
 
@@ -250,6 +433,19 @@ end $$;
 CREATE FUNCTION oncepost.name_lock(name text) RETURNS bigint
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN hashtextextended(('oncepost consumer "oncepost" '::text || name), (0)::bigint);
+
+
+CREATE FUNCTION oncepost.next_timer(INOUT due_at timestamp with time zone, INOUT scheduled_at timestamp with time zone) RETURNS record
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_sort TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+begin
+    select t.due_at, t.scheduled_at into due_at, scheduled_at from "oncepost".timer t
+    where (t.due_at, t.scheduled_at) >= (next_timer.due_at, next_timer.scheduled_at) order by t.due_at, t.scheduled_at limit 1;
+end $$;
 
 
 SET default_tablespace = '';
@@ -325,6 +521,22 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.replace_cancelled_effect(key text, kind text, payload bytea, inbox_batch bigint, inbox_slot integer, trace_parent text, trace_state text, origin_at timestamp with time zone, tenant text, name text, due_at timestamp with time zone) RETURNS boolean
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    AS $_$
+    with replaced as (
+        update "oncepost".effect e
+        set kind = $2, payload = $3, inbox_batch = $4, inbox_slot = $5, trace_parent = $6, trace_state = $7, origin_at = $8,
+            created_at = $11, due_at = $11, recorded_at = case when $11 > now() then now() end,
+            state = 'pending', tries = 0, local = false, cancelled_at = null, finished_at = null, keep_until = null
+        where (e.key, e.tenant, e.name) = ($1, $9, $10) and e.state = 'cancelled'
+        returning 1)
+    select exists (select from replaced)
+$_$;
+
+
 CREATE FUNCTION oncepost.replayed_a_shutdown() RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -339,6 +551,37 @@ begin
     select pg_catalog.pg_read_binary_file('pg_wal/' || file_name, file_offset + 26, 8, true) into redo from pg_catalog.pg_walfile_name_offset(start);
     return length(redo) = 8 and start - '0/0' = (select sum(get_byte(redo, i) * 256::numeric ^ i) from generate_series(0, length(redo) - 1) i);
 end $$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+begin
+    tenant := "oncepost".check_timer(name, tenant);
+    if at is null or at not between now() - interval '876000 hours' and now() + interval '876000 hours' then
+        raise invalid_parameter_value using message = format('outbox: invalid timer: its time, %s, is not within 100 years of now', coalesce(at::text, 'null'));
+    end if;
+    perform "oncepost".check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
+
+    id := coalesce(nullif(id, ''), gen_random_uuid()::text);
+    insert into "oncepost".timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent)
+    values (tenant, name, at, id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
+            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''))
+    on conflict on constraint timer_pkey do update set
+        due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = null, inbox_slot = null,
+        id = excluded.id, type = excluded.type, topic = excluded.topic, key = excluded.key, value = excluded.value, headers = excluded.headers,
+        source = excluded.source, content_type = excluded.content_type, trace_parent = excluded.trace_parent;
+    return id;
+end $$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key text, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value, 'UTF8'), id, content_type,
+        array(select convert_to(element, 'UTF8') from unnest(headers) with ordinality h(element, n) order by n),
+        source, trace_parent, max_bytes, tenant)
+$$;
 
 
 CREATE FUNCTION oncepost.server_key() RETURNS text
@@ -492,8 +735,12 @@ CREATE TABLE oncepost.effect (
     finished_at timestamp with time zone,
     keep_until timestamp with time zone,
     trace_state text,
-    CONSTRAINT effect_check CHECK (((state <> ALL (ARRAY['answered'::text, 'succeeded'::text, 'declined'::text])) OR (declined IS NOT NULL))),
-    CONSTRAINT effect_state_check CHECK ((state = ANY (ARRAY['pending'::text, 'running'::text, 'answered'::text, 'unknown'::text, 'succeeded'::text, 'declined'::text])))
+    tenant text COLLATE pg_catalog."C",
+    name text,
+    recorded_at timestamp with time zone,
+    local boolean DEFAULT false NOT NULL,
+    cancelled_at timestamp with time zone,
+    CONSTRAINT effect_check CHECK (((state <> ALL (ARRAY['answered'::text, 'succeeded'::text, 'declined'::text])) OR (declined IS NOT NULL)))
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='50000');
 
@@ -527,6 +774,7 @@ CREATE TABLE oncepost.effect_retention (
 CREATE TABLE oncepost.effect_runner (
     id uuid NOT NULL,
     honours_keys boolean NOT NULL,
+    local_kinds text[],
     synchronous boolean NOT NULL,
     server text NOT NULL,
     renewals bigint DEFAULT 1 NOT NULL,
@@ -745,7 +993,8 @@ CREATE TABLE oncepost.quarantine (
     failed_at timestamp with time zone,
     retry_at timestamp with time zone,
     errors jsonb,
-    CONSTRAINT quarantine_reason_check CHECK ((reason = ANY (ARRAY['no_identity'::text, 'undecodable'::text, 'conflict'::text, 'failed'::text, 'held'::text])))
+    postponed_at timestamp with time zone,
+    CONSTRAINT quarantine_reason_check CHECK ((reason = ANY (ARRAY['no_identity'::text, 'undecodable'::text, 'conflict'::text, 'failed'::text, 'held'::text, 'postponed'::text])))
 );
 
 
@@ -820,6 +1069,26 @@ ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN inbox_slots SET STORAGE E
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN records SET STORAGE EXTERNAL;
 
 
+CREATE TABLE oncepost.timer (
+    due_at timestamp with time zone NOT NULL,
+    scheduled_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    inbox_batch bigint,
+    inbox_slot integer,
+    tenant text DEFAULT 'default'::text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    id text NOT NULL,
+    type text NOT NULL,
+    topic text NOT NULL COLLATE pg_catalog."C",
+    key bytea,
+    value bytea,
+    headers bytea[],
+    source text,
+    content_type text,
+    trace_parent text
+)
+WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='50000', vacuum_truncate='false');
+
+
 CREATE TABLE public.done (
     seq bigint NOT NULL,
     what text NOT NULL
@@ -836,9 +1105,9 @@ ALTER TABLE public.done ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 13:29:32.616049+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 13:29:32.619507+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 13:29:33.910388+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T12:29:33Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T12:29:33.910130431Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 17:10:04.86927+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 17:10:04.87155+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 17:10:06.187096+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T16:10:06Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T16:10:06.186792491Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
 
 
 INSERT INTO oncepost.consumer_group (consumer_group, consumer) VALUES ('{group}', 'shop');
@@ -861,19 +1130,19 @@ INSERT INTO oncepost.consumer_name (name, first_name, renamed_to) VALUES ('check
 
 
 INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('shop', '{commands}', 0, NULL, 0, NULL, NULL, 0, NULL);
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, '824621da-a618-4a01-b125-f779256c8b36', 4, 0, 0, 2, 'running');
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, '824621da-a618-4a01-b125-f779256c8b36', 4, 0, 0, 2, 'waiting');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, '46c2b741-668e-497b-9958-9ef164a4affb', 4, 0, 0, 2, 'running');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, '46c2b741-668e-497b-9958-9ef164a4affb', 4, 0, 0, 2, 'waiting');
 
 
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 13:29:32.777058+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '29047915-eae0-42de-ac8e-322883af0f2a', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 13:29:32.821257+00', '29047915-eae0-42de-ac8e-322883af0f2a', 10, '2026-12-31 13:29:32.821257+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, 'b61801c1-c266-4073-86b5-3402ca38f0f6', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 13:29:32.82263+00', 'b61801c1-c266-4073-86b5-3402ca38f0f6', 10, '2026-12-31 13:29:32.82263+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, 'a41c06b2-1c44-4a6e-95a7-020d270ed90a', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 13:29:32.8238+00', 'a41c06b2-1c44-4a6e-95a7-020d270ed90a', 10, '2026-12-31 13:29:32.8238+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, '4af55115-e364-40bd-87e8-ba142de9c4c8', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 13:29:32.825613+00', '4af55115-e364-40bd-87e8-ba142de9c4c8', 10, '2026-12-31 13:29:32.825613+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '7f022d05-ae9d-49dc-9293-68e15a6f2326', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 13:29:32.82703+00', '7f022d05-ae9d-49dc-9293-68e15a6f2326', 10, '2026-12-31 13:29:32.82703+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '0b5e1866-85ac-42b9-8678-5c7fe0292fef', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 13:29:32.828049+00', '0b5e1866-85ac-42b9-8678-5c7fe0292fef', 10, '2026-12-31 13:29:32.828049+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, '2c939291-9d02-483c-84b3-d6747dfccf25', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 13:29:32.82904+00', '2c939291-9d02-483c-84b3-d6747dfccf25', 10, '2026-12-31 13:29:32.82904+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, 'cbf001b3-368c-4fb0-bece-e10cbd48e667', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 13:29:32.830137+00', 'cbf001b3-368c-4fb0-bece-e10cbd48e667', 10, '2026-12-31 13:29:32.830137+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 17:10:05.001404+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, 'd57983e4-6708-4830-b245-54dc8c28a6d9', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 17:10:05.057673+00', 'd57983e4-6708-4830-b245-54dc8c28a6d9', 10, '2026-12-31 17:10:05.057673+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, 'efa45124-b667-4ef0-bc98-e2caaf27a3ff', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 17:10:05.068766+00', 'efa45124-b667-4ef0-bc98-e2caaf27a3ff', 10, '2026-12-31 17:10:05.068766+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, 'd7201dfa-11e2-48d7-a61d-0675ca64f6d6', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 17:10:05.074854+00', 'd7201dfa-11e2-48d7-a61d-0675ca64f6d6', 10, '2026-12-31 17:10:05.074854+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, '91ac6bfa-0bee-4336-8de3-89fd6372a105', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 17:10:05.077704+00', '91ac6bfa-0bee-4336-8de3-89fd6372a105', 10, '2026-12-31 17:10:05.077704+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '3290bb71-2b0f-4cda-8dcc-a3ab9a91bc07', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 17:10:05.078746+00', '3290bb71-2b0f-4cda-8dcc-a3ab9a91bc07', 10, '2026-12-31 17:10:05.078746+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '13ae78f9-c1f1-4e24-8bf8-370946936a23', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 17:10:05.084851+00', '13ae78f9-c1f1-4e24-8bf8-370946936a23', 10, '2026-12-31 17:10:05.084851+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, 'fbfdb55f-4b9d-4f8c-bb9b-3e4fb2c3731d', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 17:10:05.085719+00', 'fbfdb55f-4b9d-4f8c-bb9b-3e4fb2c3731d', 10, '2026-12-31 17:10:05.085719+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, '2eb75552-dbbf-4f6d-8cd3-a3cfeb979d9c', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 17:10:05.09117+00', '2eb75552-dbbf-4f6d-8cd3-a3cfeb979d9c', 10, '2026-12-31 17:10:05.09117+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('shop', '876000:00:00');
@@ -883,22 +1152,23 @@ INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('checkout'
 INSERT INTO oncepost.consumer_topic (consumer, topic) VALUES ('shop', '{commands}');
 
 
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'pending', '2026-12-31 13:29:32.777058+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'unknown', '2026-12-31 13:29:49.122187+00', NULL, '2026-12-31 13:29:49.119265+00', 1, 1, '2026-12-31 13:29:49.119265+00', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'answered', '2026-12-31 13:29:50.163986+00', NULL, '2026-12-31 13:29:49.119265+00', 1, 1, '2026-12-31 13:29:49.119265+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'declined', '2026-12-31 13:30:04.119265+00', '64a943bc-ef87-4676-b208-f6314f7a26e0', '2026-12-31 13:29:49.119265+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 13:29:49.124277+00', '2126-12-07 13:29:49.124277+00', NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'succeeded', '2026-12-31 13:30:04.119265+00', '64a943bc-ef87-4676-b208-f6314f7a26e0', '2026-12-31 13:29:49.119265+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 13:29:49.136665+00', '2126-12-07 13:29:49.136665+00', NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.621+00', 'running', '2026-12-31 13:30:19.399499+00', '40d9d089-e5d5-479e-a9b8-a8d597f3b3a3', '2026-12-31 13:30:04.399499+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'pending', '2026-12-31 17:10:05.001404+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'unknown', '2026-12-31 17:10:21.289259+00', NULL, '2026-12-31 17:10:21.283177+00', 1, 1, '2026-12-31 17:10:21.283177+00', NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'declined', '2026-12-31 17:10:36.283177+00', '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', '2026-12-31 17:10:21.283177+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 17:10:21.287853+00', '2126-12-07 17:10:21.287853+00', NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'answered', '2026-12-31 17:10:22.335013+00', NULL, '2026-12-31 17:10:21.283177+00', 1, 1, '2026-12-31 17:10:21.283177+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'succeeded', '2026-12-31 17:10:36.283177+00', '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', '2026-12-31 17:10:21.283177+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 17:10:21.298896+00', '2126-12-07 17:10:21.298896+00', NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:04.873+00', 'running', '2026-12-31 17:10:51.494054+00', '3e57742d-afcc-4872-a4a7-c4110314db03', '2026-12-31 17:10:36.494054+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('b6618c60-0036-8de2-8273-67720068daac', 'cancelled', NULL, NULL, NULL, NULL, '2026-12-31 18:10:36.543563+00', '2026-12-31 17:10:36.54135+00', 'cancelled', '2026-12-31 18:10:36.543563+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, '2026-12-31 17:10:36.544162+00', 'infinity', NULL, 'default', 'charge-1', '2026-12-31 17:10:36.54135+00', false, '2026-12-31 17:10:36.544162+00');
 
 
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.122187+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.124956+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.127911+00', 'declined', 'call: declined', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, '64a943bc-ef87-4676-b208-f6314f7a26e0', 'runner', '2026-12-31 13:29:49.119265+00', '2026-12-31 13:29:49.142041+00', 'succeeded', 'call: succeeded', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '40d9d089-e5d5-479e-a9b8-a8d597f3b3a3', 'runner', '2026-12-31 13:30:04.399499+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', 'runner', '2026-12-31 17:10:21.283177+00', '2026-12-31 17:10:21.289259+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', 'runner', '2026-12-31 17:10:21.283177+00', '2026-12-31 17:10:21.293334+00', 'declined', 'call: declined', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', 'runner', '2026-12-31 17:10:21.283177+00', '2026-12-31 17:10:21.292535+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, '45135adb-7cf2-4dda-b3b0-88d4a4fa7d11', 'runner', '2026-12-31 17:10:21.283177+00', '2026-12-31 17:10:21.30274+00', 'succeeded', 'call: succeeded', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '3e57742d-afcc-4872-a4a7-c4110314db03', 'runner', '2026-12-31 17:10:36.494054+00', NULL, NULL, NULL, false);
 
 
-INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 13:29:32.616049+00', '2026-12-31 13:29:32.492087+00', '2026-12-31 13:29:32.619507+00');
+INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 17:10:04.86927+00', '2026-12-31 17:10:04.645583+00', '2026-12-31 17:10:04.87155+00');
 
 
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('running', '876000:00:00');
@@ -908,67 +1178,71 @@ INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('succeeded', '87
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('unknown', '876000:00:00');
 
 
-INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('89d8ba12-f5ad-43e7-806f-60f3233c4c0a', false, false, '1798723772.257812/5/16584/725', 1, '2026-12-31 13:29:49.117688+00', 'stopped');
-INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('e019d525-a710-456a-837d-cf16c7fd88f3', true, false, '1798723772.257812/5/16584/725', 1, '2026-12-31 13:30:04.398051+00', 'running');
-INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('926d2fef-0e46-486c-a3f2-6df78c43a048', true, true, 'another', 1, '2026-12-31 13:30:04.481751+00', 'awaited');
-INSERT INTO oncepost.effect_runner (id, honours_keys, synchronous, server, renewals, renewed_at, state) VALUES ('185bc9d9-b38b-484e-9f9c-6046556c1207', true, true, 'another', 1, '2026-12-31 13:30:04.481751+00', 'survived');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('a774da00-b083-4f8c-8bd8-b1f7226e762e', false, NULL, false, '1798737004.405274/5/16590/725', 1, '2026-12-31 17:10:21.277785+00', 'stopped');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('a35a89e1-6811-43a9-85c0-78c514cc3d83', true, NULL, false, '1798737004.405274/5/16590/725', 1, '2026-12-31 17:10:36.492149+00', 'running');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('cce91279-ab75-4429-a376-86c79de3b7cf', true, NULL, true, 'another', 1, '2026-12-31 17:10:36.540509+00', 'awaited');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('9bbcf0b4-2f7d-4b1d-803d-4dfb026ebafc', true, NULL, true, 'another', 1, '2026-12-31 17:10:36.540509+00', 'survived');
 
 
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 13:29:32.652891+00', 1, '2026-12-31 13:29:32.709347+00', NULL, '1798723772.257812/5/16584/725');
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-834a4e76-d94b-4cfa-a313-63f168a8c3d5-heartbeat', '2026-12-31 13:29:32.864129+00', 1, '2026-12-31 13:29:32.887173+00', NULL, '1798723772.257812/5/16584/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 17:10:04.903058+00', 1, '2026-12-31 17:10:04.93901+00', NULL, '1798737004.405274/5/16590/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-ce886c33-366d-4c12-afdd-c6ca4bc31df4-heartbeat', '2026-12-31 17:10:05.117612+00', 1, '2026-12-31 17:10:05.155184+00', NULL, '1798737004.405274/5/16590/725');
 
 
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 13:29:32.764156+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 13:29:32.777058+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 13:29:32.81199+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 13:29:32.814092+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 17:10:04.987444+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 17:10:05.001404+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 17:10:05.03979+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 17:10:05.042457+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
 
 
-INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, original_id) VALUES (true, '834a4e76-d94b-4cfa-a313-63f168a8c3d5', 2, 1, NULL, NULL, NULL, '2026-12-31 13:29:32.492087+00', '1798723772.257812/5/16584/725', '2026-12-31 13:28:32.492087+00', NULL, NULL, NULL);
+INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, original_id) VALUES (true, 'ce886c33-366d-4c12-afdd-c6ca4bc31df4', 2, 1, NULL, NULL, NULL, '2026-12-31 17:10:04.645583+00', '1798737004.405274/5/16590/725', '2026-12-31 17:09:04.645583+00', NULL, NULL, NULL);
 
 
-INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 13:29:32.816108+00');
+INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 17:10:05.048158+00');
 
 
-INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725459773183208602, 1, 15, 5, 16584, '725');
+INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725516604204578514, 1, 15, 5, 16590, '725');
 
 
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 13:29:32.832637+00', NULL, 1, NULL, true, 'b4d9085b-3cb3-4dd7-a373-76e61036c6a2', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 13:29:32.832637+00', NULL, 2, NULL, true, '20a1dbaf-960b-4036-8cb9-554dd5d0e067', 'Large', '{small}', '\x6b', '\x4d4c33593749444f4758474c4b325156595244534c514a4c4b343756414d4f324e46323351354252504454414f5834434a4b45324255564a48483445364243474759483356594e434c5859494d4444494c4249524a583259354336564b4444444d59335459425637325342445a34374143374c575a4a3759494b57413348364b574c464f45444544415a4532555a3337544f534832414b554b47555446334e4437564f59344c4e4d50424c4b46534f5946584237354c4d53433345485a414b494d47434e5954545541464155545043484f4355364243494e5733464b59374c5137454e485557324f4f54504e425258455842433642334d5857595941564c4f585a434c5048374651324d4e534f5953535a46594848334743444446545646355332424b49374534434346514944434d32424c434e4b415551355042454b495a434a4448364a44374b44334b525355594a3733454557574a45505153455553494e534c3637574956543257594b494d47464d494b324642365334335444563352584654523344494953585a474949434d50484a4d4156324b3435594b4934484d4f4d564b5a5136584e34573233585643485a504d533655524a4d52564b52514b593654444552365a584a46415034423358595753414a415351344f4c5753534e52424749574c4632554e4c4154534c4932494b5932435853554a4353595141434f35575a4237594e59545554485a463756474857474e464e5a444b475a55555052565a4b58445546534148345037365a3354494d434c37354d4a5753414936495746494e33594c5853464650465057554d584337334754434c4734594459325a4a425a545456333349474341444937515a43564a58374a55484e5259575555575432575754325435455a5358543544455557484a4c34475954483634484f4b4f554547494154504b4f4f34554d454d4a4a4f4b4a4f5a34414243534f534f54535136435153564e554a59454558453642585551494d4232503651535953484c4e4b4a464b47434a4f58484c5a5a4f5546355249514d59364e414e55494e51444b47413533365a33334a374943445236564d343659415636555743565533523635374a35485935435a4748445951493658534b4e4d4a46463659534f35453557514146335842374e56565a58594f4e4f554c434b4532413242495a59374357534f525659473356593755464c52345832434858455753474255494a44483647334857325741534745454d3658494c324d444f4f4f4d4c43564f4457584b4a33353755325a584443445041494e4552543237534c524454495045475a53573352544d344333484c44534e4a41575744414a3636364f354559374a415044574b5a36583237435144453433525459484a564d33454e5358504d5755453555594c414b544f564f4a464c4349343352365a424b4c33', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 13:29:32.832637+00', NULL, 3, NULL, true, '119a8cc8-8e61-4452-9825-4885acabc4ab', 'Large', '{small}', NULL, '\x4d4c33593749444f4758474c4b325156595244534c514a4c4b343756414d4f324e46323351354252504454414f5834434a4b45324255564a48483445364243474759483356594e434c5859494d4444494c4249524a583259354336564b4444444d59335459425637325342445a34374143374c575a4a3759494b57413348364b574c464f45444544415a4532555a3337544f534832414b554b47555446334e4437564f59344c4e4d50424c4b46534f5946584237354c4d53433345485a414b494d47434e5954545541464155545043484f4355364243494e5733464b59374c5137454e485557324f4f54504e425258455842433642334d5857595941564c4f585a434c5048374651324d4e534f5953535a46594848334743444446545646355332424b49374534434346514944434d32424c434e4b415551355042454b495a434a4448364a44374b44334b525355594a3733454557574a45505153455553494e534c3637574956543257594b494d47464d494b324642365334335444563352584654523344494953585a474949434d50484a4d4156324b3435594b4934484d4f4d564b5a5136584e34573233585643485a504d533655524a4d52564b52514b593654444552365a584a46415034423358595753414a415351344f4c5753534e52424749574c4632554e4c4154534c4932494b5932435853554a4353595141434f35575a4237594e59545554485a463756474857474e464e5a444b475a55555052565a4b58445546534148345037365a3354494d434c37354d4a5753414936495746494e33594c5853464650465057554d584337334754434c4734594459325a4a425a545456333349474341444937515a43564a58374a55484e5259575555575432575754325435455a5358543544455557484a4c34475954483634484f4b4f554547494154504b4f4f34554d454d4a4a4f4b4a4f5a34414243534f534f54535136435153564e554a59454558453642585551494d4232503651535953484c4e4b4a464b47434a4f58484c5a5a4f5546355249514d59364e414e55494e51444b47413533365a33334a374943445236564d343659415636555743565533523635374a35485935435a4748445951493658534b4e4d4a46463659534f35453557514146335842374e56565a58594f4e4f554c434b4532413242495a59374357534f525659473356593755464c52345832434858455753474255494a44483647334857325741534745454d3658494c324d444f4f4f4d4c43564f4457584b4a33353755325a584443445041494e4552543237534c524454495045475a53573352544d344333484c44534e4a41575744414a3636364f354559374a415044574b5a36583237435144453433525459484a564d33454e5358504d5755453555594c414b544f564f4a464c4349343352365a424b4c33', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 13:29:49.136665+00', 4, NULL, 5, false, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 13:29:49.124277+00', 4, 4, 6, true, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 17:10:05.099903+00', NULL, 1, NULL, true, '4c4aba8a-c4e8-47cb-8cdf-fc2fc662288c', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 17:10:05.099903+00', NULL, 2, NULL, true, '9e84946f-0c50-447d-8d32-3713292ca418', 'Large', '{small}', '\x6b', '\x36554c544557505553354d5756455a504650364237345a333352455636334348333641524333355946513453494c32434c5555324a3235494a53514d59325259584e4e334d32375433534e325559564e53514e485652514a45424f4d443355345a474a4b524459464350435148434c5146495852524a4b45374f474f565a4850324c524a34344c4a4954344b3341374f5634454f4549584c5032564d374b514c5536525734435050415837494a534256444644573245454b484a4b4d5952344b564854554c414f443358504d47534142534e554448524c41464c55565645444f4d574a563637354f55554442324b534d5157533655524b5232414541524a4837554b4d4e4f42375354334449574346325757473237584c4a355454594a52425547414d365451504752465036354b415542564d494f5a4a574a5935454d33455133475448535a4a50444b4136365245345442544a4c5541464a4a583656475a4942464d4f574357584e4454545735435258364f35414b534733345a4d3445425249325250505458334b53435234323344434a33354c42454e43435853484e3557575a484451464643543349474d52554e3435544f364355433748334d445a544d4a4a3351524d564d4d45534a565659503653345044355450584f595435533450584651574748594242465134415636454d503553585949525359425857334258375859325244464355464d525a4757584a545449444847544154534c45575356504e44345144564259365147474a49504e564c424a4a4a4f45494a4d484c575042484b4b36324c554153434751544f514d4733484a545a4f414c5a535537534d37324851433256364e53484c555642494b5057514f4c4e46534543525258454949515455484c454f4635584454485552564f3558374f584d4c50514a4d45335a4355495747454344453732584a48504f5057423332504b453434344834493634464949534248504f57554a57495144523455465a4d4e444b3744524e564a54425557564c4c415a50444b4f3648335443494554504636594b455a5343594d4c4f4c4b57494532474c56434337443341514a4b44434242344c4750525a344e334b493555584e57524e4e4354535a5a594a3247344f4d4b48444e35445651353355583637505450585548544e3656464533454f3449534e4654524f574448344d37355555465832375546375859445434554644354f4159335533534b5432513756483446594a4349345445514d345a46414f334933574f505448585a4b59494f374c4d4335584a50443753435555414a3649375545573554464334504e4250555a4d4159565241355646434f4d37534f4e5034344b5750435335445146525933534b35414c5a4c58355543334935515644374b5a4e504e4a484435475434454756415a53475157465a37544e5341554b4a', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 17:10:05.099903+00', NULL, 3, NULL, true, '7461644b-020e-4f2b-a487-5fcc9745867f', 'Large', '{small}', NULL, '\x36554c544557505553354d5756455a504650364237345a333352455636334348333641524333355946513453494c32434c5555324a3235494a53514d59325259584e4e334d32375433534e325559564e53514e485652514a45424f4d443355345a474a4b524459464350435148434c5146495852524a4b45374f474f565a4850324c524a34344c4a4954344b3341374f5634454f4549584c5032564d374b514c5536525734435050415837494a534256444644573245454b484a4b4d5952344b564854554c414f443358504d47534142534e554448524c41464c55565645444f4d574a563637354f55554442324b534d5157533655524b5232414541524a4837554b4d4e4f42375354334449574346325757473237584c4a355454594a52425547414d365451504752465036354b415542564d494f5a4a574a5935454d33455133475448535a4a50444b4136365245345442544a4c5541464a4a583656475a4942464d4f574357584e4454545735435258364f35414b534733345a4d3445425249325250505458334b53435234323344434a33354c42454e43435853484e3557575a484451464643543349474d52554e3435544f364355433748334d445a544d4a4a3351524d564d4d45534a565659503653345044355450584f595435533450584651574748594242465134415636454d503553585949525359425857334258375859325244464355464d525a4757584a545449444847544154534c45575356504e44345144564259365147474a49504e564c424a4a4a4f45494a4d484c575042484b4b36324c554153434751544f514d4733484a545a4f414c5a535537534d37324851433256364e53484c555642494b5057514f4c4e46534543525258454949515455484c454f4635584454485552564f3558374f584d4c50514a4d45335a4355495747454344453732584a48504f5057423332504b453434344834493634464949534248504f57554a57495144523455465a4d4e444b3744524e564a54425557564c4c415a50444b4f3648335443494554504636594b455a5343594d4c4f4c4b57494532474c56434337443341514a4b44434242344c4750525a344e334b493555584e57524e4e4354535a5a594a3247344f4d4b48444e35445651353355583637505450585548544e3656464533454f3449534e4654524f574448344d37355555465832375546375859445434554644354f4159335533534b5432513756483446594a4349345445514d345a46414f334933574f505448585a4b59494f374c4d4335584a50443753435555414a3649375545573554464334504e4250555a4d4159565241355646434f4d37534f4e5034344b5750435335445146525933534b35414c5a4c58355543334935515644374b5a4e504e4a484435475434454756415a53475157465a37544e5341554b4a', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 17:10:21.298896+00', 4, NULL, 5, false, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 17:10:21.287853+00', 4, 4, 6, true, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
 
 
-INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 13:29:32.942409+00', 1, 0, 614, '\x28b52ffd64fb048d0d00f2205b212051ebcf99fde7251e267b64053146116084ba2a2b64bbcd0934545643d18d6217efa5c48cddaf87c99bb7d37fefe96ac4ea78356debeea1f449371ce2701a7f2e9c4940d17983eb99dad505e3d328176b336bba1f5936e73389b44bc7eaf6168c4bfa26556ca13e372b842aea4a778f1694eedd4fc3b00f194a52b2e84d9dbba7dbcdba78b12ec70f654b33439990f938f55e532eaed54e7b7954f89255c6b72af7618a9b18cf682674bc7ad7d2a1159fd2e796352dc6da9a42ca12e3570ee77c186ec83947b0a9464d26d9142917b5f5b23a7bd6b7a072ef443113397d41efcebeed2bd75f05b5c5c4fac841e55fd672b779de9999c0c8e2e068b873e0cb86a3ce74672a8d30b12db1750d6a3d3cf5b092445aaa92ae426add22711ede053e1508015f369c8777c1a254340e03decca3340f6f838e6817a15ff9ae493ad6c68b35f22e7567159bc108993cbc0750430a984ad2308ed1be340f6f0502e9496459a0c32960d3b8c5020420180000e44501cd083ca400112a224ccf656e81f712617a59eb1a782f114c0f4283b5204000e90910b7c07b89607a402401a909203d08cd44cbd2d7b2ab55add84801d24dcc72');
+INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 17:10:05.229339+00', 1, 0, 618, '\x28b52ffd64fb04a50d0002e15b223051aa000f645bb6d679b455f98cdd948ca240512531b2a46a171cb6b1c235c4e119ae39b5b849251f3a7b3795ce39557d581b2ba66cdfdc411269c72d1e0df349c6250907b6b3a7e44abbaa1e740aa3626d5e4c57428eac7d2a17fdf850cd9c7a50c52fd2b4f6a9e4667d2f41ddf8268f7af1ef9e300c2bdf3a28c605cfb4bd39dd6e56c58a5535962f32343722d3624e5a728ea50695eaa6ad0ef5c9c81aa15b8d2b1f828b24df60e67bc8245bc7761474495d5b56a4162b63e9e8428b65fa9b7322390b9dd3c07e1e4b7d584491e9490d2aeb65fd92ac4ebdf437a2984a9c5f8efc97642bd3556e7aca206295a73d65b9abe32e3391974ce55d2c0e0dc79b832f1d8d36f3cd8c34c2c45aabb16b58e7e1a087862490d28474d3497b0ca581bc0b3e2310025f3a1ac8bb608954300e036fc924c240de060dcfee3972a3bca2d858192b56c8abf4e7047bbd88a840de03a70105cc88c248aed15f18c85b81205eb95896f738c56398632c580004180054e585c077093c8f00112a224ccf656e81f712617a59eb1a782f114c0f420b6b998005e713206e81f712c1f4804880c7b0e07c109a8996a5af6557ab5ab1910245669008');
 
 
-INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 13:29:32.942409+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T13:29:32.915416702Z", "topic_id": "8d4caab1-fe63-4ea4-a4a1-0cb1ed751ae8", "partition": 0, "leader_epoch": 0}]');
+INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 17:10:05.229339+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T17:10:05.197295684Z", "topic_id": "e5ab66f5-05d9-41b8-a77f-834b9ab0b558", "partition": 0, "leader_epoch": 0}]');
 
 
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 13:29:32.916228+00', 1, '2026-12-31 13:29:33.916228+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 13:29:49.196998+00', 1, '2026-12-31 13:29:50.196998+00', NULL, 0, 1, true);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 17:10:05.200076+00', 1, '2026-12-31 17:10:06.200076+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 17:10:05.200076+00', 1, '2026-12-31 17:10:06.200076+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 17:10:05.200076+00', 1, '2026-12-31 17:10:06.200076+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 17:10:21.361781+00', 1, '2026-12-31 17:10:22.361781+00', NULL, 0, 1, true);
 
 
-INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', '8d4caab1-fe63-4ea4-a4a1-0cb1ed751ae8', 0, 0, 8, '2026-12-31 13:29:32.915417+00', '2026-12-31 13:29:32.942409+00', NULL, false);
+INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', 'e5ab66f5-05d9-41b8-a77f-834b9ab0b558', 0, 0, 8, '2026-12-31 17:10:05.197296+00', '2026-12-31 17:10:05.229339+00', NULL, false);
 
 
-INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', 'd000aa73-eb5e-4a2d-b702-b39c243d187d', '2026-12-31 13:29:38.910388+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T12:29:33.910130431Z"}, "since": "2026-12-31T12:29:33.910130431Z", "topic_id": "2f10cc07-bb34-4d49-a036-4d0c5d74de69", "partitions": 1}', false, NULL);
+INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', 'd1a684c0-868f-4247-a872-37a2c00065a4', '2026-12-31 17:10:11.187096+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T16:10:06.186792491Z"}, "since": "2026-12-31T16:10:06.186792491Z", "topic_id": "817018f1-748e-44b7-ad65-8c80487e484d", "partitions": 1}', false, NULL);
 
 
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798723772621, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 13:29:32.764156+00', NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 13:29:32.777058+00', '2026-12-31 13:29:32.777058+00', NULL, '[{"at": "2026-12-31T13:29:32.776142969Z", "error": "the handler has a bug"}]');
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798723772621, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 13:29:32.777058+00', NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798737004873, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 17:10:04.987444+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798737004873, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 17:10:04.987444+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798737004873, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 17:10:04.987444+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798737004873, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:05.001404+00', NULL, '[{"at": "2026-12-31T17:10:04.996705902Z", "error": "the handler has a bug"}]', NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798737004873, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:10:05.001404+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (104, 'paused', 'other', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798737004873, 'default', '/till', 'failed', 'postponed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:05.001404+00', '2026-12-31 17:10:36.54484+00', '[{"at": "2026-12-31T17:10:04.996705902Z", "error": "the handler has a bug"}]', '2026-12-31 17:10:36.54484+00');
 
 
-INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, 'f3ad3a01-9afe-477f-9977-466d5ed56b1e', 'relay', '2026-12-31 13:29:49.200648+00', '2026-12-31 13:29:54.200648+00', '2026-12-31 13:29:32.257812+00', '876000:00:00', false, NULL, NULL, 'f3ad3a01-9afe-477f-9977-466d5ed56b1e', 2147483648, '2026-12-31 13:29:32.942409+00');
+INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, '00dc97a2-0115-4d44-a7ae-634420a4e0ab', 'relay', '2026-12-31 17:10:21.36619+00', '2026-12-31 17:10:26.36619+00', '2026-12-31 17:10:04.405274+00', '876000:00:00', false, NULL, NULL, '00dc97a2-0115-4d44-a7ae-634420a4e0ab', 2147483648, '2026-12-31 17:10:05.229339+00');
 
 
-INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, '8d113d8f-3ef0-4768-8c6a-21df325a48d7', false, '{14}', '{97f2a996-115b-8668-b273-9d3e8f4b4d31}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
+INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, '52e2650f-05f8-467f-835c-e5d7155f901a', false, '{14}', '{97f2a996-115b-8668-b273-9d3e8f4b4d31}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
+
+
+INSERT INTO oncepost.timer (due_at, scheduled_at, inbox_batch, inbox_slot, tenant, name, id, type, topic, key, value, headers, source, content_type, trace_parent) VALUES ('2026-12-31 17:10:36.543663+00', '2026-12-31 17:10:36.542667+00', NULL, NULL, 'acme', 'expire-1', '44f2646e-5658-4db2-9013-12a66c04b30f', 'Expired', '{events}', NULL, '\x7b7d', '{"\\x61","\\x62"}', '/shop', NULL, NULL);
 
 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (3, 'message applied');
@@ -1057,6 +1331,10 @@ ALTER TABLE ONLY oncepost.effect_runner
     ADD CONSTRAINT effect_runner_pkey PRIMARY KEY (id);
 
 
+ALTER TABLE oncepost.effect
+    ADD CONSTRAINT effect_state_check CHECK ((state = ANY (ARRAY['pending'::text, 'running'::text, 'answered'::text, 'unknown'::text, 'succeeded'::text, 'declined'::text, 'cancelled'::text]))) NOT VALID;
+
+
 ALTER TABLE ONLY oncepost.heartbeat
     ADD CONSTRAINT heartbeat_pkey PRIMARY KEY (sender);
 
@@ -1133,6 +1411,10 @@ ALTER TABLE ONLY oncepost.relay_unsettled
     ADD CONSTRAINT relay_unsettled_pkey PRIMARY KEY (only_row);
 
 
+ALTER TABLE ONLY oncepost.timer
+    ADD CONSTRAINT timer_pkey PRIMARY KEY (tenant, name);
+
+
 CREATE INDEX consumer_inbox_batch_idx ON oncepost.consumer_inbox USING btree (batch);
 
 
@@ -1181,10 +1463,19 @@ CREATE INDEX quarantine_consumer_topic_partition_holds_id_idx1 ON oncepost.quara
 CREATE INDEX quarantine_consumer_topic_partition_id_idx ON oncepost.quarantine USING btree (consumer, topic, partition, id) WHERE (retry OR (reason = 'held'::text));
 
 
-CREATE INDEX quarantine_consumer_topic_partition_retry_at_id_idx ON oncepost.quarantine USING btree (consumer, topic, partition, retry_at, id) WHERE (retry_at IS NOT NULL);
+CREATE INDEX quarantine_consumer_topic_partition_retry_at_id_idx ON oncepost.quarantine USING btree (consumer, topic, partition, retry_at, id) WHERE ((retry_at IS NOT NULL) AND (reason = 'failed'::text));
+
+
+CREATE INDEX quarantine_consumer_topic_partition_retry_at_id_idx1 ON oncepost.quarantine USING btree (consumer, topic, partition, retry_at, id) WHERE (reason = 'postponed'::text);
 
 
 CREATE INDEX quarantine_message_id_idx ON oncepost.quarantine USING btree (message_id) WHERE (message_id IS NOT NULL);
+
+
+CREATE INDEX timer_due ON oncepost.timer USING btree (due_at, scheduled_at);
+
+
+CREATE INDEX timer_receipt ON oncepost.timer USING btree (inbox_batch) WHERE (inbox_batch IS NOT NULL);
 
 
 CREATE TRIGGER refuse_old_name AFTER INSERT ON oncepost.consumer_inbox FOR EACH ROW WHEN ((new.slot = 1)) EXECUTE FUNCTION oncepost.refuse_old_name();
