@@ -35,7 +35,11 @@ func CheckTables(ctx context.Context, pool *pgxpool.Pool) error {
 	// Without a limit, a connection that went silent would keep the service from ever starting.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err := pool.Exec(ctx, `select expires_at from ledger.account, ledger.intent limit 0`)
+	// It is parsed and not run, since the worker has no right to read intents.
+	err := pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		_, err := conn.Conn().Prepare(ctx, "", `select expires_at from ledger.account, ledger.intent`)
+		return err
+	})
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && (server.Code == "42P01" || server.Code == "42703") {
 		return errors.New("the ledger's tables are missing or out of date; run: ledger migrate (which includes oncepost migrate)")
 	}
