@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/oncepost/oncepost/consumer"
+	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 	"github.com/oncepost/oncepost/outbox"
@@ -94,10 +95,31 @@ func TestAPostponedMessageWaitsWithItsKeyThroughARestart(t *testing.T) {
 	})
 }
 
-func TestPostponingUndoesEventsAndTimers(t *testing.T) {
+func TestAPostponedMessageFollowsItsPartitionToAnotherWorker(t *testing.T) {
+	f := newFixture(t, 2)
+	f.postponeEarly("ordinary", 0)
+	f.sendTo(0, record("a0", "a", "early"), record("a1", "a", "v"))
+	f.sendTo(1, record("b0", "b", "early"), record("b1", "b", "v"))
+	f.start()
+	f.settle()
+	f.start()
+	f.await("each worker has a partition", `count(distinct owner) = 2 from oncepost.consumer_owner`)
+	f.exec(`insert into done (id) values ('order')`)
+	f.awaitDone(5)
+	require.ElementsMatch(t, []string{"order", "a0", "a1", "b0", "b1"}, f.done())
+	f.exec(`delete from done where id = 'order'`)
+	f.requireEachKeyInOrder()
+}
+
+func TestPostponingUndoesEventsTimersAndEffects(t *testing.T) {
 	inEveryQueryMode(t, func(t *testing.T, f *fixture) {
+		effects, err := effect.NewQueue(effect.QueueConfig{})
+		require.NoError(t, err)
 		var calls atomic.Int32
 		f.before(func(ctx context.Context, tx pgx.Tx, m *message) error {
+			if _, err := effects.Enqueue(ctx, tx, effect.Effect{Kind: "charge", Key: m.ID}); err != nil {
+				return err
+			}
 			event := outbox.Event{Topic: "out", Type: "T", Key: []byte(m.ID)}
 			if err := f.events.Enqueue(ctx, tx, event); err != nil {
 				return err
@@ -116,6 +138,7 @@ func TestPostponingUndoesEventsAndTimers(t *testing.T) {
 		f.await("it is postponed again", `exists (select from oncepost.quarantine where retry_at - now() between '99 years' and '102 years')`)
 		require.Equal(t, []string{"before", "after"}, column[string](f, `select convert_from(key, 'UTF8') from oncepost.outbox order by seq`))
 		require.Equal(t, []string{"after", "before"}, column[string](f, `select name from oncepost.timer order by name`))
+		require.Equal(t, []string{"after", "before"}, column[string](f, `select key from oncepost.effect order by key`))
 		require.Equal(t, []string{"after", "before"}, column[string](f, `select message_id from oncepost.consumer_inbox order by 1`))
 	})
 }
