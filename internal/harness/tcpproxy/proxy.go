@@ -82,12 +82,14 @@ func (p *Proxy) Silence() int {
 	return silenced
 }
 
-// Partition is Silence, but the connections made before Heal are silent too.
+// Partition is Silence, but the connections made before Heal are silent too. It counts all the
+// silent ones, since a second call would find none left to silence.
 func (p *Proxy) Partition() int {
 	p.mu.Lock()
 	p.partitioned = true
 	p.mu.Unlock()
-	return p.Silence()
+	p.Silence()
+	return p.Silent()
 }
 
 // Heal lets new connections work again. The silent ones stay silent.
