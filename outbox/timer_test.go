@@ -202,13 +202,55 @@ func TestACancelThatMeetsAFiringWaitsForItsOutcome(t *testing.T) {
 		var stopped bool
 		answered := make(chan error)
 		go func() { answered <- pool.QueryRow(ctx, `select oncepost.cancel('n')`).Scan(&stopped) }()
-		testenv.Eventually(t, "the cancel to wait", func() bool {
-			return testenv.Value[bool](t, pool, `select exists (select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock')`)
-		})
+		awaitLockWait(t, pool)
 		_, err = firing.Exec(ctx, end)
 		firing.Release()
 		require.NoError(t, errors.Join(err, <-answered))
 		require.Equal(t, wantStopped, stopped, end)
 		require.Equal(t, wantStopped, len(fire(t, pool)) == 0, end)
+	}
+}
+
+func TestACancelStopsATimerThatWasCancelledAndScheduledAgainWhileItWaited(t *testing.T) {
+	t.Parallel()
+	_, pool, _ := database(t)
+	ctx := t.Context()
+	const schedule = `select oncepost.schedule('n', now(), 'orders', 'T', 'k', 'v')`
+	testenv.Exec(t, pool, schedule)
+	moving, err := pool.Begin(ctx)
+	require.NoError(t, err)
+	defer func() { _ = moving.Rollback(ctx) }()
+	_, err = moving.Exec(ctx, `select oncepost.cancel('n'); `+schedule)
+	require.NoError(t, err)
+
+	var stopped bool
+	answered := make(chan error)
+	go func() { answered <- pool.QueryRow(ctx, `select oncepost.cancel('n')`).Scan(&stopped) }()
+	awaitLockWait(t, pool)
+	require.NoError(t, errors.Join(moving.Commit(ctx), <-answered))
+	require.True(t, stopped, "a timer waited under the name throughout")
+	require.Empty(t, fire(t, pool))
+}
+
+func awaitLockWait(t *testing.T, pool *pgxpool.Pool) {
+	t.Helper()
+	testenv.Eventually(t, "the cancel to wait", func() bool {
+		return testenv.Value[bool](t, pool, `select exists (select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock')`)
+	})
+}
+
+func TestATimersEventIsExactInEveryQueryMode(t *testing.T) {
+	t.Parallel()
+	url, pool, events := database(t)
+	ctx := t.Context()
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		inMode := testenv.Pool(t, url+"&default_query_exec_mode="+mode)
+		for name, event := range exactEvents {
+			require.NoError(t, pgx.BeginFunc(ctx, inMode, func(tx pgx.Tx) error {
+				err := errors.Join(events.Schedule(ctx, tx, overdue("NULL", event)), events.Schedule(ctx, tx, overdue(`{"\,`, event)))
+				return errors.Join(err, events.Unschedule(ctx, tx, `{"\,`))
+			}), mode, name)
+			require.Equal(t, []outbox.Event{event}, fire(t, pool), "%s: %s", mode, name)
+		}
 	}
 }

@@ -80,8 +80,17 @@ create function {schema}.cancel(name text, tenant text default null) returns boo
 language plpgsql set enable_seqscan = off as $$
 begin
     tenant := {schema}.check_timer(name, tenant);
-    delete from {schema}.timer t where t.tenant = cancel.tenant and t.name = cancel.name;
-    return found;
+    loop
+        delete from {schema}.timer t where t.tenant = cancel.tenant and t.name = cancel.name;
+        if found then
+            return true;
+        end if;
+        -- The delete may have waited for a transaction that cancelled the timer and scheduled it again, in a row that it could not see.
+        perform from {schema}.timer t where t.tenant = cancel.tenant and t.name = cancel.name;
+        if not found then
+            return false;
+        end if;
+    end loop;
 end $$;
 
 -- The first timer at or after a place in the order, or nulls. Any role may call it, since it tells only a time.
