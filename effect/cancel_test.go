@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"testing"
 	"time"
 
@@ -121,6 +122,17 @@ func TestCancelsThatRaceTwoRunnersTellTheTruth(t *testing.T) {
 }
 
 func TestTheFollowUpOfACancelThatWasTooLateSeesItsWrites(t *testing.T) {
+	t.Parallel()
+	for _, isolation := range []string{"read committed", "repeatable read"} {
+		for earlierCancels := range 2 {
+			t.Run(fmt.Sprintf("%s after %d cancels", isolation, earlierCancels), func(t *testing.T) {
+				testFollowUpSeesACancelsWrites(t, isolation, earlierCancels)
+			})
+		}
+	}
+}
+
+func testFollowUpSeesACancelsWrites(t *testing.T, isolation string, earlierCancels int) {
 	f := newFixture(t, keyOnly)
 	f.exec(`create table cancelled (key text); create table seen (cancels bigint)`)
 	calling, call := newGate(t), f.kind.Provider.Call
@@ -132,9 +144,12 @@ func TestTheFollowUpOfACancelThatWasTooLateSeesItsWrites(t *testing.T) {
 		_, err := tx.Exec(ctx, `insert into seen select count(*) from cancelled`)
 		return err
 	}
-	f.run()
+	f.runOn(testenv.Pool(t, f.url+"&default_transaction_isolation="+url.PathEscape(isolation)), effect.Config{})
 	f.pay("a")
 	await(t, "the call", calling.arrived)
+	for range earlierCancels {
+		require.Equal(t, effect.TooLate, f.cancel("a"))
+	}
 	tx := f.beginCancel("a", effect.TooLate)
 	calling.open()
 	f.awaitLockWait()

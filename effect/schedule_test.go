@@ -170,3 +170,23 @@ func TestBadTimesAndNamesAreRefusedAndLeaveTheTransactionUsable(t *testing.T) {
 	}))
 	require.Len(t, f.strings(`select key from oncepost.effect`), 1)
 }
+
+func TestTimesCancelsAndLocalJobsWorkInEveryQueryMode(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			f := newFixture(t, keyOnly)
+			f.pool = testenv.Pool(t, f.url+"&default_query_exec_mode="+mode)
+			f.exec(`create table done (name text)`)
+			f.runOn(f.pool, effect.Config{Kinds: []effect.Kind{{Name: "job", Work: func(ctx context.Context, tx pgx.Tx, job effect.Effect) error {
+				_, err := tx.Exec(ctx, `insert into done values ($1)`, job.Name)
+				return err
+			}}}})
+			f.enqueue(effect.Effect{Kind: "job", Name: "moved", At: time.Now().Add(time.Hour)})
+			require.Equal(t, effect.Stopped, f.cancel("moved"))
+			f.enqueue(effect.Effect{Kind: "job", Name: "moved", After: time.Millisecond})
+			testenv.Eventually(t, "the job is done", func() bool { return len(f.strings(`select name from done`)) == 1 })
+			require.Equal(t, effect.AlreadySucceeded, f.cancel("moved"))
+		})
+	}
+}

@@ -103,7 +103,8 @@ begin
     end if;
 
     if not stoppable then
-        update {schema}.effect set cancelled_at = now() where key = e.key and cancelled_at is null;
+        -- Even a second cancel writes the row, so that a follow-up above Read Committed starts again and sees the caller's writes.
+        update {schema}.effect set cancelled_at = coalesce(cancelled_at, now()) where key = e.key;
         return 'too_late';
     end if;
     update {schema}.effect
