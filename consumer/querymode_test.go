@@ -45,3 +45,13 @@ func TestQuarantineHoldsAndReplaysInEveryQueryMode(t *testing.T) {
 		require.Equal(t, []string{"3", "1", "2", "4"}, f.done())
 	})
 }
+
+func TestTimersAndPostponingWorkInEveryQueryMode(t *testing.T) {
+	inEveryQueryMode(t, func(t *testing.T, f *fixture) {
+		f.before(f.timerStep)
+		f.runTimerSteps("acme: schedule a", "zeta: schedule a", "acme: cancel a", "acme: stop-or-postpone a")
+		require.Equal(t, []string{"zeta/a:1"}, f.timers())
+		require.Equal(t, []string{"2"}, f.stopped())
+		require.Equal(t, []string{"3:postponed"}, f.quarantine())
+	})
+}

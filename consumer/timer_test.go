@@ -43,6 +43,17 @@ func (f *fixture) timerStep(ctx context.Context, tx pgx.Tx, m *message) (err err
 	case "cancel-trigger":
 		_, err = tx.Exec(ctx, `insert into paid values ($1, $2)`, m.ID, name)
 		return err
+	case "stop-or-fail":
+		_, err = tx.Exec(ctx, `select must_stop($1)`, name)
+		return err
+	case "stop-or-fail-and-postpone":
+		if _, err = tx.Exec(ctx, `select must_stop($1)`, name); err != nil {
+			return consumer.Postpone(time.Hour, err)
+		}
+	case "stop-or-postpone":
+		if err = tx.QueryRow(ctx, `select stop($1)`, name).Scan(&stopped); err == nil && !stopped {
+			return consumer.Postpone(time.Hour, nil)
+		}
 	}
 	if err == nil && stopped {
 		_, err = tx.Exec(ctx, `insert into stopped values ($1)`, m.ID)
@@ -59,6 +70,11 @@ func (f *fixture) runTimerSteps(steps ...string) {
 		begin
 			if oncepost.cancel(new.name) then insert into stopped values (new.id); end if;
 			return null;
+		end $$;
+		create function stop(name text) returns boolean language sql as 'select oncepost.cancel(name)';
+		create function must_stop(name text) returns void language plpgsql as $$
+		begin
+			if not stop(name) then raise 'no timer waits'; end if;
 		end $$;
 		create trigger on_paid after insert on paid for each row execute function on_paid()`)
 	f.config.Tenant = consumer.Header("tenant")
@@ -121,8 +137,7 @@ func TestAHandlersTimersBelongToItsMessagesTenant(t *testing.T) {
 	}
 }
 
-func TestABatchHandlersTimersBelongToEachMessagesTenant(t *testing.T) {
-	f := newFixture(t, 1)
+func (f *fixture) stepInBatches() {
 	f.config.Handler = consumer.HandleBatch(f.decode, func(ctx context.Context, tx pgx.Tx, messages []*message) error {
 		for _, m := range messages {
 			if err := f.timerStep(m.Context(ctx), tx, m); err != nil {
@@ -131,10 +146,42 @@ func TestABatchHandlersTimersBelongToEachMessagesTenant(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestABatchHandlersTimersBelongToEachMessagesTenant(t *testing.T) {
+	f := newFixture(t, 1)
+	f.stepInBatches()
 	f.runTimerSteps("acme: schedule a", "zeta: schedule a", "default: schedule a", "zeta: cancel-sql a", "acme: schedule-sql b")
 	require.Equal(t, []string{"acme/a:0", "acme/b:4", "default/a:2"}, f.timers())
 	require.Equal(t, []string{"3"}, f.stopped())
 	require.Empty(t, f.quarantine())
+}
+
+func TestAHandlerThatInsistsOnStoppingATimerThroughAFunctionFindsIt(t *testing.T) {
+	t.Parallel()
+	for _, verb := range []string{"stop-or-fail", "stop-or-postpone", "stop-or-fail-and-postpone"} {
+		for _, tenant := range []string{"default", "acme"} {
+			t.Run(verb+" for "+tenant, func(t *testing.T) {
+				forBothHandlers(t, func(t *testing.T, f *fixture, kind string) {
+					if f.before(f.timerStep); kind == "batch" {
+						f.stepInBatches()
+					}
+					f.runTimerSteps(tenant+": schedule a", tenant+": "+verb+" a")
+					require.Empty(t, f.quarantine())
+					require.Empty(t, f.timers())
+				})
+			})
+		}
+	}
+}
+
+func TestABatchHandlersFirstMessageFindsItsTenantsTimerThroughAFunction(t *testing.T) {
+	f := newFixture(t, 1)
+	f.stepInBatches()
+	f.exec(`select oncepost.schedule('a', now() + '1 hour', 't', 'T', 'k', 'v', tenant => 'acme')`)
+	f.runTimerSteps("acme: stop-or-fail a")
+	require.Empty(t, f.quarantine())
+	require.Empty(t, f.timers())
 }
 
 func TestARedeliveredMessageDoesNotScheduleItsTimerAgain(t *testing.T) {

@@ -6,6 +6,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,6 +126,9 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 		return err
 	})
 	a.paceBatchHandler(b, err)
+	if _, asked := postponementIn(err); asked {
+		return cmp.Or(tx.CheckFailedCall(ctx), err)
+	}
 	if err != nil {
 		return err
 	}

@@ -3,10 +3,12 @@ package txn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
@@ -90,7 +92,7 @@ func (t *Tx) flushFor(ctx context.Context, effects *sqlscan.Effects) error {
 	case t.aborted():
 		// Only a rollback to a savepoint can run, and the buffer was empty at every savepoint.
 		t.buffers, t.buffered = nil, 0
-	case t.options.Calls == Single, t.findings.usesOutbox, effects.UsesOutbox, len(effects.Savepoints) > 0:
+	case t.alone, t.findings.usesOutbox, effects.UsesOutbox, len(effects.Savepoints) > 0:
 		return t.flush(ctx, nil)
 	default:
 		t.overtaken = true
@@ -163,6 +165,20 @@ func (t *Tx) checkSharing(ctx context.Context, inspect bool) error {
 		return ErrRestart
 	}
 	return nil
+}
+
+var errUnchecked = pg.Blame(pg.Message, errors.New("the handler must be called again, in a transaction of its own"))
+
+// CheckFailedCall returns an error unless the call that has just failed saw the tenant, the events and the timers
+// that it would have seen alone. It is for acting on the call's error without trying its message alone first.
+func (t *Tx) CheckFailedCall(ctx context.Context) error {
+	switch {
+	case !t.overtaken && !t.wrongTenant || len(t.uninspected) == 0:
+		return nil
+	case t.discard || t.fatal != nil || t.conn.PgConn().IsBusy() || t.conn.PgConn().TxStatus() != 'T':
+		return errUnchecked
+	}
+	return t.checkSharing(ctx, true)
 }
 
 // outdated reports whether the transaction was run on findings that have proved incomplete.

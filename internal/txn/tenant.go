@@ -33,7 +33,7 @@ func (t *Tx) showTenant(ctx context.Context, tenant string) error {
 	switch {
 	case tenant == t.tenant:
 		return nil
-	case t.options.Calls != Single && !t.findings.usesTenant:
+	case !t.alone && !t.findings.usesTenant:
 		t.wrongTenant = true
 		return nil
 	}

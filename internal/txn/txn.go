@@ -95,6 +95,8 @@ type Tx struct {
 	call
 	// called and ran say that the user's code has been called, and has sent a statement.
 	called, ran bool
+	// alone says that the transaction serves one operation, as a batch handler's does once a failure has narrowed it down.
+	alone bool
 	// batched is the SQL that it has sent in batches.
 	batched map[string]bool
 	// askingOwner counts the calls of [owner] in progress.
@@ -126,7 +128,7 @@ func begin(ctx context.Context, pool *pgxpool.Pool, options Options, guarded boo
 		options.LockTimeout = options.Timeout / 2
 	}
 	options.Grace = cmp.Or(options.Grace, defaultGrace)
-	t := &Tx{pool: pool, options: options, watch: Watch{Timeout: options.Timeout, Grace: options.Grace}}
+	t := &Tx{pool: pool, options: options, alone: options.Calls == Single, watch: Watch{Timeout: options.Timeout, Grace: options.Grace}}
 	var batch pgx.Batch
 	batch.BeginTx(pgx.TxOptions{IsoLevel: options.Isolation})
 	lockTimeout, idleTimeout := milliseconds(options.LockTimeout), milliseconds(options.Timeout+idleSlack)
