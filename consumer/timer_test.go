@@ -194,3 +194,18 @@ func TestARedeliveredMessageDoesNotScheduleItsTimerAgain(t *testing.T) {
 	f.settle()
 	require.Empty(t, f.timers())
 }
+
+func TestAHandlersRoleNeedsNoGrantOnTimers(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Handler = consumer.Handle(f.decode, func(ctx context.Context, tx pgx.Tx, m *message) error {
+		if _, err := tx.Exec(ctx, `set local role pg_monitor`); err != nil {
+			return err
+		}
+		return f.timerStep(ctx, tx, m)
+	})
+	f.exec(`alter default privileges in schema public grant insert on tables to pg_monitor`)
+	f.runTimerSteps("acme: schedule a", "zeta: schedule a", "acme: undo b", "acme: cancel a", "zeta: schedule b", "zeta: unschedule b")
+	require.Equal(t, []string{"zeta/a:1"}, f.timers())
+	require.Equal(t, []string{"3"}, f.stopped())
+	require.Empty(t, f.quarantine())
+}
