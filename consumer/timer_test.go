@@ -38,6 +38,10 @@ func (f *fixture) timerStep(ctx context.Context, tx pgx.Tx, m *message) (err err
 		return err
 	case "cancel":
 		stopped, err = f.events.Cancel(ctx, tx, name)
+	case "cancel-after-reset":
+		if _, err = tx.Exec(ctx, `reset all`); err == nil {
+			err = tx.QueryRow(ctx, `select oncepost.cancel($1)`, name).Scan(&stopped)
+		}
 	case "cancel-sql":
 		err = tx.QueryRow(ctx, `select oncepost.cancel($1)`, name).Scan(&stopped)
 	case "cancel-trigger":
@@ -121,7 +125,7 @@ func TestTimersKeepTheirOrderInABatchHoweverTheyAreChanged(t *testing.T) {
 
 func TestAHandlersTimersBelongToItsMessagesTenant(t *testing.T) {
 	t.Parallel()
-	for _, cancel := range []string{"cancel", "cancel-sql", "cancel-trigger"} {
+	for _, cancel := range []string{"cancel", "cancel-sql", "cancel-trigger", "cancel-after-reset"} {
 		t.Run(cancel, func(t *testing.T) {
 			f := newFixture(t, 1)
 			f.before(f.timerStep)

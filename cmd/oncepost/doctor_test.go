@@ -71,6 +71,7 @@ func TestDoctorListsMissingGrants(t *testing.T) {
 	require.Contains(t, s.must("doctor", as), "can do: read; not: ")
 	s.must("status", as)
 	s.finds(doctor.Fail, `lacks what the job "operator" needs`, as, "--for=operator")
+	s.finds(doctor.Fail, "EXECUTE on fire_timers", as, "--for=relay")
 }
 
 func TestDoctorKnowsAReplicaAndAServerWithoutFsync(t *testing.T) {

@@ -76,6 +76,9 @@ func (t *Tx) prepareFor(ctx context.Context, effects *sqlscan.Effects, arguments
 		return err
 	}
 	changes := namedSettings(effects.Settings, arguments)
+	if err := t.keepTenant(ctx, changes); err != nil {
+		return err
+	}
 	if t.settings.replacing = false; !effects.OnlySets || !t.settings.replace(changes) {
 		if err := t.restore(ctx); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
 // The schema's functions schedule and cancel read this setting, so that a handler's SQL and its triggers act for the message's tenant.
@@ -39,4 +40,14 @@ func (t *Tx) showTenant(ctx context.Context, tenant string) error {
 	}
 	t.tenant = tenant
 	return t.Send(ctx, func(batch *pgx.Batch) { batch.Queue(setTenant, tenant) })
+}
+
+// keepTenant comes before a statement with these changes. It sets the tenant again if the last one was like RESET ALL.
+func (t *Tx) keepTenant(ctx context.Context, changes []sqlscan.Setting) (err error) {
+	if t.tenantReset && !t.aborted() {
+		t.tenantReset = false
+		err = t.noteInternal(t.flush(ctx, func(batch *pgx.Batch) { batch.Queue(setTenant, t.tenant) }))
+	}
+	t.tenantReset = t.tenantReset || t.tenant != identity.DefaultTenant && slices.Contains(changes, sqlscan.Setting{Session: true})
+	return err
 }

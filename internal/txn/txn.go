@@ -115,6 +115,8 @@ type Tx struct {
 	// tenant is the one that the schema's functions see, and wrongTenant says that a call had another.
 	tenant      string
 	wrongTenant bool
+	// tenantReset says that the last statement may have cleared the setting.
+	tenantReset bool
 }
 
 // Begin opens a transaction, sending what first queues in the same round trip.

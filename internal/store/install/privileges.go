@@ -25,7 +25,7 @@ const (
 	canUpdate = "SELECT UPDATE"
 )
 
-// grants gives, for each job, the privileges that it needs on each relation.
+// grants gives, for each job, the privileges that it needs on each relation or function.
 var grants = map[Job]map[string]string{
 	"enqueue": {"outbox": "INSERT"},
 	"timers":  {"timer": canWrite},
@@ -41,12 +41,13 @@ var grants = map[Job]map[string]string{
 	"relay": {
 		"installation": canUpdate, "heartbeat": canUpsert, "audit": "INSERT",
 		"outbox": canDelete, "outbox_hold": canWrite, "outbox_delivery": canWrite,
-		"relay_lease": canUpdate, "relay_unsettled": canInsert + " DELETE",
+		"relay_lease": canUpdate, "relay_unsettled": canInsert + " DELETE", "fire_timers": "EXECUTE",
 		"outbox_archive": canInsert + " DELETE", "outbox_mark": canWrite, "outbox_republish": canDelete,
 	},
 	"effects": {
 		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canInsert,
 		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead, "consumer_inbox": canRead,
+		"cancel_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE",
 	},
 	"read": {
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,
@@ -85,6 +86,8 @@ const selectLacking = `
 		when 'DELETE' then has_table_privilege(c.oid, 'DELETE')
 		else has_any_column_privilege(c.oid, privilege) end
 	group by c.relname
+	union all select 'EXECUTE on ' || proname from pg_proc p join pg_namespace n on n.oid = p.pronamespace and n.nspname = $1
+	where proname = any($2::text[]) and not has_function_privilege(p.oid, 'EXECUTE')
 	union all select 'USAGE on the schema' from pg_namespace where nspname = $1 and not has_schema_privilege(oid, 'USAGE')
 	order by 1`
 
