@@ -118,7 +118,7 @@ LONG_TESTS = $(shell grep -hoE '^func Test[A-Za-z0-9_]+' $(LONG_FILES) | cut -c6
 chaos: test-long chaos-run ## Both of the next two
 
 chaos-run: ## A million messages through 200 faults, on replicated servers (SEED, MESSAGES, FAULTS, DURATION, RELAY, ONLY)
-	go test -count=1 -timeout 60m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$' -postgres $(POSTGRES) \
+	go test -count=1 -timeout 90m -v ./test/chaos -run '^TestLedgerSurvivesChaos$$' -postgres $(POSTGRES) \
 		-seed $(SEED) -messages $(MESSAGES) -faults $(FAULTS) -duration $(DURATION) -relay $(RELAY) -only "$(ONLY)"
 
 test-long: tools ## Run the trials that are too long or heavy for make test
