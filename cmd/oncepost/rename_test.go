@@ -203,6 +203,8 @@ func TestARestoreThatUndoesARenameStopsTheNewName(t *testing.T) {
 	require.ErrorIs(t, running.failure(), consumer.ErrRenamed)
 	require.ErrorIs(t, s.startPayer(group, "second", 0).failure(), consumer.ErrGroupBound)
 
+	// The worker may have noted itself as the partition's owner after the restore.
+	s.exec(`insert into oncepost.consumer_owner (consumer, topic, partition) values ('second', '` + s.topic + `', 0) on conflict do nothing`)
 	s.must("consumer", "rename", "first", "second", "--yes")
 	s.payUntil(group, "second", 2)
 	require.Equal(t, []string{"a", "b"}, s.applied())

@@ -82,6 +82,7 @@ grant update (effects_paused_at, effects_paused_for, restore_detected_at, promot
 grant execute on function store_location, detach_from_original to :"operator";
 -- oncepost consumer rename and bind.
 grant update (consumer) on consumer_inbox, inbox_batch, quarantine, consumer_owner, consumer_topic to :"operator";
+grant delete on consumer_owner to :"operator";
 grant insert, update (consumer) on consumer_group to :"operator";
 grant insert, update (renamed_to) on consumer_name to :"operator";
 grant insert, update (retention), delete on consumer_retention to :"operator";

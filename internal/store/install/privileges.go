@@ -61,7 +61,7 @@ var grants = map[Job]map[string]string{
 		"consumer_position": canUpdate, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
 		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
 		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
-		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canUpdate, "last_rename": "UPDATE",
+		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canDelete, "last_rename": "UPDATE",
 	},
 }
 

@@ -118,6 +118,8 @@ func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (install
 	batch.Queue(s.schema.SQL(touchPositions), from)
 	move("consumer_position", &done.Positions)
 	move("quarantine", &done.Quarantined)
+	// A worker that outlived a restore can have noted itself under the new name before it stopped.
+	batch.Queue(s.schema.SQL(`delete from {schema}.consumer_owner where consumer = $1`), to)
 	move("consumer_owner", nil)
 	move("inbox_batch", nil)
 	move("consumer_inbox", &done.Receipts)
