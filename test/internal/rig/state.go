@@ -3,6 +3,7 @@ package rig
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -112,10 +113,10 @@ func (l *Ledger) Committed() (sum int64) {
 	l.t.Helper()
 	var offsets kadm.OffsetResponses
 	var err error
-	// A broker that has just started has yet to load its groups.
+	// A broker that has just started has yet to load its groups, and a connection from before that ends in EOF.
 	testenv.Eventually(l.t, "the group's coordinator", func() bool {
 		offsets, err = l.Admin().FetchOffsets(l.t.Context(), l.Group)
-		return !kerr.IsRetriable(err)
+		return !kerr.IsRetriable(err) && !errors.Is(err, io.EOF)
 	})
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return 0
