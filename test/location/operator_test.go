@@ -60,6 +60,9 @@ func (d *drill) requireNoAttemptSince(restoredAt time.Time) {
 
 func (d *drill) resume(restoredAt time.Time) {
 	d.t.Helper()
+	// Each sender that finds the restore pauses effects, so a resume before its next heartbeats would be undone.
+	compared := time.Now().Add(8 * time.Second)
+	d.await("a few heartbeats", func() bool { return time.Now().After(compared) })
 	d.requireNoAttemptSince(restoredAt)
 	confirm(d.Ledger, "effect", "resume")
 	d.beforeResume = d.traffic.messageIDs()
@@ -72,9 +75,6 @@ func (d *drill) recoverFromRestore(restoredAt time.Time) {
 	end := d.End(d.CommandTopic)
 	d.await("the lost commands to be applied again", func() bool { return d.Position() >= end })
 	d.awaitEvents()
-	// Each sender that finds the restore pauses effects, so a resume before its next heartbeats would be undone.
-	compared := time.Now().Add(8 * time.Second)
-	d.await("a few heartbeats", func() bool { return time.Now().After(compared) })
 	d.resume(restoredAt)
 	d.awaitProgress()
 	d.verify()
