@@ -123,7 +123,9 @@ func TestARestoreDoubtsOnlyTheScheduledEffectsThatCanHaveBeenCalled(t *testing.T
 	f.age("came-due", 2*time.Hour)
 	f.payAfter("recorded-again", time.Hour)
 	f.resumeFromRestore(time.Hour)
-	require.NoError(t, f.store.Advance(t.Context(), f.pool, 2*time.Hour))
+	testenv.Exec(t, f.pool, `
+		update oncepost.effect set created_at = greatest(created_at - interval '2 hours', now()), due_at = greatest(due_at - interval '2 hours', now())
+		where state = 'pending' and created_at > now()`)
 
 	f.run()
 	f.requirePaidOnce("waiting")

@@ -77,12 +77,3 @@ func (i Intent) arguments() []any {
 		i.Key, i.Kind, i.Payload, i.Batch, i.Slot, i.Trace.Parent, i.Trace.State, origin, i.Tenant, i.Name, at, (i.After + roundUp).Microseconds(),
 	}
 }
-
-const advance = `
-	update {schema}.effect set created_at = greatest(created_at - $1::interval, now()), due_at = greatest(due_at - $1::interval, now())
-	where ` + isScheduled
-
-// Advance brings the time of every scheduled effect closer. It is for the kit's clock.
-func (s *Store) Advance(ctx context.Context, db Querier, by time.Duration) error {
-	return exec(ctx, db, s.schema.SQL(advance), by)
-}

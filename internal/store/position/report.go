@@ -169,8 +169,14 @@ func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
 	if r.Timestamp = time.UnixMilli(timestamp).UTC(); r.Timestamp.Year() < 0 || r.Timestamp.Year() > 9999 {
 		r.Timestamp = time.Time{}
 	}
-	for pair := range slices.Chunk(headers, 2) {
-		r.Headers = append(r.Headers, ShownHeader{Name: string(pair[0]), Value: pair[len(pair)-1]})
-	}
+	r.Headers = AppendShownHeaders(r.Headers, headers)
 	return r, err
+}
+
+// AppendShownHeaders takes headers as they are stored: name, value, name, value...
+func AppendShownHeaders(shown []ShownHeader, stored [][]byte) []ShownHeader {
+	for pair := range slices.Chunk(stored, 2) {
+		shown = append(shown, ShownHeader{Name: string(pair[0]), Value: pair[len(pair)-1]})
+	}
+	return shown
 }

@@ -3,7 +3,6 @@ package timerstore
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -117,8 +116,6 @@ func scanDetail(row pgx.CollectableRow) (d Detail, err error) {
 	var headers [][]byte
 	err = row.Scan(&d.Tenant, &d.Name, &d.DueAt, &d.ScheduledAt, &d.EventID, &d.Type, &d.Topic, &d.Key, &d.Value, &headers,
 		&d.Source, &d.ContentType, &d.TraceParent, &d.Consumer, &d.MessageID)
-	for pair := range slices.Chunk(headers, 2) {
-		d.Headers = append(d.Headers, positionstore.ShownHeader{Name: string(pair[0]), Value: pair[len(pair)-1]})
-	}
+	d.Headers = positionstore.AppendShownHeaders(nil, headers)
 	return d, err
 }
