@@ -120,9 +120,9 @@ func (a *Admin) unconfirmedSenders(ctx context.Context, stale time.Duration) ([]
 
 func (a *Admin) checkLocation(f *findings, s Status) {
 	if cause := s.Location.CopyCause; cause != "" {
-		f.add(false, Attention{"database-copied", "This database is a copy, so nothing leaves it: " + cause, location.CopyRemedy(a.schema)})
+		f.add(false, Attention{"database-copied", "This database is a copy, so nothing leaves it: " + cause, location.CopyRemedy(a.schema), Subject{}})
 	} else if len(s.unconfirmed) > 0 && s.hasPendingEffects() {
 		f.add(false, Attention{"database-unconfirmed", "PostgreSQL has restarted or changed, and effects wait until " +
-			strings.Join(s.unconfirmed, " or ") + " has compared it with Kafka", "start that, and see that it reaches Kafka"})
+			strings.Join(s.unconfirmed, " or ") + " has compared it with Kafka", "start that, and see that it reaches Kafka", Subject{}})
 	}
 }

@@ -13,12 +13,13 @@ import (
 func (a *Admin) checkPostponed(f *findings, s Status, count QuarantineCount) {
 	list := a.command("quarantine list --consumer %s --with-reason postponed", safetext.ShellWord(count.Consumer))
 	problem := fmt.Sprintf("%s has %s, the oldest for %s", count.Consumer, count, prose.Duration(s.At.Sub(*count.PostponedSince)))
+	subject := Subject{Consumer: count.Consumer, Reason: count.Reason}
 	switch {
 	case s.isPostponedTooLong(count):
-		f.add(false, Attention{"message-postponed", problem, "what it waits for may never come; the cause is in: " + list})
+		f.add(false, Attention{"message-postponed", problem, "what it waits for may never come; the cause is in: " + list, subject})
 	case s.isOverdue(count):
 		f.add(false, Attention{"message-postponed", fmt.Sprintf("%s; one was due %s ago", problem, prose.Duration(s.At.Sub(*count.NextRetry))),
-			"check that a worker is running; " + list})
+			"check that a worker is running; " + list, subject})
 	}
 }
 

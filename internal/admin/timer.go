@@ -89,7 +89,7 @@ func (a *Admin) checkTimers(s Status) []Attention {
 	if relay := s.Outbox.Relay; relay != nil {
 		next = "read the log of " + relay.Name + "; " + a.command("timer list --overdue")
 	}
-	late := Attention{"timers-late", fmt.Sprintf("%s overdue, the oldest for %s", s.OverdueTimers(), prose.Duration(s.Timers.Lateness())), next}
+	late := Attention{"timers-late", fmt.Sprintf("%s overdue, the oldest for %s", s.OverdueTimers(), prose.Duration(s.Timers.Lateness())), next, Subject{}}
 	return []Attention{late}
 }
 
