@@ -22,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/sqltx"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -94,6 +95,9 @@ func (o *Outbox) Enqueue(ctx context.Context, tx pgx.Tx, events ...Event) error 
 
 // EnqueueSQL is [Outbox.Enqueue] for database/sql, with any PostgreSQL driver.
 func (o *Outbox) EnqueueSQL(ctx context.Context, tx *sql.Tx, events ...Event) error {
+	if inHandler, err := sqltx.WithPgx(tx, func(tx pgx.Tx) error { return o.Enqueue(ctx, tx, events...) }); inHandler {
+		return err
+	}
 	if err := o.Check(events...); err != nil {
 		return err
 	}

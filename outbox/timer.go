@@ -11,6 +11,7 @@ import (
 
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/safetext"
+	"github.com/oncepost/oncepost/internal/sqltx"
 	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -74,6 +75,9 @@ func (o *Outbox) Unschedule(ctx context.Context, tx pgx.Tx, name string) error {
 
 // ScheduleSQL is [Outbox.Schedule] for database/sql, with any PostgreSQL driver.
 func (o *Outbox) ScheduleSQL(ctx context.Context, tx *sql.Tx, timer Timer) error {
+	if inHandler, err := sqltx.WithPgx(tx, func(tx pgx.Tx) error { return o.Schedule(ctx, tx, timer) }); inHandler {
+		return err
+	}
 	change, err := o.scheduling(ctx, timer, nil)
 	if err != nil {
 		return err
@@ -83,6 +87,13 @@ func (o *Outbox) ScheduleSQL(ctx context.Context, tx *sql.Tx, timer Timer) error
 
 // CancelSQL is [Outbox.Cancel] for database/sql.
 func (o *Outbox) CancelSQL(ctx context.Context, tx *sql.Tx, name string) (stopped bool, err error) {
+	inHandler, err := sqltx.WithPgx(tx, func(tx pgx.Tx) (err error) {
+		stopped, err = o.Cancel(ctx, tx, name)
+		return err
+	})
+	if inHandler {
+		return stopped, err
+	}
 	scoped, err := o.name(name, nil)
 	if err != nil {
 		return false, err
