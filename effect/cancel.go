@@ -50,15 +50,20 @@ func (q *Queue) Cancel(ctx context.Context, tx pgx.Tx, nameOrKey string) (Cancel
 	if err != nil && q.tenant == nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	return q.cancel(nameOrKey, operation, func(r effectstore.CancelRequest) (effectstore.State, error) { return q.store.Cancel(ctx, tx, r) })
+}
+
+// cancel takes a nil operation outside a handler.
+func (q *Queue) cancel(nameOrKey string, operation *txn.Operation, send func(effectstore.CancelRequest) (effectstore.State, error)) (Cancellation, error) {
 	tenant, err := q.tenantOf(operation)
 	if err = errors.Join(err, safetext.Check("the name or key", nameOrKey, identity.MaxID)); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	request := effectstore.CancelRequest{Tenant: tenant, Keys: []string{keyOfName(tenant, nameOrKey), nameOrKey}}
+	request := effectstore.CancelRequest{Tenant: tenant, Keys: [2]string{keyOfName(tenant, nameOrKey), nameOrKey}}
 	if operation != nil && operation.Identity == followUpOf(operation.Identity.MessageID) {
 		request.OwnKey = operation.Identity.MessageID
 	}
-	found, err := q.store.Cancel(ctx, tx, request)
+	found, err := send(request)
 	if err != nil {
 		return "", fmt.Errorf("effect: cancel: %w", err)
 	}

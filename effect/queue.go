@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,16 +144,31 @@ func (q *Queue) tenantOf(operation *txn.Operation) (string, error) {
 // A batch handler says which message the effect belongs to by passing that
 // message's context.
 func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key string, err error) {
-	if err := effect.check(); err != nil {
-		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
 	operation, err := txn.OperationOf(ctx, tx)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	tenant, err := q.tenantOf(operation)
+	intent, err := q.intent(ctx, effect, operation)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	insert := q.store.Insert
+	if effect.Key == "" && effect.Name == "" {
+		insert = q.store.InsertOrAbort
+	}
+	var inserted bool
+	err = txn.Write(ctx, tx, func(ctx context.Context, tx pgx.Tx) (err error) {
+		inserted, err = insert(ctx, tx, intent)
+		return err
+	})
+	return q.enqueued(intent.Key, inserted, err)
+}
+
+// intent checks the effect and gives it its key. The operation is nil outside a handler.
+func (q *Queue) intent(ctx context.Context, effect Effect, operation *txn.Operation) (effectstore.Intent, error) {
+	tenant, err := q.tenantOf(operation)
+	if err = cmp.Or(effect.check(), err); err != nil {
+		return effectstore.Intent{}, err
 	}
 	intent := effectstore.Intent{
 		Key: effect.Key, Kind: effect.Kind, Tenant: tenant, Name: effect.Name, Payload: effect.Payload,
@@ -161,26 +177,25 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 	if effect.Name != "" {
 		intent.Key = keyOfName(tenant, effect.Name)
 	}
-	insert := q.store.Insert
 	if operation != nil {
 		intent.Batch, intent.Slot, intent.Origin = operation.Batch, operation.Slot, operation.Sent
 		if intent.Key == "" {
-			intent.Key, insert = operation.NextID(identity.Effect), q.store.InsertOrAbort
+			intent.Key = operation.NextID(identity.Effect)
 		}
 	}
 	if intent.Key == "" {
-		return "", fmt.Errorf("%w: outside a handler there is no message to derive the key from; set Key or Name", ErrInvalid)
+		return intent, errors.New("outside a handler there is no message to derive the key from; set Key or Name")
 	}
-	var inserted bool
-	err = txn.Write(ctx, tx, func(ctx context.Context, tx pgx.Tx) (err error) {
-		inserted, err = insert(ctx, tx, intent)
-		return err
-	})
+	return intent, nil
+}
+
+// enqueued turns the outcome of the insert into the results of Enqueue.
+func (q *Queue) enqueued(key string, inserted bool, err error) (string, error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("effect: enqueue: %w", err)
 	case !inserted:
-		return intent.Key, fmt.Errorf("%w; see %s", ErrExists, q.store.ShowCommand(intent.Key))
+		return key, fmt.Errorf("%w; see %s", ErrExists, q.store.ShowCommand(key))
 	}
-	return intent.Key, nil
+	return key, nil
 }

@@ -2,6 +2,7 @@ package effectstore
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,6 +35,7 @@ const (
 		insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, trace_state,
 			origin_at, tenant, name, due_at, created_at, recorded_at)
 		select ` + intentValues + `, due_at, case when due_at > now() then now() end` + fromDueAt
+	insertIfFree     = insert + ` on conflict do nothing`
 	replaceCancelled = `select {schema}.replace_cancelled_effect(` + intentValues + `)` + fromDueAt
 
 	uniqueViolation = "23505"
@@ -41,12 +43,29 @@ const (
 
 // Insert reports false, and leaves tx usable, if the key is taken. An effect with a name replaces a cancelled one.
 func (s *Store) Insert(ctx context.Context, tx pgx.Tx, intent Intent) (inserted bool, err error) {
-	inserted, err = s.insert(ctx, tx, insert+` on conflict do nothing`, intent)
+	inserted, err = s.insert(ctx, tx, insertIfFree, intent)
 	if inserted || err != nil || intent.Name == "" {
 		return inserted, err
 	}
 	err = tx.QueryRow(ctx, s.schema.SQL(replaceCancelled), intent.arguments()...).Scan(&inserted)
 	return inserted, pg.MarkInternal(err)
+}
+
+// InsertSQL is [Store.Insert] for database/sql.
+func (s *Store) InsertSQL(ctx context.Context, tx *sql.Tx, intent Intent) (inserted bool, err error) {
+	arguments := intent.arguments()
+	if intent.Payload == nil {
+		arguments[2] = nil // a driver may store nil bytes as empty ones
+	}
+	result, err := tx.ExecContext(ctx, s.schema.SQL(insertIfFree), arguments...)
+	if err != nil {
+		return false, err
+	}
+	if count, err := result.RowsAffected(); count == 1 || err != nil || intent.Name == "" {
+		return count == 1, err
+	}
+	err = tx.QueryRowContext(ctx, s.schema.SQL(replaceCancelled), arguments...).Scan(&inserted)
+	return inserted, err
 }
 
 // InsertOrAbort reports false, and leaves tx unable to commit, if the key is taken.
