@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,6 +38,9 @@ func (w *worker) liveBatch(ctx context.Context) error {
 		_ = w.committer.send(ctx, []*positionstore.Position{&early}, w.location.Last())
 	}
 	if err := w.applyBatch(ctx, permit, b, records); err != nil {
+		if _, waits := errors.AsType[lookupRunningError](err); waits {
+			w.stream.NoteProgress()
+		}
 		return err
 	}
 	w.stream.Take(len(b.Items))
@@ -75,7 +79,7 @@ func (w *worker) batchOfRows(rows []positionstore.Quarantined, bisector *apply.B
 	b, records := w.newBatch(len(rows), bisector), make([]*kgo.Record, len(rows))
 	for i, row := range rows {
 		records[i] = fromQuarantine(w.key, &row.Record)
-		b.Items[i].QuarantineID, b.Items[i].MayBeOvertaken = row.ID, !row.Holds
+		b.Items[i].QuarantineID, b.Items[i].QuarantineTopicID, b.Items[i].MayBeOvertaken = row.ID, row.TopicID, !row.Holds
 	}
 	return b, records
 }
@@ -92,8 +96,8 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 	var err error
 	if w.isCareful() && len(records) > 0 {
 		err = w.applyCarefully(ctx, permit, b, records)
-	} else if err = w.reader.readBatch(ctx, b, records); err == nil {
-		err = w.applier.Apply(ctx, permit, b)
+	} else {
+		err = w.readAndApply(ctx, permit, b, records)
 	}
 	if err != nil {
 		return withRecord(b, err)
@@ -111,6 +115,16 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 	w.redecoding.yielded = true
 	w.setPosition(b.Position)
 	return nil
+}
+
+func (w *worker) readAndApply(ctx context.Context, permit apply.Permit, b *apply.Batch, records []*kgo.Record) error {
+	if w.lookahead.limits != nil && len(records) > 0 {
+		return w.applyAfterLookups(ctx, permit, b, records)
+	}
+	if err := w.reader.readBatch(ctx, b, records); err != nil {
+		return err
+	}
+	return w.applier.Apply(ctx, permit, b)
 }
 
 // endReplay counts the held rows again, which may end a pause.

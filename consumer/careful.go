@@ -118,12 +118,10 @@ func (w *worker) applyCarefully(ctx context.Context, permit apply.Permit, b *app
 
 	var err error
 	if d.OfSuspect >= deathsToQuarantine {
-		w.quarantineKiller(records[0], it)
-	} else {
-		err = w.reader.readBatch(ctx, b, records)
-	}
-	if err == nil {
+		w.quarantineKiller(ctx, b, records[0])
 		err = w.applier.Apply(ctx, permit, b)
+	} else {
+		err = w.readAndApply(ctx, permit, b, records)
 	}
 	w.suspectMetOutage = pg.FaultOf(err) == pg.Outage && ctx.Err() == nil && !errors.Is(err, positionstore.ErrChanged) && d.OfSuspect < deathsToQuarantine
 	// A message that waits out an outage is running at most kills. It has just shown that it can return.
@@ -166,10 +164,15 @@ func (w *worker) saveActivity(ctx context.Context, activity positionstore.Activi
 
 // quarantineKiller does not decode the record, since the decoder may be what dies.
 // It looks for the ID only once, since a user's Field may be too.
-func (w *worker) quarantineKiller(r *kgo.Record, it *apply.Item) {
+func (w *worker) quarantineKiller(ctx context.Context, b *apply.Batch, r *kgo.Record) {
+	it := &b.Items[0]
 	if w.deaths.OfSuspect == deathsToQuarantine {
+		contexts := &recordContexts{timeout: w.config.Timeout}
+		defer contexts.close()
+		r.Context = contexts.next(ctx, b.TopicIDOf(it))
 		_ = txn.Protect(func() error {
-			_, err := w.reader.identify(r, it)
+			chosen, _ := w.config.Handler.choose(r)
+			_, err := w.reader.identify(r, it, chosen.isTombstone)
 			return err
 		})
 	}

@@ -75,33 +75,46 @@ func isEventAttribute(name string) bool {
 	return false
 }
 
-func cloudEventID(r *kgo.Record) (fieldValue, error) {
+func cloudEventID(r *kgo.Record) (fieldValue, error) { return findInEvent(r, eventID) }
+
+func cloudEventType(r *kgo.Record) (fieldValue, error) {
+	return findInEvent(r, func(attribute eventAttributes) (fieldValue, error) {
+		text, err := attribute("type")
+		return fieldValue{text: text}, err
+	})
+}
+
+// eventAttributes returns an attribute by its name.
+type eventAttributes func(name string) (string, error)
+
+// findInEvent tries each place where a record can have its attributes, until find has what it needs.
+func findInEvent(r *kgo.Record, find func(eventAttributes) (fieldValue, error)) (fieldValue, error) {
 	if structured(r) {
-		return structuredEventID(r.Value)
+		return find(membersAsAttributes(r.Value))
 	}
-	result, err := eventID(func(name string) (string, error) { return header(r, "ce_"+name) })
+	result, err := find(func(name string) (string, error) { return header(r, "ce_"+name) })
 	if !errors.Is(err, errMissing) {
 		return result, err
 	}
 	for e := range envelopes(r, r.Value) {
 		if e.isEvent {
-			result, err = structuredEventID(e.value)
+			result, err = find(membersAsAttributes(e.value))
 			result.inEnvelope = true
 			return result, err
 		}
 	}
 	// Some producers use a CloudEvents SDK's HTTP binding, whose headers have a hyphen.
-	if optionalHeader(r, "ce-id") != "" {
-		return eventID(func(name string) (string, error) { return header(r, "ce-"+name) })
+	if optionalHeader(r, "ce-id") != "" || optionalHeader(r, "ce-type") != "" {
+		return find(func(name string) (string, error) { return header(r, "ce-"+name) })
 	}
 	return result, err
 }
 
-func structuredEventID(value []byte) (fieldValue, error) {
-	return eventID(func(name string) (string, error) { return jsonText(value, name) })
+func membersAsAttributes(value []byte) eventAttributes {
+	return func(name string) (string, error) { return jsonText(value, name) }
 }
 
-func eventID(attribute func(name string) (string, error)) (fieldValue, error) {
+func eventID(attribute eventAttributes) (fieldValue, error) {
 	id, err := attribute("id")
 	if err != nil {
 		return fieldValue{}, err

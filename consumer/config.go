@@ -60,7 +60,7 @@ type Config struct {
 	// earliest record.
 	Start Start
 
-	// Timeout bounds one call of the handler, and the decoding of one record. The default is 15 s.
+	// Timeout bounds one call of the handler or of a lookup, and the decoding of one record. The default is 15 s.
 	Timeout time.Duration
 	// MaxAttempts is how often a failing message is tried by itself before it
 	// goes to quarantine. The default is 5.
@@ -96,6 +96,9 @@ type Config struct {
 	Isolation pgx.TxIsoLevel
 	// Concurrency bounds the open transactions. The default is one less than the pool's size.
 	Concurrency int
+	// LookupConcurrency bounds the lookups that run at once, over all partitions:
+	// see [HandleWithLookup]. The default is 100.
+	LookupConcurrency int
 	// BatchSize bounds a transaction's messages. The default is 1,000.
 	BatchSize int
 	// BatchBytes bounds their size, give or take one message. The default is 1 MiB.
@@ -136,8 +139,6 @@ func (c *Config) complete(poolSize int) (err error) {
 		return errors.New("Group is required") //nolint:staticcheck // a field's name
 	case len(c.Topics) == 0 || c.Topics[0] == "":
 		return errors.New("Topics needs at least one name, and no empty one") //nolint:staticcheck // a field's name
-	case c.Handler.decode == nil:
-		return errors.New("Handler is required: make one with Handle or HandleBatch")
 	case c.Identity.fallback != "":
 		return errors.New("Identity cannot have a fallback: it would merge all the messages that lack an ID") //nolint:staticcheck // a field's name
 	case c.BatchSize > apply.MaxBatchSize:
@@ -148,6 +149,7 @@ func (c *Config) complete(poolSize int) (err error) {
 		return fmt.Errorf("the isolation level %q is not read committed, repeatable read or serializable", c.Isolation)
 	}
 	return errors.Join(
+		c.Handler.check(),
 		safetext.Check("Name", c.Name, identity.MaxName),
 		safetext.Check("Group", c.Group, identity.MaxGroup),
 		positive("Retention", &c.Retention, 0),
@@ -161,6 +163,7 @@ func (c *Config) complete(poolSize int) (err error) {
 		positive("MaxFailures", &c.MaxFailures, 100),
 		positive("MaxHeld", &c.MaxHeld, 10_000),
 		positive("Concurrency", &c.Concurrency, max(poolSize-1, 1)),
+		positive("LookupConcurrency", &c.LookupConcurrency, 100),
 		positive("BatchSize", &c.BatchSize, 1000),
 		positive("BatchBytes", &c.BatchBytes, 1<<20),
 		positive("BatchTime", &c.BatchTime, 500*time.Millisecond),
@@ -172,7 +175,7 @@ func (c *Config) complete(poolSize int) (err error) {
 // forApply takes a config that is complete.
 func (c *Config) forApply(schema pg.Schema, logger *slog.Logger) apply.Config {
 	return apply.Config{
-		Name: c.Name, Group: c.Group, Topics: c.Topics, Schema: schema, Handler: apply.Handler{One: c.Handler.one, Many: c.Handler.many},
+		Name: c.Name, Group: c.Group, Topics: c.Topics, Schema: schema, BatchHandler: c.Handler.isOneBatchHandler(),
 		TopicsShareIDs: c.TopicsShareIDs, DisableHolding: c.DisableHolding, HoldFailedOnly: c.HoldFailedOnly,
 		MaxAttempts: c.MaxAttempts, MaxFailures: c.MaxFailures, MaxHeld: c.MaxHeld,
 		MaxQuarantined: c.MaxQuarantined, MaxQuarantineBytes: c.MaxQuarantineBytes,

@@ -31,6 +31,7 @@ type Consumer struct {
 	receipts     *inboxstore.Store
 	positions    *positionstore.Store
 	applier      *apply.Applier
+	lookupLimits *lookupLimits
 	registration *registration
 	restores     *restoreRecorder
 	location     *location.Monitor
@@ -63,7 +64,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		config: config, pool: pool, schema: schema, id: uuid.New(), logger: logger,
 		receipts: inboxstore.NewStore(schema, config.Name), positions: positionstore.NewStore(schema),
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
-		workOutage: outage.NewLog(logger, "partitions"),
+		workOutage: outage.NewLog(logger, "partitions"), lookupLimits: newLookupLimits(&config),
 	}
 	if c.applier, err = apply.New(pool, config.forApply(schema, logger)); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Field says where in a record to find its message ID or its tenant.
+// Field says where in a record to find its message ID, its tenant or its type.
 type Field struct {
 	find     func(*kgo.Record) (fieldValue, error)
 	fallback string
@@ -81,9 +82,27 @@ func Key() Field {
 // the specification has it, equal IDs from different sources are different messages.
 func CloudEvents() Field { return Field{find: cloudEventID} }
 
+// CloudEventsType finds an event's type, for [Route], wherever [CloudEvents] finds its ID.
+func CloudEventsType() Field { return Field{find: cloudEventType} }
+
+// Offset takes a record's place in the log as its ID, for producers that give none, such as
+// change capture. The place is the topic's ID, the partition, the offset and the leader
+// epoch, so a record that gets an old offset after a topic is made again or cut back is new.
+//
+// It catches every redelivery and replay. It cannot catch a producer that sends one message
+// twice, or a copy of the topic on another cluster: those have other places, and apply again.
+func Offset() Field {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) {
+		// This is a stored format. The topic's ID is spelled as Kafka's tools print it.
+		topicID := topicIDIn(r.Context)
+		return fieldValue{text: fmt.Sprintf("%s/%d@%d:%d:%s", r.Topic, r.Partition, r.Offset, r.LeaderEpoch, base64.RawURLEncoding.EncodeToString(topicID[:]))}, nil
+	}}
+}
+
 // Func finds what find returns. It must give one answer for one record, always.
 // An empty answer says that the record lacks the field, which [Field.Or] can
 // fill. An error quarantines the record, unless it is [Transient].
+// The record has a Context, as for a decoder.
 func Func(find func(*kgo.Record) (string, error)) Field {
 	return Field{find: func(r *kgo.Record) (fieldValue, error) {
 		text, err := find(r)
@@ -96,9 +115,9 @@ func Func(find func(*kgo.Record) (string, error)) Field {
 
 var errFuncFoundNothing = fmt.Errorf("the field that Func looks for %w", errMissing)
 
-// Or gives the tenant of a record in which the field is missing or null.
-func (f Field) Or(tenant string) Field {
-	f.fallback = tenant
+// Or gives the tenant, or the type, of a record in which the field is missing or null.
+func (f Field) Or(fallback string) Field {
+	f.fallback = fallback
 	return f
 }
 

@@ -1,8 +1,9 @@
 package consumer
 
 import (
-	"bytes"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -12,109 +13,104 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// Message is a record that is new to the inbox, with its decoded value.
-type Message[T any] struct {
-	ID     string
-	Tenant string
-	// Source is the CloudEvent's source if the identity is [CloudEvents], and else empty.
-	Source string
-	Value  T
-	// Record must not be changed, or kept after the handler returns.
-	Record *kgo.Record
-
-	attempt apply.Attempt
-}
-
-// SetResult stores up to 1 MiB with the receipt. A repeat that comes as a
-// request gets it back, and `oncepost inspect` shows it.
-func (m *Message[T]) SetResult(result []byte) {
-	m.attempt.Refused, m.attempt.Result = false, bytes.Clone(result)
-}
-
-// Refuse records that the business said no, with a result that says why. The
-// handler's writes and events still commit, and a repeat is not tried again.
-func (m *Message[T]) Refuse(result []byte) {
-	m.attempt.Refused, m.attempt.Result = true, bytes.Clone(result)
-}
-
-// Context names this message to whatever takes ctx. A batch handler passes it
-// when it enqueues an event or records an effect, which then gets its ID and
-// its trace from the message. An ordinary handler has no need of it.
-func (m *Message[T]) Context(ctx context.Context) context.Context {
-	return m.attempt.Context(ctx)
-}
-
-// message is a [Message] of any type.
-type message interface {
-	apply.Message
-	// fingerprint returns the value's own, if it has one.
-	fingerprint() ([]byte, bool)
-}
-
-// typedMessage implements [message], which keeps apply's method out of the API of [Message].
-type typedMessage[T any] struct{ Message[T] }
-
-func newMessage[T any](r *kgo.Record, id identity.Identity, value T) *typedMessage[T] {
-	return &typedMessage[T]{Message[T]{ID: id.MessageID, Tenant: id.Tenant, Source: id.Source, Value: value, Record: r}}
-}
-
-func (m *typedMessage[T]) Attempt() *apply.Attempt { return &m.attempt }
-
-func (m *typedMessage[T]) fingerprint() ([]byte, bool) {
-	type fingerprinter interface{ Fingerprint() []byte }
-	if value, ok := any(&m.Value).(fingerprinter); ok {
-		return value.Fingerprint(), true
-	}
-	if value, ok := any(m.Value).(fingerprinter); ok {
-		return value.Fingerprint(), true
-	}
-	return nil, false
-}
-
-// messageAs returns nil unless the message's value is a T.
-func messageAs[T any](m apply.Message) *Message[T] {
-	if typed, is := m.(*typedMessage[T]); is {
-		return &typed.Message
-	}
-	return nil
-}
-
-// Handler is a decoder and the code that applies what it decodes.
+// Handler is a decoder and the code that applies what it decodes, or a [Route] to several.
 type Handler struct {
-	decode func(*kgo.Record, identity.Identity) (message, error)
-	one    func(context.Context, pgx.Tx, apply.Message) error
-	many   func(context.Context, pgx.Tx, []apply.Message) error
+	// One of these two is set.
+	target *target
+	router *router
 
-	takesTombstones bool
+	tombstones *target
+}
+
+// target is the code for one type of message.
+type target struct {
+	decode  func(*kgo.Record, identity.Identity) (message, error)
+	handler apply.Handler
+	// lookUp is nil for a handler with no lookup.
+	lookUp func(context.Context, message) (lookupResult, error)
 }
 
 // Handle calls handle for each new message, in its partition's order. Calls for
 // different partitions run concurrently. A record that decode fails on is
 // quarantined at once and holds its key, unless the error is [Transient].
+//
+// While decode runs, the record's Context is one that ends after [Config.Timeout],
+// or at a rebalance or a shutdown.
 func Handle[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, *Message[T]) error) Handler {
-	return Handler{decode: decoder(decode), one: func(ctx context.Context, tx pgx.Tx, m apply.Message) error {
+	return Handler{target: newTarget(decode, apply.Handler{One: func(ctx context.Context, tx pgx.Tx, m apply.Message) error {
 		return handle(ctx, tx, messageAs[T](m))
-	}}
+	}})}
 }
 
 // HandleBatch is like [Handle], but passes a batch's new messages together, in
 // order. After an error it is called with smaller and smaller parts, until the
 // message at fault is alone.
 func HandleBatch[T any](decode func(*kgo.Record) (T, error), handle func(context.Context, pgx.Tx, []*Message[T]) error) Handler {
-	return Handler{decode: decoder(decode), many: func(ctx context.Context, tx pgx.Tx, messages []apply.Message) error {
-		typed := make([]*Message[T], len(messages))
-		for i, m := range messages {
-			typed[i] = messageAs[T](m)
-		}
-		return handle(ctx, tx, typed)
-	}}
+	return Handler{target: newTarget(decode, apply.Handler{Many: func(ctx context.Context, tx pgx.Tx, messages []apply.Message) error {
+		return handle(ctx, tx, messagesAs[T](messages))
+	}})}
 }
 
-func decoder[T any](decode func(*kgo.Record) (T, error)) func(*kgo.Record, identity.Identity) (message, error) {
-	return func(r *kgo.Record, id identity.Identity) (message, error) {
+func newTarget[T any](decode func(*kgo.Record) (T, error), handler apply.Handler) *target {
+	t := &target{handler: handler}
+	t.decode = func(r *kgo.Record, id identity.Identity) (message, error) {
 		value, err := decode(r)
-		return newMessage(r, id, value), err
+		return newMessage(t, r, id, value), err
 	}
+	return t
+}
+
+// choice is what a [Handler] does with one record.
+type choice struct {
+	// target is nil for a record that is ignored.
+	target *target
+	// types are the names that led there, one for each Route.
+	types       []string
+	isTombstone bool
+}
+
+func (h Handler) choose(r *kgo.Record) (choice, error) {
+	chosen, err := choice{target: h.target}, error(nil)
+	if h.router != nil {
+		chosen, err = h.router.choose(r)
+	}
+	// A route's own OnTombstone comes first, as does ignoring the tombstone's type.
+	routed := err == nil && (chosen.isTombstone || chosen.target == nil)
+	if h.tombstones != nil && isTombstone(r) && !routed && pg.FaultOf(err) == pg.Message {
+		return choice{target: h.tombstones, isTombstone: true}, nil
+	}
+	return chosen, err
+}
+
+// targets returns those for messages other than tombstones, each once.
+func (h Handler) targets() (all []*target) {
+	if h.router == nil {
+		return []*target{h.target}
+	}
+	for _, routed := range h.router.handlers() {
+		for _, t := range routed.targets() {
+			if !slices.Contains(all, t) {
+				all = append(all, t)
+			}
+		}
+	}
+	return all
+}
+
+// isOneBatchHandler is false for two batch handlers, since neither asked to see what the other leaves in the transaction.
+func (h Handler) isOneBatchHandler() bool {
+	all := h.targets()
+	return len(all) == 1 && all[0].handler.Many != nil
+}
+
+func (h Handler) check() error {
+	switch {
+	case h.router != nil:
+		return h.router.check()
+	case h.target == nil:
+		return errors.New("Handler is required: make one with Handle, HandleBatch or Route")
+	}
+	return nil
 }
 
 // Permanent marks a handler's error as one that trying again cannot mend, so

@@ -70,6 +70,8 @@ func isNull(data []byte) bool {
 // undecodableError is a failure to find a field because the value cannot be read at all.
 type undecodableError struct{ error }
 
+func (u undecodableError) Unwrap() error { return u.error }
+
 // jsonText returns the string, or the digits of the integer, at a path.
 func jsonText(data []byte, path ...string) (string, error) {
 	if data = withoutBOM(data); isNull(data) {
@@ -158,13 +160,23 @@ func unwrappedContentOf(r *kgo.Record) ([]byte, error) {
 	return keyAndData(r, data), err
 }
 
-// keyAndData is a stored format. Null and empty differ.
-func keyAndData(r *kgo.Record, data []byte) []byte {
-	const isJSON, isBytes, isNil = 'j', 'b', 'n'
-	content := []byte{isNil}
-	if r.Key != nil {
-		content = append(binary.BigEndian.AppendUint64([]byte{isBytes}, uint64(len(r.Key))), r.Key...)
+// These mark the parts of a default fingerprint, which is a stored format. Null and empty differ.
+const isJSON, isBytes, isOffered, isNil = 'j', 'b', 'o', 'n'
+
+func keyContent(r *kgo.Record) []byte {
+	if r.Key == nil {
+		return []byte{isNil}
 	}
+	return append(binary.BigEndian.AppendUint64([]byte{isBytes}, uint64(len(r.Key))), r.Key...)
+}
+
+// keyAndOffered is the default fingerprint if the decoder has said what the data means.
+func keyAndOffered(r *kgo.Record, offered []byte) []byte {
+	return append(append(keyContent(r), isOffered), offered...)
+}
+
+func keyAndData(r *kgo.Record, data []byte) []byte {
+	content := keyContent(r)
 	if data == nil {
 		return append(content, isNil)
 	}

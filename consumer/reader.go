@@ -23,24 +23,28 @@ type reader struct {
 
 // readBatch fills in the batch's items, one from each record. If the user's code
 // reports an outage, the batch ends before that record so that the earlier ones
-// can commit. If it is the first, readBatch fails. If that code is abandoned, the
-// batch ends with the record, as failed.
+// can commit. If it is the first, readBatch fails. If that code runs out of time,
+// the batch ends with the record, as failed.
 func (rd reader) readBatch(ctx context.Context, b *apply.Batch, records []*kgo.Record) error {
 	// The user's code writes to a copy, which an abandoned call can keep.
 	var i int
 	var current apply.Item
 	var r *kgo.Record
+	contexts := &recordContexts{timeout: rd.config.Timeout}
 	readCurrent := func() error {
-		differsInV1, err := rd.read(r, &current)
+		differsInV1, err := rd.read(r, &current, &contexts.offered)
 		if err == nil && differsInV1 {
-			current.V1, err = rd.readAsV1(r, &current)
+			current.V1, err = rd.readAsV1(r, &current, &contexts.offered)
 		}
 		return err
 	}
 	err := rd.applier.Supervise(ctx, func(call apply.Call) error {
+		defer contexts.close()
 		for i, r = range records {
 			current = b.Items[i]
+			r.Context = contexts.next(ctx, b.TopicIDOf(&current))
 			err := call(rd.subject(r, &current), readCurrent)
+			r.Context = nil // it ends before the handler gets the record
 			if b.Items[i] = current; err != nil {
 				return err
 			}
@@ -53,6 +57,8 @@ func (rd reader) readBatch(ctx context.Context, b *apply.Batch, records []*kgo.R
 	it := &b.Items[i]
 	it.Record = kafkaRecord{records[i]}
 	switch {
+	case ctx.Err() != nil:
+		return pg.Blame(pg.Outage, context.Cause(ctx))
 	case pg.FaultOf(err) == pg.Message:
 		b.Items = b.Items[:i+1]
 		rd.applier.RetryLater(it, fmt.Errorf("decode: %w", err), 1)
@@ -77,39 +83,53 @@ func (rd reader) subject(r *kgo.Record, it *apply.Item) *identity.Identity {
 	return &identity.Identity{Consumer: rd.config.Name, MessageID: fmt.Sprintf("%s/%d@%d", r.Topic, r.Partition, r.Offset)}
 }
 
-// read fills in the item, or marks it for quarantine. It fails only if the user's
-// code reports an outage. It also reports whether schema version 1 may have read
-// the record differently.
-func (rd reader) read(r *kgo.Record, it *apply.Item) (differsInV1 bool, err error) {
+// read fills in the item, or marks it as ignored or for quarantine. It fails only if the user's
+// code reports an outage or runs out of time. It also reports whether schema version 1 may
+// have read the record differently. The decoder may set *offered.
+func (rd reader) read(r *kgo.Record, it *apply.Item, offered *[]byte) (differsInV1 bool, err error) {
 	it.Record = kafkaRecord{r}
-	reason, idInEnvelope := positionstore.NoIdentity, false
+	reason, idInEnvelope := positionstore.Undecodable, false
+	var chosen choice
 	err = txn.Protect(func() (err error) {
-		if idInEnvelope, err = rd.identify(r, it); err != nil {
+		var routeErr error
+		// The type comes first, since a record that is ignored needs no ID.
+		if chosen, routeErr = rd.config.Handler.choose(r); routeErr == nil && chosen.target == nil {
+			it.Ignored = true
+			return nil
+		}
+		reason = positionstore.NoIdentity
+		if idInEnvelope, err = rd.identify(r, it, chosen.isTombstone); err != nil && routeErr == nil {
 			return err
 		}
-		reason = positionstore.Undecodable
-		return rd.decode(r, it, idInEnvelope)
+		if reason = positionstore.Undecodable; routeErr != nil {
+			return routeErr
+		}
+		return rd.decode(r, it, chosen, idInEnvelope, offered)
 	})
-	differsInV1 = !idInEnvelope && mayDifferInV1(r, err)
+	differsInV1 = !idInEnvelope && !it.Ignored && mayDifferInV1(r, err)
 	if err == nil || it.PostponeIfAsked(err) {
 		return differsInV1, nil
 	}
 	if pg.FaultOf(err) != pg.Message {
 		return differsInV1, err
 	}
+	// Running out of time says nothing of the record, so it is not called undecodable.
+	if r.Context.Err() != nil {
+		return differsInV1, fmt.Errorf("it was cut off, or passed its timeout of %s: %w", rd.config.Timeout, err)
+	}
 	if _, is := errors.AsType[undecodableError](err); is {
 		reason = positionstore.Undecodable
 	}
-	if isTombstone(r) && !rd.config.Handler.takesTombstones {
+	if isTombstone(r) && !chosen.isTombstone {
 		err = fmt.Errorf("it is a tombstone, and the handler has no OnTombstone: %w", err)
 	}
 	it.Quarantine(reason, err)
 	return differsInV1, nil
 }
 
-func (rd reader) identify(r *kgo.Record, it *apply.Item) (idInEnvelope bool, err error) {
+func (rd reader) identify(r *kgo.Record, it *apply.Item, asTombstone bool) (idInEnvelope bool, err error) {
 	id, err := rd.config.Identity.in(r)
-	if id.text == "" && rd.config.Handler.takesAsTombstone(r) && pg.FaultOf(err) == pg.Message {
+	if id.text == "" && asTombstone && pg.FaultOf(err) == pg.Message {
 		id, err = fieldValue{text: tombstoneID(r)}, nil
 	}
 	if err != nil {
@@ -128,30 +148,31 @@ func (rd reader) identify(r *kgo.Record, it *apply.Item) (idInEnvelope bool, err
 }
 
 // decode sets the item's message and its fingerprint.
-func (rd reader) decode(r *kgo.Record, it *apply.Item, idInEnvelope bool) (err error) {
-	var m message
-	tombstone := rd.config.Handler.takesAsTombstone(r)
-	switch {
-	case !tombstone:
-		m, err = rd.config.Handler.decode(r, it.Entry.Identity)
-	case it.MayBeOvertaken && !rd.config.DisableHolding:
-		err = errTombstoneOvertaken
-	default:
-		m = newMessage(r, it.Entry.Identity, Tombstone{})
+func (rd reader) decode(r *kgo.Record, it *apply.Item, chosen choice, idInEnvelope bool, offered *[]byte) error {
+	if chosen.isTombstone && it.MayBeOvertaken && !rd.config.DisableHolding {
+		return errTombstoneOvertaken
 	}
+	*offered = nil // a field may have decoded the record too
+	m, err := chosen.target.decode(r, it.Entry.Identity)
 	if it.Message = m; err != nil { // a record that the decoder refused still gets a span
 		return err
 	}
 	var content []byte
-	if rd.config.Fingerprint != nil && !tombstone {
+	if rd.config.Fingerprint != nil && !chosen.isTombstone {
 		content, err = rd.config.Fingerprint(r)
+		chosen.types = nil
 	} else if own, has := m.fingerprint(); has {
 		content = own
+	} else if *offered != nil {
+		content = keyAndOffered(r, *offered)
 	} else if idInEnvelope {
 		content, err = unwrappedContentOf(r)
 	} else {
 		content, err = contentOf(r)
 	}
 	it.Entry.SetContent(content)
+	if !isMarkedV1(r) {
+		it.Entry.SetTypes(chosen.types)
+	}
 	return err
 }

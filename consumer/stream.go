@@ -72,7 +72,7 @@ func (w *worker) peek(ctx context.Context) (records []*kgo.Record, permit apply.
 		if permit, err = w.applier.Acquire(ctx); err != nil {
 			return nil, permit, err
 		}
-		if records, err = w.stream.Peek(ctx, w.batchSize(permit, &w.liveBisector), w.config.BatchBytes); err == nil {
+		if records, err = w.stream.Peek(ctx, w.peekSize(permit), w.config.BatchBytes); err == nil {
 			return records, permit, nil
 		}
 		w.applier.Release(permit)
@@ -83,7 +83,17 @@ func (w *worker) peek(ctx context.Context) (records []*kgo.Record, permit apply.
 	return nil, permit, err
 }
 
+// peekSize is more than a batch if lookups run ahead, or a handler that cannot share a transaction would wait for each in turn.
+func (w *worker) peekSize(permit apply.Permit) int {
+	size := w.batchSize(permit, &w.liveBisector)
+	if limits := w.lookahead.limits; limits != nil && w.deaths.Count == 0 {
+		return max(size, int(limits.ahead))
+	}
+	return size
+}
+
 func (w *worker) closeStream() {
+	w.lookahead.clear()
 	if w.stream != nil {
 		w.stream.Close()
 		w.stream = nil

@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/oncepost/oncepost/internal/apply"
 )
 
 // Tombstone is the value of a record that has a key and a null value, which is
@@ -18,42 +15,16 @@ type Tombstone struct{}
 
 // OnTombstone returns a handler that passes tombstones to handle, in order with
 // the other messages, and never to the decoder. One that has no ID is identified
-// by its place in the log.
+// by its place in the log. On a [Route], it takes those that no route's own OnTombstone does.
 //
 // Without it, a tombstone that has no ID, or that the decoder refuses as [JSON]
 // does, is kept in quarantine, where it holds no key and pauses no partition.
 func (h Handler) OnTombstone(handle func(context.Context, pgx.Tx, *Message[Tombstone]) error) Handler {
-	one, many := h.one, h.many
-	h.takesTombstones = true
-	if one != nil {
-		h.one = func(ctx context.Context, tx pgx.Tx, m apply.Message) error {
-			if tombstone := messageAs[Tombstone](m); tombstone != nil {
-				return handle(ctx, tx, tombstone)
-			}
-			return one(ctx, tx, m)
-		}
-		return h
-	}
-	h.many = func(ctx context.Context, tx pgx.Tx, messages []apply.Message) (err error) {
-		for len(messages) > 0 && err == nil {
-			if tombstone := messageAs[Tombstone](messages[0]); tombstone != nil {
-				err, messages = handle(tombstone.Context(ctx), tx, tombstone), messages[1:]
-				continue
-			}
-			end := slices.IndexFunc(messages, func(m apply.Message) bool { return messageAs[Tombstone](m) != nil })
-			if end < 0 {
-				end = len(messages)
-			}
-			err, messages = many(ctx, tx, messages[:end]), messages[end:]
-		}
-		return err
-	}
+	h.tombstones = Handle(func(*kgo.Record) (Tombstone, error) { return Tombstone{}, nil }, handle).target
 	return h
 }
 
 func isTombstone(r *kgo.Record) bool { return r.Key != nil && r.Value == nil }
-
-func (h Handler) takesAsTombstone(r *kgo.Record) bool { return h.takesTombstones && isTombstone(r) }
 
 // tombstoneID is a stored format. The timestamp tells apart records that had
 // one offset before and after their topic was made again or cut back.

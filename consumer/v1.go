@@ -20,7 +20,7 @@ type v1Key struct{}
 // markV1 returns a copy of r that [JSON], [Data] and the fields read as version 1 did.
 func markV1(r *kgo.Record) *kgo.Record {
 	marked := *r
-	marked.Context = context.WithValue(context.Background(), v1Key{}, true)
+	marked.Context = context.WithValue(r.Context, v1Key{}, true)
 	return &marked
 }
 
@@ -42,15 +42,15 @@ func mayDifferInV1(r *kgo.Record, err error) bool {
 }
 
 // readAsV1 returns nil if version 1 could not read the record, or read it just as it has been read into current.
-func (rd reader) readAsV1(r *kgo.Record, current *apply.Item) (*apply.V1Reading, error) {
+func (rd reader) readAsV1(r *kgo.Record, current *apply.Item, offered *[]byte) (*apply.V1Reading, error) {
 	var v1 apply.Item
-	if _, err := rd.read(markV1(r), &v1); err != nil || v1.IsUnreadable() {
+	if _, err := rd.read(markV1(r), &v1, offered); err != nil || v1.IsUnreadable() || v1.Ignored {
 		return nil, err
 	}
 	if current.IsUnreadable() {
 		return &apply.V1Reading{Entry: v1.Entry}, nil
 	}
-	if v1.Entry.Identity == current.Entry.Identity && v1.Entry.Hash == current.Entry.Hash {
+	if v1.Entry.Identity == current.Entry.Identity && v1.Entry.Hash == current.Entry.ContentHash() {
 		return nil, nil
 	}
 	// The default fingerprint covers the whole value, tenant included. The user's may not.

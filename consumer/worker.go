@@ -49,6 +49,8 @@ type worker struct {
 	owner     uuid.UUID
 	redecoded *sync.Map
 
+	// spawn starts a goroutine that the session waits for.
+	spawn func(func(context.Context))
 	// waiting paces the retries in an outage.
 	waiting *outage.Waiter
 	// endSession stops every worker, when the consumer has lost its name.
@@ -99,6 +101,7 @@ type worker struct {
 	resumption resumption
 	breaker    breaker
 	redecoding redecoding
+	lookahead  lookahead
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -111,8 +114,11 @@ func (w *worker) run(ctx context.Context) {
 	for ctx.Err() == nil && w.stopped.Err() == nil {
 		err := w.step(ctx)
 		var retry apply.RetryAfterError
+		var running lookupRunningError
 		switch {
 		case err == nil:
+		case errors.As(err, &running):
+			w.awaitLookup(ctx, running)
 		case errors.As(err, &retry):
 			_ = outage.Sleep(ctx, time.Duration(retry))
 		case errors.Is(err, positionstore.ErrChanged), pg.FaultOf(err) == pg.Contention:

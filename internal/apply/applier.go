@@ -24,7 +24,8 @@ type Config struct {
 	Name, Group string
 	Topics      []string
 	Schema      pg.Schema
-	Handler     Handler
+	// BatchHandler says that all messages, tombstones aside, go to one batch handler, which has asked to share its transaction.
+	BatchHandler bool
 
 	TopicsShareIDs, DisableHolding, HoldFailedOnly bool
 	MaxAttempts, MaxFailures, MaxHeld              int
@@ -61,7 +62,7 @@ func New(pool *pgxpool.Pool, config Config) (*Applier, error) {
 		config: config, pool: pool, instruments: instruments,
 		inbox: inboxstore.NewStore(config.Schema, config.Name), positions: positionstore.NewStore(config.Schema),
 		limiter: newBatchLimiter(config.Concurrency),
-		sharing: &sharing{batchHandler: config.Handler.One == nil, logger: config.Logger},
+		sharing: &sharing{batchHandler: config.BatchHandler, logger: config.Logger},
 	}, nil
 }
 

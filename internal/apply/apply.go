@@ -122,10 +122,10 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 
 	var firstUnhandled *Item
 	err = tx.Supervise(ctx, a.instruments.watchdog, func() (err error) {
-		firstUnhandled, err = a.callHandler(ctx, tx, b, receipts.ID)
+		firstUnhandled, err = a.callHandlers(ctx, tx, b, receipts.ID)
 		return err
 	})
-	a.paceBatchHandler(b, err)
+	b.noteAbandonedBatch(err)
 	if _, asked := postponementIn(err); asked {
 		return cmp.Or(tx.CheckFailedCall(ctx), err)
 	}
@@ -147,45 +147,6 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 		a.queueQuarantineChanges(last, b)
 		a.positions.QueueSave(last, &b.Position)
 	})
-}
-
-// callHandler passes the new messages to the handler. If BatchTime runs out it
-// ends the batch there, and returns the first item that it left out. It names
-// the culprit before each call, since a call may never return.
-func (a *Applier) callHandler(ctx context.Context, tx *txn.Tx, b *Batch, receiptBatch int64) (firstUnhandled *Item, err error) {
-	handler, began := a.config.Handler, time.Now()
-	messages := make([]Message, 0, len(b.Items))
-	for i := range b.Items {
-		it := &b.Items[i]
-		if !it.isNew() {
-			continue
-		}
-		if handler.One != nil && len(messages) > 0 && time.Since(began) > a.config.BatchTime {
-			b.Items, firstUnhandled = b.Items[:i], it
-			break
-		}
-		attempt := it.Message.Attempt()
-		attempt.operation = txn.Operation{Identity: it.Entry.Identity.Under(b.FirstName), Batch: receiptBatch, Slot: it.Entry.Slot, Sent: it.Record.Timestamp()}
-		messages, b.culprit = append(messages, it.Message), i
-		if err := a.instruments.watchdog.Admit(&attempt.operation.Identity); err != nil {
-			return nil, err
-		}
-		if handler.One == nil {
-			continue
-		}
-		err := tx.Call(attempt.traced(ctx), &attempt.operation, func(ctx context.Context, tx pgx.Tx) error { return handler.One(ctx, tx, it.Message) })
-		if err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case len(messages) == 0:
-	case handler.One != nil:
-		b.Bisector.notePace(len(b.Items), time.Since(began), a.config.BatchTime)
-	default:
-		return nil, a.callBatchHandler(ctx, tx, b, messages)
-	}
-	return firstUnhandled, nil
 }
 
 // collectResults copies what the handler said of each message to its receipt.

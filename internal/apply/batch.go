@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/safetext"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
@@ -51,6 +53,14 @@ const (
 // else the first. The batch must not be empty.
 func (b *Batch) Culprit() *Item { return &b.Items[min(max(b.culprit, 0), len(b.Items)-1)] }
 
+// TopicIDOf returns the ID of the topic that the item was read from.
+func (b *Batch) TopicIDOf(it *Item) uuid.UUID {
+	if it.QuarantineID != 0 {
+		return it.QuarantineTopicID
+	}
+	return b.Position.TopicID
+}
+
 func (b *Batch) isReplay() bool { return b.OffsetAfter == nil }
 
 // HasFailure reports whether the batch sends a message to quarantine, or leaves it there, as failed.
@@ -78,12 +88,16 @@ type Item struct {
 	Record Record
 	// QuarantineID is the row that the record is replayed from, or 0.
 	QuarantineID int64
+	// QuarantineTopicID is that row's topic ID, which is not the position's if the topic has been made again.
+	QuarantineTopicID uuid.UUID
 	// MayBeOvertaken says that the row did not hold its key, so later records of the key may have been applied.
 	MayBeOvertaken bool
 	// Entry has the record's identity and fingerprint, and Message its value. If
 	// they cannot be read, the caller calls [Item.Quarantine].
 	Entry   inboxstore.Entry
 	Message Message
+	// Ignored says that the consumer has no use for the record's type. It gets no receipt, and is never held.
+	Ignored bool
 	// V1 is nil unless schema version 1 would have read the record differently.
 	V1 *V1Reading
 
@@ -134,11 +148,12 @@ const (
 	quarantined
 	held
 	postponed
+	ignored
 	outcomes // how many there are
 )
 
 func (o outcome) String() string {
-	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held", "postponed"}[o]
+	return [...]string{"applied", "refused", "duplicate", "conflict", "quarantined", "held", "postponed", "ignored"}[o]
 }
 
 func (it *Item) outcome() outcome {
@@ -151,6 +166,8 @@ func (it *Item) outcome() outcome {
 		return conflict
 	case it.quarantine != nil:
 		return quarantined
+	case it.Ignored:
+		return ignored
 	case !it.isNew():
 		return duplicate
 	case it.Entry.Refused:

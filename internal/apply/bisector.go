@@ -23,6 +23,8 @@ type Bisector struct {
 	suspects int
 	// pacedBatch is how many records the handler can finish in time; 0 is no bound.
 	pacedBatch int
+	// oneAtATime says that a call for several messages was abandoned, and the one at fault is still to be found.
+	oneAtATime bool
 
 	// first is the place of the first unfinished record. The fields below are about that record.
 	first    int64
@@ -39,6 +41,9 @@ type Bisector struct {
 const sizeAfterFailure = 16
 
 func (s *Bisector) size(limit int) int {
+	if s.oneAtATime {
+		return 1
+	}
 	return min(limit, cmp.Or(s.maxBatch, limit), cmp.Or(s.pacedBatch, limit))
 }
 

@@ -18,25 +18,77 @@ const (
 	abandonedPerMessage = 1
 )
 
-// callBatchHandler passes all the messages in one call.
-func (a *Applier) callBatchHandler(ctx context.Context, tx *txn.Tx, b *Batch, messages []Message) error {
+// callHandlers passes the new messages to their handlers, in order. If BatchTime runs out it
+// ends the batch there, and returns the first item that it left out. It names
+// the culprit before each call, since a call may never return.
+func (a *Applier) callHandlers(ctx context.Context, tx *txn.Tx, b *Batch, receiptBatch int64) (firstUnhandled *Item, err error) {
+	timed, began, called := !a.config.BatchHandler, time.Now(), false
+	// run is the messages that wait for one call of a batch handler, and last the index of its last.
+	var run []Message
+	var last int
+	for i := range b.Items {
+		it := &b.Items[i]
+		if !it.isNew() {
+			continue
+		}
+		handler := it.Message.Handler()
+		if len(run) > 0 && run[0].Handler() != handler {
+			if err := b.callBatchHandler(ctx, tx, run, last); err != nil {
+				return nil, err
+			}
+			run, called = run[:0], true
+		}
+		if timed && called && len(run) == 0 && time.Since(began) > a.config.BatchTime {
+			b.Items, firstUnhandled = b.Items[:i], it
+			break
+		}
+		attempt := it.Message.Attempt()
+		attempt.operation = txn.Operation{Identity: it.Entry.Identity.Under(b.FirstName), Batch: receiptBatch, Slot: it.Entry.Slot, Sent: it.Record.Timestamp()}
+		b.culprit = i
+		if err := a.instruments.watchdog.Admit(&attempt.operation.Identity); err != nil {
+			return nil, err
+		}
+		if handler.One == nil {
+			run, last = append(run, it.Message), i
+			continue
+		}
+		err := tx.Call(attempt.traced(ctx), &attempt.operation, func(ctx context.Context, tx pgx.Tx) error { return handler.One(ctx, tx, it.Message) })
+		if called = true; err != nil {
+			return nil, err
+		}
+	}
+	if len(run) > 0 {
+		if err := b.callBatchHandler(ctx, tx, run, last); err != nil {
+			return nil, err
+		}
+		called = true
+	}
+	if timed && called {
+		b.Bisector.notePace(len(b.Items), time.Since(began), a.config.BatchTime)
+	}
+	return firstUnhandled, nil
+}
+
+// callBatchHandler passes the messages in one call. last is the index of the last one's item.
+func (b *Batch) callBatchHandler(ctx context.Context, tx *txn.Tx, messages []Message, last int) error {
 	operations := make([]*txn.Operation, len(messages))
 	for i, message := range messages {
 		operations[i] = &message.Attempt().operation
 	}
-	b.culprit = unknownCulprit
-	return tx.CallBatch(ctx, operations, func(ctx context.Context, tx pgx.Tx) error { return a.config.Handler.Many(ctx, tx, messages) })
+	if b.culprit = last; len(messages) > 1 {
+		b.culprit = unknownCulprit
+	}
+	return tx.CallBatch(ctx, operations, func(ctx context.Context, tx pgx.Tx) error { return messages[0].Handler().Many(ctx, tx, messages) })
 }
 
-// paceBatchHandler has the messages of an abandoned batch tried one at a time. Halving
+// noteAbandonedBatch has the messages of an abandoned call tried one at a time. Halving
 // the batch would cost a whole timeout, and another abandoned call, at each step.
-func (a *Applier) paceBatchHandler(b *Batch, err error) {
+func (b *Batch) noteAbandonedBatch(err error) {
 	switch {
-	case a.config.Handler.One != nil:
 	case b.culprit == unknownCulprit && errors.Is(err, txn.ErrAbandoned):
-		b.Bisector.pacedBatch = 1
+		b.Bisector.oneAtATime = true
 	case err == nil && b.Bisector.suspects <= 1:
-		b.Bisector.pacedBatch = 0
+		b.Bisector.oneAtATime = false
 	}
 }
 

@@ -14,13 +14,15 @@ import (
 type Handler struct {
 	// One is called for each new message.
 	One func(context.Context, pgx.Tx, Message) error
-	// Many is called once, with all of a batch's new messages.
+	// Many is called once for each run of a batch's new messages that have this handler.
 	Many func(context.Context, pgx.Tx, []Message) error
 }
 
 // Message is a decoded record. Only the handler knows the type of its value.
 type Message interface {
 	Attempt() *Attempt
+	// Handler returns the same pointer for all messages that one call may take together.
+	Handler() *Handler
 }
 
 // Attempt is the state of one try at a message.

@@ -43,7 +43,7 @@ func (a *Applier) CanProbe(p *positionstore.Position) bool { return p.Held < int
 // those before it say nothing of the fault.
 func (b *Batch) endAtProbe() {
 	probe := slices.IndexFunc(b.Items, func(it Item) bool {
-		return it.quarantine == nil || it.quarantine.Reason == positionstore.Failed || it.isPostponed()
+		return it.quarantine == nil && !it.Ignored || it.quarantine != nil && it.quarantine.Reason == positionstore.Failed || it.isPostponed()
 	})
 	if probe < 0 {
 		probe = min(b.MaxPassedOver, len(b.Items)) - 1
@@ -71,7 +71,7 @@ func (it *Item) failuresInARow(before int64) int64 {
 			return before
 		}
 		return before + 1
-	case held, conflict, postponed:
+	case held, conflict, postponed, ignored:
 		return before
 	}
 	return 0

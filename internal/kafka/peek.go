@@ -159,6 +159,9 @@ func (s *Stream) After(n int) Position {
 // Take marks n of the peeked records as done.
 func (s *Stream) Take(n int) { s.taken = s.After(n) }
 
+// NoteProgress says that work on the peeked records is under way, so that they are not the first to be dropped if none is taken.
+func (s *Stream) NoteProgress() { s.progressed = true }
+
 // Release ends the use of the peeked records. Those that were not taken come again.
 func (s *Stream) Release() {
 	s.records = nil
@@ -181,5 +184,6 @@ func (s *Stream) Release() {
 			b.lease.setIdle()
 		}
 	}
-	s.inUse, s.stuck, s.released, s.idleSince = false, s.taken == s.released, s.taken, time.Now()
+	s.inUse, s.stuck, s.released, s.idleSince = false, s.taken == s.released && !s.progressed, s.taken, time.Now()
+	s.progressed = false
 }

@@ -59,8 +59,10 @@ type Stream struct {
 
 	// Only the reader uses these.
 	records []*kgo.Record
-	peeked  Position
-	taken   Position
+	// progressed says that the present use has got somewhere, though it may take nothing.
+	progressed bool
+	peeked     Position
+	taken      Position
 	// needs is the room that the last [ErrLarge] was about.
 	needs room
 }

@@ -49,7 +49,7 @@ func (t *Tx) Call(ctx context.Context, operation *Operation, code func(context.C
 func (t *Tx) CallBatch(ctx context.Context, operations []*Operation, code func(context.Context, pgx.Tx) error) error {
 	var only *identity.Identity
 	if len(operations) == 1 {
-		only, t.alone = &operations[0].Identity, true
+		only, t.alone = &operations[0].Identity, t.alone || t.options.Calls == Batch
 	}
 	return t.run(ctx, nil, only, commonTenant(operations), code)
 }

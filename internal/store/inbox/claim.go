@@ -4,8 +4,10 @@
 package inboxstore
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -43,6 +45,8 @@ type Entry struct {
 	Hash     Hash
 	// HashV1 is set if schema version 1 made another fingerprint of this content.
 	HashV1 *Hash
+	// untyped is what Hash was before [Entry.SetTypes], or zero.
+	untyped Hash
 	// Offset is the record's, for a message from Kafka.
 	Offset int64
 
@@ -61,11 +65,28 @@ type Entry struct {
 
 // SetContent sets the hashes from a fingerprint.
 func (e *Entry) SetContent(content []byte) {
-	e.Hash, e.HashV1 = HashOf(content), nil
+	e.Hash, e.HashV1, e.untyped = HashOf(content), nil, Hash{}
 	if v1 := fingerprint.V1(content); len(v1) != len(content) {
 		e.HashV1 = new(HashOf(v1))
 	}
 }
+
+// SetTypes follows [Entry.SetContent], and makes the names that the message was routed by part
+// of its content. A receipt that was stored without them, as before the consumer had routes, still matches.
+func (e *Entry) SetTypes(types []string) {
+	if len(types) == 0 {
+		return
+	}
+	// This is a stored format.
+	input := append(make([]byte, 0, 128), e.Hash[:]...)
+	for _, name := range types {
+		input = append(binary.BigEndian.AppendUint64(input, uint64(len(name))), name...)
+	}
+	e.untyped, e.Hash = e.Hash, HashOf(input)
+}
+
+// ContentHash is the hash of the fingerprint alone, without any types.
+func (e *Entry) ContentHash() Hash { return cmp.Or(e.untyped, e.Hash) }
 
 // Store is one consumer's receipts.
 type Store struct {
@@ -177,7 +198,7 @@ func (r *ReceiptBatch) QueueCompare(batch *pgx.Batch) {
 
 // StatusOfRepeat says whether repeat is a Duplicate or a Conflict of the receipt that e's claim made or found.
 func (e *Entry) StatusOfRepeat(repeat *Entry) Status {
-	if repeat.Hash == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
+	if repeat.Hash == e.Stored || repeat.ContentHash() == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
 		return Duplicate
 	}
 	return Conflict

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
@@ -52,6 +53,8 @@ type Quarantined struct {
 	// ID is 0 until the row is stored.
 	ID     int64
 	Record Record
+	// TopicID is that of the topic which the record came from. It is only read: a row is stored with its position's.
+	TopicID uuid.UUID
 	// Identity is zero if the record has none.
 	Identity identity.Identity
 	Reason   Reason
@@ -118,7 +121,7 @@ const (
 	// rowsOfDue reads the rows that "due" lists, in its order, until they have $5 bytes.
 	// Of a row that is over both $5 and 2 MiB it gives the size, and not the content.
 	rowsOfDue = `
-		select id, "offset", leader_epoch, case when fits then key end, case when fits then value end, case when fits then headers end,
+		select id, topic_id, "offset", leader_epoch, case when fits then key end, case when fits then value end, case when fits then headers end,
 			timestamp_ms, holds is not null, case when fits then 0 else size end
 		from (
 			select q.*, n, size <= greatest($5::bigint, 2 << 20) as fits,
@@ -236,7 +239,7 @@ func scanDue(row pgx.CollectableRow) (q Quarantined, tooLarge int, err error) {
 	r := &q.Record
 	var headers [][]byte
 	var timestamp int64
-	err = row.Scan(&q.ID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds, &tooLarge)
+	err = row.Scan(&q.ID, &q.TopicID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds, &tooLarge)
 	r.Timestamp = time.UnixMilli(timestamp)
 	for i := 0; i+1 < len(headers); i += 2 {
 		r.Headers = append(r.Headers, RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
