@@ -91,7 +91,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/cmd/ledger, desc: "the operator's command knows no ledger" }
         public:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/health/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/
             - github.com/oncepost/oncepost/inbox$
@@ -102,12 +102,12 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags belong to the programs" }
         below-the-inbox:
           list-mode: lax
-          files: ["${config-path}/outbox/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "!$test"]
+          files: ["${config-path}/outbox/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/health/**", "!$test"]
           deny:
             - { pkg: github.com/oncepost/oncepost/inbox, desc: "only consumer and inboxhttp build on the inbox" }
         use-cases:
           list-mode: lax
-          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "!$test"]
+          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/readiness/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/
           deny:
@@ -152,13 +152,13 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/apply, desc: "only consumer applies batches" }
         no-kafka:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/store/**", "${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/health/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/readiness/**", "${config-path}/internal/store/**", "${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "!$test"]
           deny:
             - { pkg: github.com/twmb/franz-go, desc: "this package knows no Kafka client" }
             - { pkg: github.com/oncepost/oncepost/internal/kafka, desc: "this package knows no Kafka client" }
         embeddable:
           list-mode: lax
-          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/internal/apply/**", "${config-path}/internal/store/**", "!$test"]
+          files: ["${config-path}/inbox/**", "${config-path}/outbox/**", "${config-path}/consumer/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/health/**", "${config-path}/internal/apply/**", "${config-path}/internal/store/**", "!$test"]
           deny:
             - { pkg: go.opentelemetry.io/otel/sdk, desc: "the library takes providers, and uses OpenTelemetry's API alone" }
             - { pkg: go.opentelemetry.io/otel/exporters, desc: "exporters belong to the commands" }

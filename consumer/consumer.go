@@ -25,6 +25,7 @@ import (
 
 // Consumer is one member of a consumer group.
 type Consumer struct {
+	healthSource
 	config       Config
 	pool         *pgxpool.Pool
 	schema       pg.Schema
@@ -70,6 +71,9 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	if c.instruments, err = newInstruments(&c.config); err != nil {
+		return nil, fmt.Errorf("consumer: %w", err)
+	}
+	if c.healthSource, err = c.newHealthSource(); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	c.restores = &restoreRecorder{schema: schema, positions: c.positions, logger: logger, instruments: c.instruments}

@@ -58,7 +58,7 @@ func withRecord(b *apply.Batch, err error) error {
 func (w *worker) loadStall(ctx context.Context, tx pgx.Tx) error {
 	last, found, err := w.positions.LastStall(ctx, tx, w.key)
 	if found {
-		w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true})
+		w.setStall(&stall{Stall: last, since: time.Now().Add(-last.Age), saved: true}, nil)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (w *worker) noteStall(ctx context.Context, err error) {
 	if hasRecord {
 		s.Row, s.Offset, s.MessageID, err = failed.firstRow, &failed.offset, failed.messageID, failed.error
 	}
-	w.setStall(s)
+	w.setStall(s, err)
 	if time.Now().Before(s.saveAt) {
 		return
 	}
@@ -92,11 +92,11 @@ func (w *worker) noteStall(ctx context.Context, err error) {
 	s.saved, s.saveAt, w.stale = true, time.Now().Add(saveStallEvery), true
 }
 
-func (w *worker) setStall(s *stall) {
-	if w.stall = s; s != nil && s.Offset != nil {
-		w.stalledSince.Store(&s.since)
+func (w *worker) setStall(s *stall, cause error) {
+	if w.stall = s; s != nil {
+		w.stallSummary.Store(s.summary(cause))
 	} else {
-		w.stalledSince.Store(nil)
+		w.stallSummary.Store(nil)
 	}
 }
 
@@ -121,7 +121,7 @@ func (w *worker) clearStall(ctx context.Context) error {
 			return err
 		}
 	}
-	w.setStall(nil)
+	w.setStall(nil, nil)
 	return nil
 }
 

@@ -91,8 +91,8 @@ func (g gauges) observePositions(ctx context.Context, s *session, observer metri
 		}
 		observer.ObserveInt64(g.position, p.NextOffset, partitionAttributes(p.Key))
 		var stalled time.Duration
-		if since := w.stalledSince.Load(); since != nil {
-			stalled = time.Since(*since)
+		if stall := w.stallSummary.Load(); stall != nil && stall.onRecord {
+			stalled = time.Since(stall.since)
 		}
 		observer.ObserveFloat64(g.stalled, stalled.Seconds(), partitionAttributes(p.Key))
 		if p.Pause == "" {

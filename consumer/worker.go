@@ -72,8 +72,8 @@ type worker struct {
 	advanced atomic.Bool
 	// unconfirmed says that the group's session was lost, so the partition may have another owner.
 	unconfirmed atomic.Bool
-	// stalledSince is for the gauge, and is set only while a record is being retried.
-	stalledSince atomic.Pointer[time.Time]
+	// stallSummary is nil while the partition makes progress.
+	stallSummary atomic.Pointer[stallSummary]
 
 	// Only the worker's own goroutine uses the rest.
 

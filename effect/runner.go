@@ -39,6 +39,7 @@ var errShutdown = errors.New("the runner is shutting down")
 
 // Runner carries out effects. Any number may share a database.
 type Runner struct {
+	healthSource
 	pool        *pgxpool.Pool
 	config      Config
 	schema      pg.Schema
@@ -102,6 +103,7 @@ func New(pool *pgxpool.Pool, config Config) (*Runner, error) {
 		instruments: instruments, database: outage.NewLog(instruments.logger, "PostgreSQL"),
 		leases: leases{held: map[string]*lease{}}, slotFreed: make(chan struct{}, 1),
 	}
+	r.healthSource = r.newHealthSource()
 	r.registration.HonoursKeys = !slices.ContainsFunc(config.Kinds, func(k Kind) bool { return k.Provider.KeyLifetime == 0 && !k.isLocal() })
 	// A local job keeps its connection for longer than a lease lasts, so all of them together leave half the pool free.
 	workSlots := make(chan struct{}, max(pool.Config().MaxConns/2, 1))

@@ -17,6 +17,7 @@ import (
 	"github.com/oncepost/oncepost/internal/fingerprint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/readiness"
 	"github.com/oncepost/oncepost/internal/safetext"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/telemetry"
@@ -69,8 +70,12 @@ func (c *Config) applyDefaults() error {
 	return safetext.Check("Consumer", c.Consumer, identity.MaxName)
 }
 
+// healthSource makes an Inbox a health.Part.
+type healthSource = readiness.Source
+
 // Inbox is one consumer's receipts. It is safe for concurrent use.
 type Inbox struct {
+	healthSource
 	pool        *pgxpool.Pool
 	config      Config
 	schema      pg.Schema
@@ -94,6 +99,7 @@ func New(pool *pgxpool.Pool, config Config) (*Inbox, error) {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
 	b := &Inbox{pool: pool, config: config, schema: schema, receipts: inboxstore.NewSingle(schema), instruments: instruments}
+	b.healthSource = readiness.NewSource(readiness.Subject{Name: "inbox " + config.Consumer, Pool: pool, Schema: schema})
 	if pool != nil {
 		b.limiter = newAttemptLimiter(pool.Config().MaxConns)
 	}

@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -27,14 +28,19 @@ import (
 	"github.com/oncepost/oncepost/internal/location"
 	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
+	"github.com/oncepost/oncepost/internal/readiness"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
 const standbyPoll = 250 * time.Millisecond
 
+// healthSource makes a Relay a health.Part.
+type healthSource = readiness.Source
+
 // Relay publishes one outbox.
 type Relay struct {
+	healthSource
 	config      Config
 	pool        *pgxpool.Pool
 	schema      pg.Schema
@@ -42,6 +48,8 @@ type Relay struct {
 	instruments *instruments
 	database    *outage.Log
 	location    *location.Monitor
+	// runs counts the calls of Run that have not returned.
+	runs atomic.Int32
 }
 
 // New checks the settings. It uses neither the database nor Kafka.
@@ -60,11 +68,19 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay: %w", err)
 	}
-	return &Relay{
+	pinger, err := kafka.NewPinger(config.Brokers, config.KafkaOptions)
+	if err != nil {
+		return nil, fmt.Errorf("relay: %w", err)
+	}
+	r := &Relay{
 		config: config, pool: pool, schema: schema, queue: outboxstore.New(pool, schema),
 		instruments: instruments, database: outage.NewLog(config.Logger, "PostgreSQL"),
 		location: location.NewMonitor(pool, schema, outboxstore.HeartbeatSender, heartbeatGroup, config.Logger),
-	}, nil
+	}
+	r.healthSource = readiness.NewSource(readiness.Subject{
+		Name: "relay", Pool: pool, Schema: schema, Kafka: pinger.Open, Running: func() bool { return r.runs.Load() > 0 },
+	})
+	return r, nil
 }
 
 // Run publishes, or stands by, until ctx ends. It then finishes its current batch,
@@ -73,6 +89,8 @@ func New(pool *pgxpool.Pool, config Config) (*Relay, error) {
 // It waits out outages, and on a copy of the database it waits for an operator. It fails only at the
 // start, on what no retry can fix: the wrong schema version, a refused login or certificate, or a Kafka older than 2.8.
 func (r *Relay) Run(ctx context.Context) error {
+	r.runs.Add(1)
+	defer r.runs.Add(-1)
 	if err := r.run(ctx); ctx.Err() == nil {
 		return fmt.Errorf("relay: %w", err)
 	}

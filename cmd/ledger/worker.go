@@ -60,6 +60,7 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 		if err != nil {
 			return err
 		}
+		service.Watch(worker)
 		if c.ProviderURL == "" {
 			return worker.Run(ctx)
 		}
@@ -74,6 +75,7 @@ func (c *workerCommand) Run(ctx context.Context, app *cli.App) error {
 			if err != nil {
 				return err
 			}
+			service.Watch(payouts)
 			return payouts.Run(ctx)
 		})
 		return both.Wait()

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/oncepost/oncepost/internal/readiness"
 )
 
 // ServiceFlags holds the flags of a long-running command, which embeds it.
@@ -37,6 +39,9 @@ type Service struct {
 	Logger         *slog.Logger
 	MeterProvider  metric.MeterProvider
 	TracerProvider trace.TracerProvider
+
+	// health is nil without --admin-listen.
+	health *readiness.Handler
 }
 
 // Serve sets up connections, telemetry and the admin listener, and calls run,
@@ -83,7 +88,7 @@ func (f ServiceFlags) serve(ctx context.Context, app *App, needs Needs, run func
 	defer providers.flush(ctx)
 	service.MeterProvider, service.TracerProvider = providers.meters, providers.tracers
 	if f.AdminListen != "" {
-		stop, err := listenAdmin(ctx, app, f.AdminListen, needs, providers.metrics)
+		stop, err := service.listenAdmin(ctx, app, f.AdminListen, providers.metrics)
 		if err != nil {
 			return err
 		}

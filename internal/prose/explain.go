@@ -18,12 +18,16 @@ var (
 	keywordPassword = regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|\S+)`)
 )
 
-// Explain gives an error as one safe line, with the next step where the
-// error's own text has none.
-func Explain(err error) string {
+// Line gives an error as one safe line, with no password.
+func Line(err error) string {
 	text := safetext.Escape(strings.Join(strings.Fields(err.Error()), " "))
 	text = urlPassword.ReplaceAllString(text, "${1}xxxxx@")
-	text = keywordPassword.ReplaceAllString(text, "${1}xxxxx")
+	return keywordPassword.ReplaceAllString(text, "${1}xxxxx")
+}
+
+// Explain is [Line] with a command's next step, where the error's own text has none.
+func Explain(err error) string {
+	text := Line(err)
 	if step := nextStep(err); step != "" {
 		text += "; " + step
 	}

@@ -23,7 +23,7 @@ func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 		module + "internal/harness", module + "internal/admin", module + "internal/cli"}
 	forbidden := map[string][]string{
 		"inbox": {kafka}, "outbox": {kafka}, "effect": {kafka}, "migrations": {kafka}, "consumer": {}, "relay": {},
-		"internal/apply": {kafka}, "internal/store": {kafka},
+		"health": {kafka}, "internal/apply": {kafka}, "internal/store": {kafka},
 	}
 	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
 	list.Stderr = t.Output()

@@ -33,6 +33,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 3
+          # A paused or stalled partition leaves /readyz at 200, so the deploy that mends it can roll.
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
