@@ -26,7 +26,8 @@
 //   - An outage, a deadlock, a rebalance and a shutdown cost no attempt.
 //
 // [Handle] takes one message at a time. [HandleBatch] takes a batch's new
-// messages together, for set-based SQL.
+// messages together, for set-based SQL. [Route] picks a handler by the message's
+// type, and [HandleWithLookup] makes slow reads before the transaction.
 //
 // # Identity
 //

@@ -82,6 +82,11 @@ func Key() Field {
 // the specification has it, equal IDs from different sources are different messages.
 func CloudEvents() Field { return Field{find: cloudEventID} }
 
+// Topic finds the record's topic, for a [Route] with a handler for each of the consumer's topics.
+func Topic() Field {
+	return Field{find: func(r *kgo.Record) (fieldValue, error) { return fieldValue{text: r.Topic}, nil }}
+}
+
 // CloudEventsType finds an event's type, for [Route], wherever [CloudEvents] finds its ID.
 func CloudEventsType() Field { return Field{find: cloudEventType} }
 

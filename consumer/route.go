@@ -11,7 +11,7 @@ import (
 )
 
 // Route gives each message to the handler for its type, which the field finds: a [Header],
-// a [JSONField] or [CloudEventsType]. Messages keep their partition's order across types, so
+// a [JSONField], [CloudEventsType] or [Topic]. Messages keep their partition's order across types, so
 // a batch handler is called once for each run of its messages. A route may be another Route.
 //
 // A type that matches no name exactly is compared without its case, and without spaces

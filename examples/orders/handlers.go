@@ -14,42 +14,34 @@ import (
 	"github.com/oncepost/oncepost/inbox/inboxhttp"
 )
 
-// message is a checkout, a payment or a timeout.
-type message interface{ check() error }
-
-// decode goes by the topic. A record that it refuses is quarantined.
-func (s shop) decode(r *kgo.Record) (m message, err error) {
-	switch r.Topic {
-	case s.topics.Payments:
-		m, err = consumer.JSON[payment](r)
-	case s.topics.Timeouts:
-		m, err = consumer.JSON[timeout](r)
-	default:
-		m, err = consumer.JSON[checkout](r)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return m, m.check()
+// routes has a handler for each topic.
+func (s shop) routes() consumer.Handler {
+	return consumer.Route(consumer.Topic(), map[string]consumer.Handler{
+		s.topics.Checkouts: handle(s.place),
+		s.topics.Payments:  handle(s.pay),
+		s.topics.Timeouts:  handle(func(ctx context.Context, tx pgx.Tx, t timeout) error { return s.expire(ctx, tx, t.Order) }),
+	})
 }
 
-func (s shop) handleMessage(ctx context.Context, tx pgx.Tx, m *consumer.Message[message]) (err error) {
-	switch value := m.Value.(type) {
-	case checkout:
-		err = s.place(ctx, tx, value)
-	case payment:
-		err = s.pay(ctx, tx, value)
-	case timeout:
-		err = s.expire(ctx, tx, value.Order)
+// handle turns the saga's errors into outcomes. A record that fails its check is quarantined.
+func handle[T interface{ check() error }](step func(context.Context, pgx.Tx, T) error) consumer.Handler {
+	decode := func(r *kgo.Record) (value T, err error) {
+		if value, err = consumer.JSON[T](r); err != nil {
+			return value, err
+		}
+		return value, value.check()
 	}
-	switch {
-	case errors.Is(err, errNoOrder): // topics have no order among themselves
-		return consumer.Postpone(5*time.Second, err)
-	case isRefusal(err):
-		m.Refuse([]byte(err.Error()))
-		return nil
-	}
-	return err
+	return consumer.Handle(decode, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[T]) error {
+		err := step(ctx, tx, m.Value)
+		switch {
+		case errors.Is(err, errNoOrder): // topics have no order among themselves
+			return consumer.Postpone(5*time.Second, err)
+		case isRefusal(err):
+			m.Refuse([]byte(err.Error()))
+			return nil
+		}
+		return err
+	})
 }
 
 // handleRequest places an order that came over HTTP. A returned Problem leaves

@@ -110,7 +110,7 @@ func newShop(s settings) (shop, error) {
 func (s shop) consumerConfig(from settings) consumer.Config {
 	return consumer.Config{
 		Brokers: from.Brokers, Group: from.Group, Topics: []string{s.topics.Checkouts, s.topics.Payments, s.topics.Timeouts},
-		Handler: consumer.Handle(s.decode, s.handleMessage),
+		Handler: s.routes(),
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/exporters/prometheus"
@@ -15,7 +16,18 @@ import (
 const ordinaryPool = 10
 
 type ordinaryCommand struct {
-	Role string `help:"Set this role and a tenant for each message, as row-level security needs."`
+	Role   string        `help:"Set this role and a tenant for each message, as row-level security needs."`
+	Lookup time.Duration `help:"Look each command up first, which takes this long."`
+}
+
+// lookUp answers with the command itself, so that a result given to the wrong message shows in the balances.
+func (o ordinaryCommand) lookUp(ctx context.Context, m *consumer.Message[command]) (command, error) {
+	select {
+	case <-time.After(o.Lookup):
+		return m.Value, nil
+	case <-ctx.Done():
+		return command{}, ctx.Err()
+	}
 }
 
 func (o ordinaryCommand) enterTenant(ctx context.Context, tx pgx.Tx, tenant string) error {
@@ -43,19 +55,27 @@ func (o ordinaryCommand) Run(ctx context.Context, opts *options) error {
 	if err != nil {
 		return err
 	}
+	apply := func(ctx context.Context, tx pgx.Tx, m *consumer.Message[command]) error {
+		if err := o.enterTenant(ctx, tx, m.Tenant); err != nil {
+			return err
+		}
+		value, err := m.Value.apply(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return events.Enqueue(ctx, tx, outbox.Event{Type: "AccountCredited", Topic: opts.EventsTopic, Key: []byte(m.Value.AccountID), Value: value})
+	}
+	handler := consumer.Handle(consumer.JSON, apply)
+	if o.Lookup > 0 {
+		handler = consumer.HandleWithLookup(consumer.JSON, o.lookUp, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[command], found command) error {
+			m.Value = found
+			return apply(ctx, tx, m)
+		})
+	}
 	c, err := consumer.New(pool, consumer.Config{
 		Brokers: opts.Brokers, Group: opts.Group, Topics: []string{opts.Topic}, Name: "ledger",
 		Identity: consumer.JSONField("message_id"), MeterProvider: metric.NewMeterProvider(metric.WithReader(metrics)),
-		Handler: consumer.Handle(consumer.JSON, func(ctx context.Context, tx pgx.Tx, m *consumer.Message[command]) error {
-			if err := o.enterTenant(ctx, tx, m.Tenant); err != nil {
-				return err
-			}
-			value, err := m.Value.apply(ctx, tx)
-			if err != nil {
-				return err
-			}
-			return events.Enqueue(ctx, tx, outbox.Event{Type: "AccountCredited", Topic: opts.EventsTopic, Key: []byte(m.Value.AccountID), Value: value})
-		}),
+		Handler: handler,
 	})
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ var All = []measure.Scenario{
 	workerScenario,
 	worker15Scenario,
 	roleScenario,
+	lookupScenario,
 	pipelineScenario,
 	relayScenario,
 	latencyScenario,
