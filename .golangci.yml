@@ -96,6 +96,8 @@ linters:
             - github.com/oncepost/oncepost/internal/
             - github.com/oncepost/oncepost/inbox$
             - github.com/oncepost/oncepost/consumer$
+            - github.com/oncepost/oncepost/consumer/registry$
+            - github.com/oncepost/oncepost/outbox$
           deny:
             - { pkg: github.com/oncepost/oncepost/, desc: "the public packages share only inbox and the floors below" }
             - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "only programs use internal/admin" }
@@ -125,7 +127,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags and printing belong to the programs" }
         ground:
           list-mode: lax
-          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/request/**", "${config-path}/internal/failpoint/**", "!$test"]
+          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/debezium/**", "${config-path}/internal/request/**", "${config-path}/internal/failpoint/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/txn$
             - github.com/oncepost/oncepost/internal/pg$
