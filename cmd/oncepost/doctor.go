@@ -14,7 +14,7 @@ import (
 )
 
 type doctorCommand struct {
-	For         []doctor.Job  `placeholder:"JOB" help:"Fail unless this role has the grants for: enqueue, timers, requests, worker, relay, effects, operator or read."`
+	For         []doctor.Job  `placeholder:"JOB" help:"Fail unless this role has the grants for: enqueue, timers, requests, sql-claims, sql-effects, worker, relay, effects, operator or read."`
 	Topic       []string      `placeholder:"NAME" help:"Check these topics as well as those in use."`
 	SnapshotAge time.Duration `default:"5m" help:"Report a transaction older than this."`
 	EventLimit  int64         `default:"1000000" placeholder:"BYTES" help:"The size of the largest event that your services may enqueue."`

@@ -29,8 +29,9 @@ grant update (refused, results) on inbox_batch to :"worker", :"api";
 grant select, insert, update (retention) on consumer_retention to :"worker", :"api";
 grant select on consumer_name to :"worker", :"api";
 grant insert on effect to :"worker", :"api";
-grant execute on function cancel_effect, replace_cancelled_effect to :"worker", :"api";
+grant execute on function stop_effect, replace_cancelled_effect to :"worker", :"api";
 grant select on receipt to :"api";
+grant select, insert, delete on open_claim to :"worker", :"api"; -- the SQL function claim
 grant update (slot) on consumer_inbox to :"api"; -- lock
 -- Pruning keeps a receipt that a quarantined record names.
 grant select (consumer, tenant, source, message_id) on quarantine to :"api";

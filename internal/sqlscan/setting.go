@@ -31,7 +31,9 @@ func SettingName(text string) string {
 }
 
 func (e *Effects) set(s Setting) {
-	if s.Name != "seed" { // it cannot be read, so it cannot be put back
+	// The seed cannot be read, so it cannot be put back. The SQL function enqueue changes
+	// oncepost.claim only after a call of claim, which gets a transaction of its own.
+	if s.Name != "seed" && s.Name != "oncepost.claim" {
 		e.Settings = append(e.Settings, s)
 	}
 }

@@ -155,7 +155,7 @@ func (e *Effects) call(name string, arguments tokens) {
 		e.unshareable(usesNotify)
 	default:
 		usesTimers := name == "schedule" || name == "cancel"
-		e.UsesTenant = e.UsesTenant || usesTimers
+		e.UsesTenant = e.UsesTenant || usesTimers || name == "enqueue_effect" || name == "cancel_effect"
 		e.UsesOutbox = e.UsesOutbox || usesTimers || name == "enqueue"
 		e.Calls = append(e.Calls, name)
 	}

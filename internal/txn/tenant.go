@@ -11,7 +11,7 @@ import (
 	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
-// The schema's functions schedule and cancel read this setting, so that a handler's SQL and its triggers act for the message's tenant.
+// The schema's functions for timers and effects read this setting, so that a handler's SQL and its triggers act for the message's tenant.
 const setTenant = `select pg_catalog.set_config('oncepost.tenant', case $1::text when '' then '?' else '=' || $1 end, true)`
 
 // commonTenant is empty if the operations have several.

@@ -39,7 +39,7 @@ var permitted = map[string][]role{
 	"update once.quarantine set value = null where false":                    {worker},
 	"delete from once.quarantine where false":                                {worker, operator},
 	"insert into once.effect (key) select '' limit 0":                        {worker, api},
-	"select once.cancel_effect('default', '{none}', '')":                     {worker, api},
+	"select once.stop_effect('default', '{none}', '')":                     {worker, api},
 	"update once.effect set payload = null where false":                      {},
 	"update once.effect set state = 'succeeded' where false":                 {worker, operator},
 	"update once.installation set version = 2 where false":                   {},

@@ -302,7 +302,7 @@ func (s *stack) changeNames() {
 
 func (s *stack) requireTheDoctorAcceptsEachRole() {
 	for r, jobs := range map[role]string{
-		worker: "worker,effects,enqueue,timers", api: "requests,enqueue,timers", relay: "relay", enqueuer: "enqueue,timers", operator: "operator",
+		worker: "worker,effects,enqueue,timers", api: "requests,enqueue,timers,sql-claims,sql-effects", relay: "relay", enqueuer: "enqueue,timers", operator: "operator",
 	} {
 		result := s.Run(rig.OncepostProgram, rig.Env("DATABASE_URL="+s.databaseURL(r)), rig.Args("doctor", "--for", jobs))
 		require.Zero(s.t, result.ExitCode, "%s:\n%s", r, result.Stdout)

@@ -27,7 +27,7 @@ type CancelRequest struct {
 }
 
 // The keys are separate parameters, since a driver of database/sql may not send an array.
-const cancelEffect = `select {schema}.cancel_effect($1, array[$2::text, $3::text], $4)`
+const cancelEffect = `select {schema}.stop_effect($1, array[$2::text, $3::text], $4)`
 
 // Cancel returns [Cancelled] if the effect is stopped once tx commits. It comes after what tx has buffered.
 func (s *Store) Cancel(ctx context.Context, tx pgx.Tx, r CancelRequest) (found State, err error) {

@@ -35,7 +35,8 @@ const (
 const (
 	// Locking a row writes to the log. So a transaction that finds the effect already
 	// finished, after an unknown commit, still waits for a synchronous standby.
-	lockClaimed = `select state from {schema}.effect where key = $1 and token = $2 for update`
+	// The setting tells the SQL function cancel_effect whose follow-up or work is calling it.
+	lockClaimed = `select state, pg_catalog.set_config('oncepost.effect', $1, true) from {schema}.effect where key = $1 and token = $2 for update`
 
 	// The token stays, to tell its holder that an unknown commit went through.
 	finish = `
@@ -72,7 +73,7 @@ const (
 func (s *Store) QueueLock(batch *pgx.Batch, c ClaimedEffect, state *State) {
 	pg.Indexed(batch, func() {
 		batch.Queue(s.schema.SQL(lockClaimed), c.Key, c.Token).Query(func(rows pgx.Rows) error {
-			_, err := pgx.ForEachRow(rows, []any{state}, func() error { return nil })
+			_, err := pgx.ForEachRow(rows, []any{state, nil}, func() error { return nil })
 			return err
 		})
 	})

@@ -32,6 +32,11 @@ var grants = map[Job]map[string]string{
 	"requests": {
 		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canInsert, "consumer_name": canRead,
 	},
+	"sql-claims": {
+		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canInsert, "consumer_name": canRead,
+		"open_claim": canInsert + " DELETE",
+	},
+	"sql-effects": {"effect": "INSERT", "stop_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE"},
 	"worker": {
 		"installation": canUpdate, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert + " DELETE", "inbox_batch": canWrite,
 		"consumer_retention": canUpsert, "consumer_position": canUpsert, "quarantine": canWrite,
@@ -47,7 +52,7 @@ var grants = map[Job]map[string]string{
 	"effects": {
 		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canInsert,
 		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead, "consumer_inbox": canRead,
-		"cancel_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE",
+		"stop_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE",
 	},
 	"read": {
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,

@@ -67,7 +67,7 @@ end $$;
 
 -- Cancels the tenant's effect that has the first of the keys, and says what came of it. own_key is that of the
 -- effect whose follow-up or work is calling, if any. The row stays locked, so no claim or follow-up can overtake the caller's commit.
-create function {schema}.cancel_effect(for_tenant text, keys text[], own_key text) returns text
+create function {schema}.stop_effect(for_tenant text, keys text[], own_key text) returns text
 language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
     wanted     text;
@@ -113,7 +113,7 @@ begin
     where key = e.key;
     return 'cancelled';
 end $$;
-revoke execute on function {schema}.cancel_effect from public;
+revoke execute on function {schema}.stop_effect from public;
 
 -- Puts a new effect in the place of a cancelled one with its name, whose key no provider has seen.
 -- The attempts stay, because a runner takes the loss of its last one for a restore.

@@ -48,17 +48,20 @@ begin
     end if;
 end $$;
 
--- As in version 1, but the source must be a URI reference.
+-- As in version 1, but the source must be a URI reference, and the event belongs to the transaction's latest claim.
 create or replace function {schema}.enqueue(
     topic text, type text, key bytea, value bytea,
     id text default null, content_type text default null, headers bytea[] default null,
     source text default null, trace_parent text default null, max_bytes integer default 1000000
 ) returns text language plpgsql as $$
+declare
+    link record;
 begin
     perform {schema}.check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
-    id := coalesce(nullif(id, ''), gen_random_uuid()::text);
-    insert into {schema}.outbox (id, type, topic, key, value, headers, source, content_type, trace_parent)
+    link := {schema}.link_to_claim('event', nullif(id, ''));
+    id := coalesce(link.id, gen_random_uuid()::text);
+    insert into {schema}.outbox (id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
     values (id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
-            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''));
+            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), link.batch, link.slot);
     return id;
 end $$;

@@ -20,21 +20,13 @@ create table {schema}.timer (
 ) with (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 50000, vacuum_truncate = false);
 create index timer_due on {schema}.timer (due_at, scheduled_at);
 
--- Checks a timer's name, and returns its tenant: the one given, or that of the message being handled, or 'default'.
+-- Checks a timer's name, and returns its tenant.
 create function {schema}.check_timer(name text, tenant text) returns text language plpgsql as $$
-declare
-    -- oncepost sets it to "=" and the tenant, or to "?" for a batch handler's messages of several tenants.
-    handling text := coalesce(nullif(current_setting('oncepost.tenant', true), ''), '=default');
-    problem  text := case
-        when coalesce(octet_length(name), 0) not between 1 and 1024 then 'the name must be 1 to 1024 bytes long'
-        when octet_length(tenant) not between 1 and 255 then 'the tenant must be 1 to 255 bytes long'
-        when tenant is null and handling = '?' then 'the batch has messages of several tenants, so give the argument tenant'
-    end;
 begin
-    if problem is not null then
-        raise invalid_parameter_value using message = 'outbox: invalid timer: ' || problem;
+    if coalesce(octet_length(name), 0) not between 1 and 1024 then
+        raise invalid_parameter_value using message = 'outbox: invalid timer: the name must be 1 to 1024 bytes long';
     end if;
-    return coalesce(tenant, substr(handling, 2));
+    return {schema}.acting_tenant(tenant, 'outbox: invalid timer: ');
 end $$;
 
 -- Schedules an event in place of any that waits under the name, and returns its ID. The arguments from topic to max_bytes are enqueue's.
@@ -43,34 +35,27 @@ create function {schema}.schedule(
     id text default null, content_type text default null, headers bytea[] default null,
     source text default null, trace_parent text default null, max_bytes integer default 1000000, tenant text default null
 ) returns text language plpgsql as $$
+declare
+    problem text := {schema}.time_problem(at);
+    link    record;
 begin
     tenant := {schema}.check_timer(name, tenant);
-    if at is null or at not between now() - interval '876000 hours' and now() + interval '876000 hours' then
-        raise invalid_parameter_value using message = format('outbox: invalid timer: its time, %s, is not within 100 years of now', coalesce(at::text, 'null'));
+    if problem is not null then
+        raise invalid_parameter_value using message = 'outbox: invalid timer: ' || problem;
     end if;
     perform {schema}.check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
 
-    id := coalesce(nullif(id, ''), gen_random_uuid()::text);
-    insert into {schema}.timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent)
+    link := {schema}.link_to_claim('event', nullif(id, ''));
+    id := coalesce(link.id, gen_random_uuid()::text);
+    insert into {schema}.timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
     values (tenant, name, at, id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
-            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''))
+            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), link.batch, link.slot)
     on conflict on constraint timer_pkey do update set
-        due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = null, inbox_slot = null,
+        due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = excluded.inbox_batch, inbox_slot = excluded.inbox_slot,
         id = excluded.id, type = excluded.type, topic = excluded.topic, key = excluded.key, value = excluded.value, headers = excluded.headers,
         source = excluded.source, content_type = excluded.content_type, trace_parent = excluded.trace_parent;
     return id;
 end $$;
-
--- The same for text, which is sent as UTF-8.
-create function {schema}.schedule(
-    name text, at timestamptz, topic text, type text, key text, value text,
-    id text default null, content_type text default null, headers text[] default null,
-    source text default null, trace_parent text default null, max_bytes integer default 1000000, tenant text default null
-) returns text language sql as $$
-    select {schema}.schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value, 'UTF8'), id, content_type,
-        array(select convert_to(element, 'UTF8') from unnest(headers) with ordinality h(element, n) order by n),
-        source, trace_parent, max_bytes, tenant)
-$$;
 
 -- The table swings between empty and huge, and a plan cached while it was empty would
 -- read all of it later. So the functions below leave the planner only an index.
