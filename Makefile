@@ -9,7 +9,7 @@ export PATH := $(PATH):/usr/sbin
 GO_TEST          = go test -count=1 -timeout 30m -p 3 -parallel 4 $(TESTFLAGS)
 WITH_SERVERS     = go run ./test/cmd/withservers --postgres $(POSTGRES)
 MODULES          = . $(patsubst %/go.mod,%,$(shell find $(wildcard test examples) -name go.mod))
-LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat
+LIBRARY          = $(addsuffix /...,$(wildcard ./migrations ./inbox ./outbox ./consumer ./relay ./effect)) ./test/compat ./test/languages
 # Each of these runs three brokers, and beside other packages takes several times as long.
 CLUSTER_SUITES   = ./test/chaos ./test/cluster
 CONTAINER_SUITES = $(addsuffix /...,$(wildcard ./internal/harness/testenv ./test/redelivery))
@@ -62,6 +62,20 @@ test-openapi: tools $(SCHEMATHESIS) ## Send generated requests to ledger serve, 
 $(SCHEMATHESIS): | tools
 	python3 -m venv $(SCHEMATHESIS_PREFIX)
 	$(SCHEMATHESIS_PREFIX)/bin/pip install --quiet schemathesis==$(SCHEMATHESIS_VERSION)
+
+DRIVER_PINS = examples/languages/requirements.txt examples/languages/package.json examples/languages/package-lock.json
+DRIVERS     = $(CURDIR)/bin/drivers-$(word 1,$(shell cat $(DRIVER_PINS) | cksum))
+
+.PHONY: test-languages
+# The tests mostly drive other programs, so the race detector would find nothing.
+test-languages: tools $(DRIVERS)/node_modules ## Call the SQL functions from Node and Python
+	ONCEPOST_TEST_DRIVERS=$(DRIVERS) $(WITH_SERVERS) go test -count=1 -parallel 4 -tags languages ./test/languages
+
+$(DRIVERS)/node_modules: | tools
+	python3 -m venv $(DRIVERS)
+	cp $(DRIVER_PINS) $(DRIVERS)
+	$(DRIVERS)/bin/pip install --quiet --requirement $(DRIVERS)/requirements.txt
+	cd $(DRIVERS) && npm ci --ignore-scripts --no-audit --no-fund
 
 servers: ## Start the test servers and print their variables, for plain go test
 	@$(WITH_SERVERS)

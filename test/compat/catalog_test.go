@@ -41,7 +41,8 @@ const findStates = `
 
 // requireEveryTableAndState keeps a dump from passing because it holds too little.
 func requireEveryTableAndState(t *testing.T, pool *pgxpool.Pool) {
-	tables := testenv.Column[string](t, pool, `select format('select from oncepost.%I', tablename) from pg_tables where schemaname = 'oncepost'`)
+	tables := testenv.Column[string](t, pool, `select format('select from oncepost.%I', tablename) from pg_tables
+		where schemaname = 'oncepost' and tablename <> 'open_claim' -- no row of it can commit`)
 	states := testenv.Column[string](t, pool, findStates)
 	require.NotEmpty(t, tables)
 	require.NotEmpty(t, states)
