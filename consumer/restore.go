@@ -75,10 +75,15 @@ type restoreRecorder struct {
 func (r *restoreRecorder) record(ctx context.Context, tx pgx.Tx, p *positionstore.Position, reached checkpoint) error {
 	why := fmt.Sprintf("the database went back in time: consumer %s had reached offset %d of %s and is now at %d",
 		p.Consumer, reached.next, p.Key, p.NextOffset)
-	r.logger.Warn(why + "; reading again from there. Effects are paused until: " + r.schema.Command("effect resume"))
-	r.instruments.restores.Add(ctx, 1, r.instruments.consumer)
-	if err := r.positions.PauseEffects(ctx, tx, why); err != nil {
+	paused, err := r.positions.PauseEffects(ctx, tx, why)
+	if err != nil {
 		return err
 	}
+	warning := why + "; reading again from there"
+	if paused {
+		warning += ". Effects are paused until: " + r.schema.Command("effect resume")
+	}
+	r.logger.Warn(warning)
+	r.instruments.restores.Add(ctx, 1, r.instruments.consumer)
 	return installstore.Audit(ctx, tx, r.schema, installstore.By{Actor: "oncepost", Reason: why}, "restore detected", p.String())
 }

@@ -53,9 +53,19 @@ func (r *Runner) reregister(ctx context.Context, server string, retention time.D
 	if time.Since(r.registeredAt) > effectstore.RunnerKeptFor/2 { // it may have been pruned
 		registration.Renewals = 0
 	}
-	var lostAttempt bool
+	var resumed, lostAttempt bool
 	var renewals int64
 	err := txn.RunInternal(ctx, r.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
+		// What it committed on an earlier server was lost in the restore that the operator has dealt with.
+		if registration.Server != server {
+			if resumed, err = r.store.JustResumed(ctx, tx); err != nil {
+				return err
+			}
+		}
+		if resumed {
+			renewals, err = r.store.Renewals(ctx, tx, registration.ID)
+			return err
+		}
 		if renewals, err = r.store.PauseIfRenewalLost(ctx, tx, registration); err != nil {
 			return err
 		}
@@ -67,10 +77,13 @@ func (r *Runner) reregister(ctx context.Context, server string, retention time.D
 	if err != nil {
 		return err
 	}
-	if lostAttempt {
+	switch {
+	case resumed:
+		r.lastClaimedAt = time.Time{}
+	case lostAttempt:
 		r.lastClaimedAt = time.Time{}
 		r.instruments.logLostAttempt(r.lastClaimed.Key)
-	} else if renewals < registration.Renewals {
+	case renewals < registration.Renewals:
 		r.instruments.logger.Warn("the database went back in time. Effects are paused until: " + r.schema.Command("effect resume"))
 	}
 	// A higher count is from a commit of unknown outcome, which a failover may still lose.

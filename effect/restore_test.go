@@ -1,8 +1,12 @@
 package effect_test
 
 import (
+	"context"
+	"errors"
 	"testing"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncepost/oncepost/internal/harness/testenv"
@@ -29,6 +33,23 @@ func TestARunnerNoticesRowsThatWentBackUnderIt(t *testing.T) {
 	f.pay("a")
 	f.await("a", effectstore.Succeeded)
 	f.exec(`truncate oncepost.effect, oncepost.effect_attempt, oncepost.effect_runner`)
+	f.awaitRestorePause()
+}
+
+func TestARunnerThatNoticesARestoreAfterTheResumeGoesOn(t *testing.T) {
+	f := newFixture(t, lookupOnly)
+	f.run()
+	f.pay("a")
+	f.await("a", effectstore.Succeeded)
+	const restore = `truncate oncepost.effect, oncepost.effect_attempt, oncepost.effect_runner; update oncepost.location set only_row = true`
+	require.NoError(t, f.transact(func(ctx context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, restore)
+		return errors.Join(err, f.store.Pause(ctx, tx, operator, true), f.store.Resume(ctx, tx, operator, effectstore.Pause{LostFrom: new(time.Now())}))
+	}))
+	f.pay("b")
+	f.requirePaidOnce("b")
+
+	f.exec(restore)
 	f.awaitRestorePause()
 }
 

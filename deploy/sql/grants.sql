@@ -78,7 +78,7 @@ grant update (due_at), delete on timer to :"operator";
 grant update (retry_at), delete on outbox_hold to :"operator";
 grant update (state, token, due_at, attempts, tries, ambiguous_since, cleared_at, declined, answer) on effect to :"operator";
 grant insert on effect_attempt, effect_restore to :"operator";
-grant update (effects_paused_at, effects_paused_for, restore_detected_at, promoted_at) on installation to :"operator";
+grant update (effects_paused_at, effects_paused_for, restore_detected_at, promoted_at, resumed_on, resumed_at) on installation to :"operator";
 -- oncepost database replace and detach.
 grant execute on function store_location, detach_from_original to :"operator";
 -- oncepost consumer rename and bind.

@@ -43,6 +43,7 @@ func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
 		return err
 	}
 	if c.own().Confirmed && c.remembered > 0 && c.own().Beat >= c.remembered {
+		m.confirmedOn = c.standing.Server
 		return nil
 	}
 	if err := c.letOriginalBeat(ctx); err != nil {
@@ -61,7 +62,11 @@ func (m *Monitor) confirm(ctx context.Context, kafka Kafka) (err error) {
 			return err
 		}
 	}
-	return m.store.Confirm(ctx, m.sender, c.standing.Server)
+	if err := m.store.Confirm(ctx, m.sender, c.standing.Server); err != nil {
+		return err
+	}
+	m.confirmedOn = c.standing.Server
+	return nil
 }
 
 func (c *comparison) readStored(ctx context.Context) error {
@@ -158,7 +163,10 @@ func (c *comparison) readMetadata(ctx context.Context, h locationstore.Heartbeat
 // explainLoss watches Kafka's counts, to tell a restored database from a copy of one that is still running.
 func (c *comparison) explainLoss(ctx context.Context, first locationstore.Heartbeat) error {
 	why := fmt.Sprintf("the database went back in time: %s had made %d heartbeats, and it has %d", first.Name, c.reached(first), first.Beat)
-	if err := c.store.SuspectLoss(ctx, why); err != nil {
+	// If this server once had the lost heartbeats, it has gone back without a restart, as a virtual machine can.
+	wasWhole := c.confirmedOn == c.standing.Server || c.remembered == 0 && first.Confirmed
+	paused, err := c.store.SuspectLoss(ctx, why, !wasWhole)
+	if err != nil {
 		return err
 	}
 	// A count that is no higher than this process's own memory needs no other database to explain it.
@@ -181,7 +189,11 @@ func (c *comparison) explainLoss(ctx context.Context, first locationstore.Heartb
 			}
 		}
 	}
-	c.logger.Warn(why + ". Effects are paused until: " + c.schema.Command("effect resume"))
+	if paused {
+		c.logger.Warn(why + ". Effects are paused until: " + c.schema.Command("effect resume"))
+	} else {
+		c.logger.Info(why + ". Effects have already been resumed after this restore")
+	}
 	for _, h := range c.stored {
 		if c.isBehind(h) {
 			if err := c.store.RecordLoss(ctx, h.Name, c.reached(h), why); err != nil {

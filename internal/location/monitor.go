@@ -71,6 +71,8 @@ type Monitor struct {
 
 	// last is the latest heartbeat that this process made. Its Beat is 0 before the first.
 	last atomic.Pointer[Heartbeat]
+	// confirmedOn is the server on which this process last found the counts to agree.
+	confirmedOn string
 }
 
 // NewMonitor does no I/O. The sender is the relay, or a consumer group, as a person would name it, and group gives the Kafka group for its heartbeats.

@@ -60,9 +60,6 @@ func (d *drill) requireNoAttemptSince(restoredAt time.Time) {
 
 func (d *drill) resume(restoredAt time.Time) {
 	d.t.Helper()
-	// Each sender that finds the restore pauses effects, so a resume before its next heartbeats would be undone.
-	compared := time.Now().Add(8 * time.Second)
-	d.await("a few heartbeats", func() bool { return time.Now().After(compared) })
 	d.requireNoAttemptSince(restoredAt)
 	confirm(d.Ledger, "effect", "resume")
 	d.beforeResume = d.traffic.messageIDs()

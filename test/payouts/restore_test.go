@@ -82,10 +82,6 @@ func TestRestoredDatabaseDoesNotPayAgain(t *testing.T) {
 			}
 
 			worker.Await("the lost input is read again", func() bool { return f.Position() == f.End(f.CommandTopic) })
-			// The runner can notice first. The consumer would then pause effects again, after the resume.
-			worker.Await("the consumer has compared its heartbeats", func() bool {
-				return f.Count("oncepost.heartbeat where server = oncepost.server_key()") > 0
-			})
 			worker.Await("effects are paused", func() bool { return f.Count("oncepost.installation where effects_paused_at is not null") == 1 })
 			require.Equal(t, 1, f.Count("oncepost.effect where state = 'pending' and attempts = 0"))
 			unconfirmed := f.Run(rig.OncepostProgram, rig.Args("effect", "resume"))

@@ -50,7 +50,7 @@ func (e Evidence) AwaitsSenders() bool {
 // A sender whose heartbeats ended well before the last runner did has been retired.
 const selectEvidence = `
 	select now() - checked_at, promoted_at,
-		restore_detected_at is not null or exists (select from {schema}.effect_restore where resumed_at > checked_at),
+		restore_detected_at is not null or {schema}.just_resumed(i) or exists (select from {schema}.effect_restore r where r.resumed_at > checked_at),
 		h.*, r.*
 	from {schema}.installation i,
 	lateral (

@@ -130,7 +130,11 @@ const (
 		insert into {schema}.effect_restore (detected_at, lost_from)
 		select restore_detected_at, effects_alive_at from {schema}.installation where restore_detected_at is not null`
 	resume = `update {schema}.installation set effects_paused_at = null, effects_paused_for = null, restore_detected_at = null,
-		promoted_at = case when restore_detected_at is null then promoted_at end`
+		promoted_at = case when restore_detected_at is null then promoted_at end,
+		resumed_on = case when restore_detected_at is null then resumed_on else {schema}.server_key() end,
+		resumed_at = case when restore_detected_at is null then resumed_at else now() end`
+	// The lock makes it wait for a resume that is under way.
+	selectJustResumed = `select {schema}.just_resumed(i) from {schema}.installation i for no key update`
 )
 
 // Paused returns nil while effects run.
@@ -153,6 +157,12 @@ func (s *Store) Pause(ctx context.Context, tx pgx.Tx, by installstore.By, restor
 		return err
 	}
 	return installstore.Record(ctx, tx, s.schema, by, installstore.EffectPause, installstore.Facts{Pause: &installstore.EffectsPause{Restored: restored}})
+}
+
+// JustResumed reports whether an operator has just resumed effects after the restore that led to this server.
+func (s *Store) JustResumed(ctx context.Context, tx pgx.Tx) (resumed bool, err error) {
+	err = tx.QueryRow(ctx, s.schema.SQL(selectJustResumed)).Scan(&resumed)
+	return resumed, err
 }
 
 // PauseIfForgotten pauses as for a restore if the database has no record of a claim that it committed.

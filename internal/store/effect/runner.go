@@ -49,9 +49,15 @@ func (s *Store) QueueRegister(batch *pgx.Batch, r Registration, stored *bool) {
 	})
 }
 
+// Renewals returns how many of the runner's renewals the database has.
+func (s *Store) Renewals(ctx context.Context, tx pgx.Tx, id uuid.UUID) (renewals int64, err error) {
+	err = tx.QueryRow(ctx, s.schema.SQL(selectRenewals), id).Scan(&renewals)
+	return renewals, err
+}
+
 // PauseIfRenewalLost pauses as for a restore if the database has fewer of the runner's renewals than it committed.
 func (s *Store) PauseIfRenewalLost(ctx context.Context, tx pgx.Tx, r Registration) (renewals int64, err error) {
-	if err := tx.QueryRow(ctx, s.schema.SQL(selectRenewals), r.ID).Scan(&renewals); err != nil || renewals >= r.Renewals {
+	if renewals, err = s.Renewals(ctx, tx, r.ID); err != nil || renewals >= r.Renewals {
 		return renewals, err
 	}
 	return renewals, s.PauseAsRestored(ctx, tx, "the database went back in time: it has lost what an effect runner had committed")

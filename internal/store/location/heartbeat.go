@@ -109,11 +109,14 @@ func (s *Store) Beat(ctx context.Context, sender string, last int64, inKafka *bo
 	return beats[0], nil
 }
 
-// SuspectLoss pauses effects, which is right for a restore and for a copy alike.
-func (s *Store) SuspectLoss(ctx context.Context, why string) error {
-	return s.transact(ctx, func(batch *pgx.Batch) {
-		batch.Queue(s.schema.SQL(pauseEffects+` where restore_detected_at is null`), safetext.Escape(why))
+// SuspectLoss pauses effects, which is right for a restore and for a copy alike, and reports whether they are paused.
+// A loss from an earlier server does not pause them once an operator has resumed them on this one.
+func (s *Store) SuspectLoss(ctx context.Context, why string, fromEarlierServer bool) (paused bool, err error) {
+	err = s.transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(s.schema.SQL(pauseEffects), safetext.Escape(why), fromEarlierServer)
+		batch.Queue(s.schema.SQL(selectPaused)).QueryRow(func(row pgx.Row) error { return row.Scan(&paused) })
 	})
+	return paused, err
 }
 
 // RecordLoss raises the sender's count to the one that it had reached, and writes an audit entry.

@@ -62,8 +62,10 @@ const (
 	advanceSequences = `select {schema}.advance_sequences()`
 	markCopy         = `update {schema}.installation set copy_cause = coalesce(copy_cause, $1) where {schema}.server_key() = $2`
 	pauseEffects     = `
-		update {schema}.installation
-		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()`
+		update {schema}.installation i
+		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()
+		where restore_detected_at is null and not ($2 and {schema}.just_resumed(i))`
+	selectPaused = `select restore_detected_at is not null from {schema}.installation`
 )
 
 // MarkCopy takes the database for a copy, unless its server is no longer the one given.

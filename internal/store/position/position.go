@@ -194,11 +194,12 @@ func (s *Store) Save(ctx context.Context, tx pgx.Tx, p *Position) error {
 	return tx.SendBatch(ctx, &batch).Close()
 }
 
-// PauseEffects stops effects from being claimed after a restore: the record of
-// calls already made may be lost.
-func (s *Store) PauseEffects(ctx context.Context, tx pgx.Tx, why string) error {
-	_, err := tx.Exec(ctx, s.schema.SQL(`
-		update {schema}.installation
-		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()`), why)
-	return err
+// PauseEffects stops effects from being claimed after a restore: the record of calls already
+// made may be lost. It reports false if an operator has just resumed them after this restore.
+func (s *Store) PauseEffects(ctx context.Context, tx pgx.Tx, why string) (paused bool, err error) {
+	tag, err := tx.Exec(ctx, s.schema.SQL(`
+		update {schema}.installation i
+		set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = $1, restore_detected_at = now()
+		where not {schema}.just_resumed(i)`), why)
+	return tag.RowsAffected() > 0, err
 }

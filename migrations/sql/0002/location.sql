@@ -19,6 +19,9 @@ alter table {schema}.installation
     add column copy_cause  text,
     -- Set from a promotion or an upgrade until an effect runner has found whether any attempt was lost.
     add column promoted_at timestamptz,
+    -- The server_key under which effects were last resumed after a restore, and when.
+    add column resumed_on  text,
+    add column resumed_at  timestamptz,
     -- The installation that this one was detached from.
     add column original_id uuid;
 
@@ -71,6 +74,14 @@ create function {schema}.is_original() returns boolean
 language plpgsql stable as $$
 begin
     return exists (select from {schema}.installation where only_row and server = {schema}.server_key() and copy_cause is null);
+end $$;
+
+-- Whether an operator has just resumed effects after the restore that led to this server. A process that notices that restore
+-- late must not pause them again. Another restore changes the server_key. The limit is for an original that worked on after the resume.
+create function {schema}.just_resumed(i {schema}.installation) returns boolean
+language plpgsql stable as $$
+begin
+    return (i.resumed_on = {schema}.server_key() and i.resumed_at > now() - interval '15 minutes') is true;
 end $$;
 
 create function {schema}.present_location() returns {schema}.location
@@ -189,8 +200,9 @@ revoke execute on function {schema}.detach_from_original() from public;
 create function {schema}.check_location() returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    known record;
-    moved record;
+    known   {schema}.installation;
+    moved   record;
+    resumed boolean;
 begin
     select * into known from {schema}.installation where server is distinct from {schema}.server_key() for no key update;
     if not found then
@@ -216,13 +228,16 @@ begin
         return;
     end if;
 
+    -- An operator who paused and resumed effects before any process ran has dealt with this restore.
+    resumed := {schema}.just_resumed(known);
     perform {schema}.store_location();
+    update {schema}.installation set resumed_on = server where resumed;
     update {schema}.effect_runner set state = 'running' where state = 'survived';
     if moved.change = 'promotion' then
         update {schema}.installation set promoted_at = now();
         update {schema}.effect_runner set state = case when {schema}.replayed_a_shutdown() then 'stopped' else 'awaited' end
         where state = 'running' and renewed_at > (select max(renewed_at) from {schema}.effect_runner) - interval '15 seconds';
-    elsif moved.change = 'restore' then
+    elsif moved.change = 'restore' and not resumed then
         update {schema}.installation
         set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = 'the database went back in time: ' || moved.cause, restore_detected_at = now();
     end if;
