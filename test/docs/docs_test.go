@@ -98,6 +98,15 @@ func TestTheREADMEsCodeIsCompiled(t *testing.T) {
 	require.Contains(t, body[0], function[0]+"(", "the package's example must run the README's function")
 }
 
+func TestTheCodeForOtherLanguagesIsThatOfTheExamples(t *testing.T) {
+	page := files(t, "languages.md")["docs/languages.md"]
+	for language, example := range map[string]string{"js": "orders.mjs", "python": "orders.py"} {
+		blocks := matches("(?s)```"+language+"\n(.*?)```", page)
+		require.Len(t, blocks, 1)
+		require.Contains(t, files(t, example)["examples/languages/"+example], blocks[0])
+	}
+}
+
 // go test compiles an example that has no "Output:" comment, and does not run it.
 func TestEveryPublicPackageHasExamplesAndAllOfThemRun(t *testing.T) {
 	hasExample := map[string]bool{}
