@@ -13,6 +13,39 @@ SET row_security = off;
 CREATE SCHEMA oncepost;
 
 
+CREATE TYPE oncepost.claim_state AS (
+	status text,
+	consumer text,
+	first_name text,
+	tenant text,
+	source text,
+	message_id text,
+	content bytea,
+	sent_at timestamp with time zone,
+	batch bigint,
+	open_row tid,
+	events integer,
+	effects integer
+);
+
+
+CREATE FUNCTION oncepost.acting_tenant(tenant text, prefix text) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+declare
+    -- oncepost sets it to "=" and the tenant, or to "?" for a batch handler's messages of several tenants.
+    handling text := coalesce(nullif(current_setting('oncepost.tenant', true), ''), '=default');
+begin
+    tenant := coalesce(tenant, ("oncepost".current_claim()).tenant);
+    if octet_length(tenant) not between 1 and 255 then
+        raise invalid_parameter_value using message = prefix || 'the tenant must be 1 to 255 bytes long';
+    elsif tenant is null and handling = '?' then
+        raise invalid_parameter_value using message = prefix || 'the batch has messages of several tenants, so give the argument tenant';
+    end if;
+    return coalesce(tenant, substr(handling, 2));
+end $$;
+
+
 CREATE FUNCTION oncepost.advance_sequences() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -58,6 +91,11 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.bytes_beside_bytea(value text) RETURNS bytea
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN ((value COLLATE "C") ~ '^\\x([0-9A-Fa-f]{2})*$'::text) THEN decode(substr(value, 3), 'hex'::text) ELSE convert_to(value, 'UTF8'::name) END;
+
+
 CREATE FUNCTION oncepost.cancel(name text, tenant text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -78,55 +116,23 @@ begin
 end $$;
 
 
-CREATE FUNCTION oncepost.cancel_effect(for_tenant text, keys text[], own_key text) RETURNS text
-    LANGUAGE plpgsql SECURITY DEFINER
-    SET search_path TO 'pg_catalog', 'pg_temp'
-    SET enable_seqscan TO 'off'
-    SET jit TO 'off'
+CREATE FUNCTION oncepost.cancel_effect(name_or_key text, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE plpgsql
     AS $$
 declare
-    wanted     text;
-    e          record;
-    stoppable  boolean;
-    doubt_from timestamptz;
+    -- A runner sets it for a follow-up or a local job, which cannot stop itself.
+    own_key text := coalesce(current_setting('oncepost.effect', true), '');
 begin
-    foreach wanted in array keys loop
-        select key, kind, state, local, declined, ambiguous_since, cancelled_at, origin_at, recorded_at, created_at, cleared_at into e
-        from "oncepost".effect
-        where key = wanted and for_tenant = coalesce(tenant,
-            (select tenant from "oncepost".consumer_inbox where batch = inbox_batch and slot = inbox_slot limit 1), 'default')
-        for update;
-        exit when found;
-    end loop;
-    if e.key is null then
-        return 'missing';
-    elsif e.state in ('cancelled', 'succeeded', 'declined') then
-        return e.state;
+    if coalesce(octet_length(name_or_key), 0) not between 1 and 1024 then
+        raise invalid_parameter_value using message = 'effect: invalid effect: the name or key must be 1 to 1024 bytes long';
     end if;
-
-    -- Whoever was told that it is too late counts on the follow-up, so a second cancel cannot stop it either.
-    stoppable := (e.state = 'pending' or e.state = 'running' and e.local)
-        and e.declined is null and e.ambiguous_since is null and e.cancelled_at is null and e.key <> own_key;
-    -- A restore that loses a local job's attempt loses its work too.
-    if stoppable and not e.local then
-        doubt_from := "oncepost".effects_in_doubt_from();
-        if doubt_from is not null and (e.recorded_at <= doubt_from and e.created_at > clock_timestamp()) is not true
-            or exists (select from "oncepost".effect_restores(e.origin_at, e.recorded_at, e.created_at, e.cleared_at) where was_due)
-        then
-            stoppable := exists (select from "oncepost".effect_runner where e.kind = any(local_kinds));
-        end if;
-    end if;
-
-    if not stoppable then
-        -- Even a second cancel writes the row, so that a follow-up above Read Committed starts again and sees the caller's writes.
-        update "oncepost".effect set cancelled_at = coalesce(cancelled_at, now()) where key = e.key;
-        return 'too_late';
-    end if;
-    update "oncepost".effect
-    set state = 'cancelled', token = null, cancelled_at = now(), finished_at = now(),
-        keep_until = clock_timestamp() + coalesce((select retention from "oncepost".effect_retention r where r.kind = e.kind), interval '30 days')
-    where key = e.key;
-    return 'cancelled';
+    tenant := "oncepost".acting_tenant(tenant, 'effect: invalid effect: ');
+    return case "oncepost".stop_effect(tenant, array["oncepost".key_of_name(tenant, name_or_key), name_or_key], own_key)
+        when 'cancelled' then 'stopped'
+        when 'too_late' then 'too_late'
+        when 'succeeded' then 'already_succeeded'
+        when 'declined' then 'already_declined'
+        when 'missing' then 'no_such_effect' end;
 end $$;
 
 
@@ -184,8 +190,9 @@ CREATE FUNCTION oncepost.check_location() RETURNS void
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 declare
-    known record;
-    moved record;
+    known   "oncepost".installation;
+    moved   record;
+    resumed boolean;
 begin
     select * into known from "oncepost".installation where server is distinct from "oncepost".server_key() for no key update;
     if not found then
@@ -211,13 +218,16 @@ begin
         return;
     end if;
 
+    -- An operator who paused and resumed effects before any process ran has dealt with this restore.
+    resumed := "oncepost".just_resumed(known);
     perform "oncepost".store_location();
+    update "oncepost".installation set resumed_on = server where resumed;
     update "oncepost".effect_runner set state = 'running' where state = 'survived';
     if moved.change = 'promotion' then
         update "oncepost".installation set promoted_at = now();
         update "oncepost".effect_runner set state = case when "oncepost".replayed_a_shutdown() then 'stopped' else 'awaited' end
         where state = 'running' and renewed_at > (select max(renewed_at) from "oncepost".effect_runner) - interval '15 seconds';
-    elsif moved.change = 'restore' then
+    elsif moved.change = 'restore' and not resumed then
         update "oncepost".installation
         set effects_paused_at = coalesce(effects_paused_at, now()), effects_paused_for = 'the database went back in time: ' || moved.cause, restore_detected_at = now();
     end if;
@@ -230,20 +240,108 @@ end $$;
 CREATE FUNCTION oncepost.check_timer(name text, tenant text) RETURNS text
     LANGUAGE plpgsql
     AS $$
+begin
+    if coalesce(octet_length(name), 0) not between 1 and 1024 then
+        raise invalid_parameter_value using message = 'outbox: invalid timer: the name must be 1 to 1024 bytes long';
+    end if;
+    return "oncepost".acting_tenant(tenant, 'outbox: invalid timer: ');
+end $$;
+
+
+CREATE FUNCTION oncepost.claim(consumer text, message_id text, content bytea, tenant text DEFAULT NULL::text, source text DEFAULT NULL::text, sent_at timestamp with time zone DEFAULT NULL::timestamp with time zone, OUT is_new boolean, OUT refused boolean, OUT result bytea) RETURNS record
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
 declare
-    -- oncepost sets it to "=" and the tenant, or to "?" for a batch handler's messages of several tenants.
-    handling text := coalesce(nullif(current_setting('oncepost.tenant', true), ''), '=default');
-    problem  text := case
-        when coalesce(octet_length(name), 0) not between 1 and 1024 then 'the name must be 1 to 1024 bytes long'
-        when octet_length(tenant) not between 1 and 255 then 'the tenant must be 1 to 255 bytes long'
-        when tenant is null and handling = '?' then 'the batch has messages of several tenants, so give the argument tenant'
+    state   "oncepost".claim_state := "oncepost".current_claim();
+    stored  record;
+    problem text := case
+        when coalesce(octet_length(consumer), 0) not between 1 and 255 then 'the consumer name must be 1 to 255 bytes long'
+        when coalesce(octet_length(message_id), 0) not between 1 and 1024 then 'the message ID must be 1 to 1024 bytes long'
+        when octet_length(tenant) > 255 then 'the tenant is over the limit of 255 bytes'
+        when octet_length(source) > 1024 then 'the source is over the limit of 1024 bytes'
+        when content is null then 'the content is null; give what a repeat must match, or '''' if any repeat is a duplicate'
+        when sent_at is not null then "oncepost".time_problem(sent_at)
     end;
 begin
     if problem is not null then
-        raise invalid_parameter_value using message = 'outbox: invalid timer: ' || problem;
+        raise invalid_parameter_value using message = 'inbox: invalid operation: ' || problem;
+    elsif state.status = 'new' then
+        raise invalid_transaction_state using message = format('inbox: the claim of %L has no result yet; call set_result before the next claim', state.message_id),
+            hint = 'select (claim(...)).* calls it once for each column; write select * from claim(...)';
     end if;
-    return coalesce(tenant, substr(handling, 2));
+    state := null;
+    select 'new', consumer, coalesce(nullif(tenant, ''), 'default'), coalesce(source, ''), message_id, sha256(content), sent_at, 0, 0
+    into state.status, state.consumer, state.tenant, state.source, state.message_id, state.content, state.sent_at, state.events, state.effects;
+
+    -- A commit whose wait for a synchronous standby is cancelled gives only a warning, which the caller must see.
+    if current_setting('client_min_messages') = 'error' then
+        perform set_config('client_min_messages', 'warning', true);
+    end if;
+    -- After a move by logical replication the sequences start anew.
+    if not "oncepost".is_original() then
+        if (select max(id) from "oncepost".inbox_batch) > coalesce(pg_sequence_last_value('"oncepost".inbox_batch_id'), 0) then
+            perform "oncepost".advance_sequences();
+        end if;
+    end if;
+
+    loop -- the receipt that the insert collides with may be pruned before it is read
+        insert into "oncepost".consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
+        values (nextval('"oncepost".inbox_batch_id'), 1, state.consumer, state.tenant, state.source, state.message_id, state.content)
+        on conflict do nothing returning batch into state.batch;
+        is_new := found;
+        exit when is_new;
+        select coalesce(nullif(b.content_hash, ''), i.payload_hash) as content, coalesce(b.refused[i.slot], false) as refused, b.results[i.slot] as result,
+            b.caller is not null or cardinality(b.credentials) > 0 as has_owner
+        into stored from "oncepost".consumer_inbox i left join "oncepost".inbox_batch b on b.id = i.batch
+        where (i.message_id, i.consumer, i.tenant, i.source) = (state.message_id, state.consumer, state.tenant, state.source);
+        exit when found;
+    end loop;
+
+    if is_new then
+        state.first_name := coalesce((select first_name from "oncepost".consumer_name where name = state.consumer), state.consumer);
+        set constraints "oncepost".claim_needs_result deferred; -- the caller may have made all constraints immediate
+        insert into "oncepost".open_claim values (state.batch) returning ctid into state.open_row;
+        refused := false;
+    elsif stored.has_owner or stored.content <> state.content then
+        -- Not unique_violation, which callers take for a harmless duplicate.
+        raise sqlstate 'OP001' using message = format('inbox: conflict: the identity %L was already used %s', message_id,
+            case when stored.has_owner then 'by a request whose result only its sender may read' else 'for other content' end);
+    else
+        -- The receipt may be visible before the standby has it. Locking it is a write, so this commit waits until then.
+        if current_setting('synchronous_standby_names') <> '' then
+            perform from "oncepost".consumer_inbox i
+            where (i.message_id, i.consumer, i.tenant, i.source) = (state.message_id, state.consumer, state.tenant, state.source) for key share;
+            if current_setting('synchronous_commit') <> 'remote_apply' then
+                perform set_config('synchronous_commit', 'on', true);
+            end if;
+        end if;
+        select 'duplicate', stored.refused, stored.result into state.status, refused, result;
+    end if;
+    perform "oncepost".save_claim(state);
 end $$;
+
+
+CREATE FUNCTION oncepost.claim(consumer text, message_id text, content json, tenant text DEFAULT NULL::text, source text DEFAULT NULL::text, sent_at timestamp with time zone DEFAULT NULL::timestamp with time zone, OUT is_new boolean, OUT refused boolean, OUT result bytea) RETURNS record
+    LANGUAGE sql
+    AS $$
+    select * from "oncepost".claim(consumer, message_id, convert_to("oncepost".json_fingerprint(content::jsonb), 'UTF8'), tenant, source, sent_at)
+$$;
+
+
+CREATE FUNCTION oncepost.claim(consumer text, message_id text, content jsonb, tenant text DEFAULT NULL::text, source text DEFAULT NULL::text, sent_at timestamp with time zone DEFAULT NULL::timestamp with time zone, OUT is_new boolean, OUT refused boolean, OUT result bytea) RETURNS record
+    LANGUAGE sql
+    AS $$
+    select * from "oncepost".claim(consumer, message_id, convert_to("oncepost".json_fingerprint(content), 'UTF8'), tenant, source, sent_at)
+$$;
+
+
+CREATE FUNCTION oncepost.claim(consumer text, message_id text, content text, tenant text DEFAULT NULL::text, source text DEFAULT NULL::text, sent_at timestamp with time zone DEFAULT NULL::timestamp with time zone, OUT is_new boolean, OUT refused boolean, OUT result bytea) RETURNS record
+    LANGUAGE sql
+    AS $$
+    select * from "oncepost".claim(consumer, message_id, convert_to(content, 'UTF8'), tenant, source, sent_at)
+$$;
 
 
 CREATE FUNCTION oncepost.count_timers(max_timers integer, OUT waiting bigint, OUT estimated boolean, OUT overdue bigint, OUT lateness interval, OUT next_due timestamp with time zone) RETURNS record
@@ -267,6 +365,35 @@ begin
         select greatest(waiting, case when pg_stat_get_live_tuples(oid) >= waiting then pg_stat_get_live_tuples(oid) else reltuples::bigint end)
         into waiting from pg_class where oid = '"oncepost".timer'::regclass;
     end if;
+end $$;
+
+
+CREATE FUNCTION oncepost.current_claim() RETURNS oncepost.claim_state
+    LANGUAGE plpgsql
+    AS $$
+declare
+    saved jsonb := nullif(current_setting('oncepost.claim', true), '')::jsonb -> '"oncepost"';
+begin
+    if saved is null then
+        return null;
+    end if;
+    return jsonb_populate_record(null::"oncepost".claim_state, saved);
+end $$;
+
+
+CREATE FUNCTION oncepost.derive_id(kind text, consumer text, tenant text, source text, message_id text, ordinal integer) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT
+    AS $$
+declare
+    part  text;
+    bytes bytea := '';
+begin
+    foreach part in array array[kind, consumer, tenant, source, message_id] loop
+        bytes := bytes || int8send(octet_length(convert_to(part, 'UTF8'))) || convert_to(part, 'UTF8');
+    end loop;
+    bytes := substr(sha256(bytes || int4send(ordinal)), 1, 16);
+    bytes := set_byte(set_byte(bytes, 6, get_byte(bytes, 6) & 15 | 128), 8, get_byte(bytes, 8) & 63 | 128);
+    return encode(bytes, 'hex')::uuid::text;
 end $$;
 
 
@@ -330,22 +457,131 @@ end $$;
 CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
     LANGUAGE plpgsql
     AS $$
+declare
+    link record;
 begin
     perform "oncepost".check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
-    id := coalesce(nullif(id, ''), gen_random_uuid()::text);
-    insert into "oncepost".outbox (id, type, topic, key, value, headers, source, content_type, trace_parent)
+    link := "oncepost".link_to_claim('event', nullif(id, ''));
+    id := coalesce(link.id, gen_random_uuid()::text);
+    insert into "oncepost".outbox (id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
     values (id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
-            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''));
+            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), link.batch, link.slot);
     return id;
 end $$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value json, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, key, convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value jsonb, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, key, convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key bytea, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, key, "oncepost".bytes_beside_bytea(value), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, "oncepost".bytes_beside_bytea(key), value, id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value json, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value jsonb, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue(topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes)
+$$;
 
 
 CREATE FUNCTION oncepost.enqueue(topic text, type text, key text, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000) RETURNS text
     LANGUAGE sql
     AS $$
-    select "oncepost".enqueue(topic, type, convert_to(key, 'UTF8'), convert_to(value, 'UTF8'), id, content_type,
-        array(select convert_to(element, 'UTF8') from unnest(headers) with ordinality h(element, n) order by n),
-        source, trace_parent, max_bytes)
+    select "oncepost".enqueue(topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue_effect(kind text, payload bytea, key text DEFAULT NULL::text, name text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tenant text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text) RETURNS text
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    visible constant text := '^[A-Za-z0-9][!-~]{0,254}$';
+    rule    constant text := 'the %s %L must be 1 to 255 visible ASCII characters, the first a letter or a digit';
+    claim   "oncepost".claim_state := "oncepost".current_claim();
+    due     timestamptz := greatest(now(), at);
+    origin  timestamptz := least(now(), claim.sent_at);
+    link    record;
+    problem text;
+begin
+    select nullif(key, ''), nullif(name, ''), nullif(trace_parent, '') into key, name, trace_parent;
+    problem := case
+        when kind is null or kind collate "C" !~ visible then format(rule, 'kind', left(kind, 260))
+        when key is not null and name is not null then 'give a key or a name, not both'
+        when key collate "C" !~ visible then format(rule, 'key', left(key, 260))
+        when octet_length(name) > 1024 then 'the name is over the limit of 1024 bytes'
+        when coalesce(key, name, claim.status) is null then 'with no claim in this transaction there is no message to derive the key from; give a key or a name'
+        when octet_length(payload) > 1048576 then
+            format('the payload is %s bytes long, over the limit of 1048576; store it in a table and pass its ID', octet_length(payload))
+        when trace_parent collate "C" !~ '^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$' then 'trace_parent is not a W3C traceparent'
+        when at is not null then "oncepost".time_problem(at)
+    end;
+    if problem is not null then
+        raise invalid_parameter_value using message = 'effect: invalid effect: ' || problem;
+    end if;
+    tenant := "oncepost".acting_tenant(tenant, 'effect: invalid effect: ');
+    link := "oncepost".link_to_claim('effect', coalesce(key, "oncepost".key_of_name(tenant, name)));
+
+    insert into "oncepost".effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, origin_at, tenant, name, due_at, created_at, recorded_at)
+    values (link.id, kind, payload, link.batch, link.slot, trace_parent, origin, tenant, name, due, due, case when due > now() then now() end)
+    on conflict do nothing;
+    if found then
+        return link.id;
+    elsif name is not null then
+        if "oncepost".replace_cancelled_effect(link.id, kind, payload, link.batch, link.slot, trace_parent, null, origin, tenant, name, due) then
+            return link.id;
+        end if;
+    end if;
+    -- The caller's writes expect a call that will not be made, so they must not commit unawares.
+    raise sqlstate 'OP002' using message = format('effect: an earlier effect has the key %L', link.id) || coalesce(', from the name ' || quote_literal(name), '');
+end $_$;
+
+
+CREATE FUNCTION oncepost.enqueue_effect(kind text, payload json, key text DEFAULT NULL::text, name text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tenant text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue_effect(kind, convert_to(payload::text, 'UTF8'), key, name, at, tenant, trace_parent)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue_effect(kind text, payload jsonb, key text DEFAULT NULL::text, name text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tenant text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue_effect(kind, convert_to(payload::text, 'UTF8'), key, name, at, tenant, trace_parent)
+$$;
+
+
+CREATE FUNCTION oncepost.enqueue_effect(kind text, payload text DEFAULT NULL::text, key text DEFAULT NULL::text, name text DEFAULT NULL::text, at timestamp with time zone DEFAULT NULL::timestamp with time zone, tenant text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".enqueue_effect(kind, convert_to(payload::text, 'UTF8'), key, name, at, tenant, trace_parent)
 $$;
 
 
@@ -379,6 +615,28 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.header_bytes(headers text[], beside_bytea boolean) RETURNS bytea[]
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    element text;
+    bytes   bytea[];
+begin
+    foreach element in array coalesce(headers, '{}') loop
+        if beside_bytea then
+            bytes := array_append(bytes, "oncepost".bytes_beside_bytea(element));
+        -- A driver writes bytes in a list in the hex form, so a parameter could mean either. A literal is text.
+        elsif element collate "C" ~ E'^\\\\x([0-9a-f]{2})*$' and strpos(current_query(), element) = 0 then
+            raise invalid_parameter_value using message = format(
+                'outbox: invalid event: the header %s may be text or bytes, such as a Buffer; send the key and the value as bytea, and the headers as bytea[]', left(element, 60));
+        else
+            bytes := array_append(bytes, convert_to(element, 'UTF8'));
+        end if;
+    end loop;
+    return bytes;
+end $_$;
+
+
 CREATE FUNCTION oncepost.is_original() RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
@@ -394,6 +652,97 @@ begin
     return not (exists (select from "oncepost".heartbeat) or exists (select from "oncepost".effect_runner) or exists (select from "oncepost".consumer_position)
         or exists (select from "oncepost".inbox_batch) or exists (select from "oncepost".outbox) or exists (select from "oncepost".timer)
         or exists (select from "oncepost".effect));
+end $$;
+
+
+CREATE FUNCTION oncepost.json_fingerprint(value jsonb, depth integer DEFAULT 0) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE STRICT
+    AS $$
+declare
+    number text;
+    digits text;
+begin
+    if depth >= 64 and jsonb_typeof(value) in ('object', 'array') then
+        raise invalid_parameter_value using message = 'inbox: invalid operation: the JSON nests deeper than the limit of 64';
+    end if;
+    case jsonb_typeof(value)
+    when 'object' then
+        return (select concat('{', string_agg(name || ':' || "oncepost".json_fingerprint(member, depth + 1), ',' order by left(name, -1) collate "C"), '}')
+                from jsonb_each(value) m(key, member), concat(to_jsonb(key)) name);
+    when 'array' then
+        return (select concat('[', string_agg("oncepost".json_fingerprint(element, depth + 1), ',' order by n), ']')
+                from jsonb_array_elements(value) with ordinality e(element, n));
+    when 'number' then -- the significant digits and a power of ten, so 30.0 becomes 3e1
+        number := value::text;
+        digits := ltrim(replace(number, '.', ''), '-0');
+        if digits = '' then
+            return '0';
+        end if;
+        return concat(case when left(number, 1) = '-' then '-' end, rtrim(digits, '0'),
+            'e' || nullif(length(digits) - length(rtrim(digits, '0')) - length(split_part(number, '.', 2)), 0));
+    else
+        return value::text;
+    end case;
+end $$;
+
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE oncepost.installation (
+    only_row boolean DEFAULT true NOT NULL,
+    id uuid DEFAULT gen_random_uuid() NOT NULL,
+    version integer NOT NULL,
+    compatible_with integer NOT NULL,
+    effects_paused_at timestamp with time zone,
+    effects_paused_for text,
+    restore_detected_at timestamp with time zone,
+    effects_alive_at timestamp with time zone DEFAULT now() NOT NULL,
+    server text,
+    checked_at timestamp with time zone,
+    copy_cause text,
+    promoted_at timestamp with time zone,
+    resumed_on text,
+    resumed_at timestamp with time zone,
+    original_id uuid,
+    CONSTRAINT installation_only_row_check CHECK (only_row)
+);
+
+
+CREATE FUNCTION oncepost.just_resumed(i oncepost.installation) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return (i.resumed_on = "oncepost".server_key() and i.resumed_at > now() - interval '15 minutes') is true;
+end $$;
+
+
+CREATE FUNCTION oncepost.key_of_name(tenant text, name text) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN oncepost.derive_id('effect'::text, ''::text, tenant, 'name'::text, name, 0);
+
+
+CREATE FUNCTION oncepost.link_to_claim(kind text, INOUT id text, OUT batch bigint, OUT slot integer) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    state "oncepost".claim_state := "oncepost".current_claim();
+begin
+    if state.status = 'duplicate' and id is null then
+        raise invalid_transaction_state using message = format('inbox: %L is a duplicate, so it can have no new %s; check is_new', state.message_id, kind),
+            hint = 'If it belongs to no message, give an event an id, or an effect a key or a name.';
+    elsif state.batch is null then
+        return;
+    end if;
+    batch := state.batch;
+    slot := 1;
+    if id is null then
+        id := "oncepost".derive_id(kind, state.first_name, state.tenant, state.source, state.message_id, case kind when 'event' then state.events else state.effects end);
+        state.events := state.events + (kind = 'event')::integer;
+        state.effects := state.effects + (kind = 'effect')::integer;
+        perform "oncepost".save_claim(state);
+    end if;
 end $$;
 
 
@@ -457,10 +806,6 @@ begin
     where (t.due_at, t.scheduled_at) >= (next_timer.due_at, next_timer.scheduled_at) order by t.due_at, t.scheduled_at limit 1;
 end $$;
 
-
-SET default_tablespace = '';
-
-SET default_table_access_method = heap;
 
 CREATE TABLE oncepost.location (
     only_row boolean DEFAULT true NOT NULL,
@@ -531,6 +876,20 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.refuse_open_claim() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+    if exists (select from "oncepost".open_claim where ctid = new.ctid) then
+        raise invalid_transaction_state using message = 'inbox: a new claim cannot commit without its result, so nothing was stored; '
+            'in one transaction and on one connection, call claim, do the work, and call set_result';
+    end if;
+    return null;
+end $$;
+
+
 CREATE FUNCTION oncepost.replace_cancelled_effect(key text, kind text, payload bytea, inbox_batch bigint, inbox_slot integer, trace_parent text, trace_state text, origin_at timestamp with time zone, tenant text, name text, due_at timestamp with time zone) RETURNS boolean
     LANGUAGE sql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -563,34 +922,87 @@ begin
 end $$;
 
 
-CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+CREATE FUNCTION oncepost.save_claim(state oncepost.claim_state) RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
+    perform set_config('oncepost.claim',
+        jsonb_set(coalesce(nullif(current_setting('oncepost.claim', true), ''), '{}')::jsonb, array['"oncepost"'], to_jsonb(state))::text, true);
+end $$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers bytea[] DEFAULT NULL::bytea[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+declare
+    problem text := "oncepost".time_problem(at);
+    link    record;
+begin
     tenant := "oncepost".check_timer(name, tenant);
-    if at is null or at not between now() - interval '876000 hours' and now() + interval '876000 hours' then
-        raise invalid_parameter_value using message = format('outbox: invalid timer: its time, %s, is not within 100 years of now', coalesce(at::text, 'null'));
+    if problem is not null then
+        raise invalid_parameter_value using message = 'outbox: invalid timer: ' || problem;
     end if;
     perform "oncepost".check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
 
-    id := coalesce(nullif(id, ''), gen_random_uuid()::text);
-    insert into "oncepost".timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent)
+    link := "oncepost".link_to_claim('event', nullif(id, ''));
+    id := coalesce(link.id, gen_random_uuid()::text);
+    insert into "oncepost".timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
     values (tenant, name, at, id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),
-            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''))
+            nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), link.batch, link.slot)
     on conflict on constraint timer_pkey do update set
-        due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = null, inbox_slot = null,
+        due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = excluded.inbox_batch, inbox_slot = excluded.inbox_slot,
         id = excluded.id, type = excluded.type, topic = excluded.topic, key = excluded.key, value = excluded.value, headers = excluded.headers,
         source = excluded.source, content_type = excluded.content_type, trace_parent = excluded.trace_parent;
     return id;
 end $$;
 
 
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value json, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, key, convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value jsonb, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, key, convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key bytea, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, key, "oncepost".bytes_beside_bytea(value), id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key text, value bytea, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, "oncepost".bytes_beside_bytea(key), value, id, content_type, "oncepost".header_bytes(headers, 't'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key text, value json, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
+CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key text, value jsonb, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
+    LANGUAGE sql
+    AS $$
+    select "oncepost".schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes, tenant)
+$$;
+
+
 CREATE FUNCTION oncepost.schedule(name text, at timestamp with time zone, topic text, type text, key text, value text, id text DEFAULT NULL::text, content_type text DEFAULT NULL::text, headers text[] DEFAULT NULL::text[], source text DEFAULT NULL::text, trace_parent text DEFAULT NULL::text, max_bytes integer DEFAULT 1000000, tenant text DEFAULT NULL::text) RETURNS text
     LANGUAGE sql
     AS $$
-    select "oncepost".schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value, 'UTF8'), id, content_type,
-        array(select convert_to(element, 'UTF8') from unnest(headers) with ordinality h(element, n) order by n),
-        source, trace_parent, max_bytes, tenant)
+    select "oncepost".schedule(name, at, topic, type, convert_to(key, 'UTF8'), convert_to(value::text, 'UTF8'), id, content_type, "oncepost".header_bytes(headers, 'f'), source, trace_parent, max_bytes, tenant)
 $$;
 
 
@@ -601,6 +1013,119 @@ CREATE FUNCTION oncepost.server_key() RETURNS text
 begin
     return concat_ws('/', extract(epoch from pg_postmaster_start_time()), (select oid from pg_database where datname = current_database()),
         (select concat(tableoid, '/', xmin) from "oncepost".location where only_row));
+end $$;
+
+
+CREATE FUNCTION oncepost.set_result(result bytea, refused boolean DEFAULT false) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+    state "oncepost".claim_state := "oncepost".current_claim();
+begin
+    if state.status is distinct from 'new' then
+        raise invalid_transaction_state using message = 'inbox: cannot set a result: ' || case state.status
+            when 'duplicate' then format('%L is a duplicate, and keeps its first result; check is_new', state.message_id)
+            when 'done' then format('%L has one already', state.message_id)
+            else 'this transaction has claimed nothing; use one transaction and one connection from claim to commit' end;
+    elsif refused is null then
+        raise invalid_parameter_value using message = 'inbox: invalid operation: refused must be true or false';
+    elsif octet_length(result) > 1048576 then
+        raise invalid_parameter_value using message =
+            'inbox: invalid operation: the result is over the limit of 1048576 bytes; store it in a table and return its key';
+    end if;
+    insert into "oncepost".inbox_batch (id, consumer, refused, results, content_hash)
+    values (state.batch, state.consumer, array[refused], array[result], state.content);
+    delete from "oncepost".open_claim where ctid = state.open_row;
+    state.status := 'done';
+    perform "oncepost".save_claim(state);
+end $$;
+
+
+CREATE FUNCTION oncepost.set_result(result json, refused boolean DEFAULT false) RETURNS void
+    LANGUAGE sql
+    AS $$
+    select "oncepost".set_result(convert_to(result::text, 'UTF8'), refused)
+$$;
+
+
+CREATE FUNCTION oncepost.set_result(result jsonb, refused boolean DEFAULT false) RETURNS void
+    LANGUAGE sql
+    AS $$
+    select "oncepost".set_result(convert_to(result::text, 'UTF8'), refused)
+$$;
+
+
+CREATE FUNCTION oncepost.set_result(result text DEFAULT NULL::text, refused boolean DEFAULT false) RETURNS void
+    LANGUAGE sql
+    AS $$
+    select "oncepost".set_result(convert_to(result::text, 'UTF8'), refused)
+$$;
+
+
+CREATE FUNCTION oncepost.set_retention(consumer text, retention interval) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if coalesce(octet_length(consumer), 0) not between 1 and 255 then
+        raise invalid_parameter_value using message = 'inbox: the consumer name must be 1 to 255 bytes long';
+    elsif (retention between interval '1 microsecond' and interval '100 years') is not true then
+        raise invalid_parameter_value using message = format('inbox: the retention, %s, must be above zero and at most 100 years', coalesce(retention::text, 'null'));
+    end if;
+    insert into "oncepost".consumer_retention values (consumer, retention)
+    on conflict on constraint consumer_retention_pkey do update set retention = excluded.retention;
+end $$;
+
+
+CREATE FUNCTION oncepost.stop_effect(for_tenant text, keys text[], own_key text) RETURNS text
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+    wanted     text;
+    e          record;
+    stoppable  boolean;
+    doubt_from timestamptz;
+begin
+    foreach wanted in array keys loop
+        select key, kind, state, local, declined, ambiguous_since, cancelled_at, origin_at, recorded_at, created_at, cleared_at into e
+        from "oncepost".effect
+        where key = wanted and for_tenant = coalesce(tenant,
+            (select tenant from "oncepost".consumer_inbox where batch = inbox_batch and slot = inbox_slot limit 1), 'default')
+        for update;
+        exit when found;
+    end loop;
+    if e.key is null then
+        return 'missing';
+    elsif e.state in ('cancelled', 'succeeded', 'declined') then
+        return e.state;
+    end if;
+
+    -- Whoever was told that it is too late counts on the follow-up, so a second cancel cannot stop it either.
+    stoppable := (e.state = 'pending' or e.state = 'running' and e.local)
+        and e.declined is null and e.ambiguous_since is null and e.cancelled_at is null and e.key <> own_key;
+    -- A restore that loses a local job's attempt loses its work too.
+    if stoppable and not e.local then
+        doubt_from := "oncepost".effects_in_doubt_from();
+        if doubt_from is not null and (e.recorded_at <= doubt_from and e.created_at > clock_timestamp()) is not true
+            or exists (select from "oncepost".effect_restores(e.origin_at, e.recorded_at, e.created_at, e.cleared_at) where was_due)
+        then
+            stoppable := exists (select from "oncepost".effect_runner where e.kind = any(local_kinds));
+        end if;
+    end if;
+
+    if not stoppable then
+        -- Even a second cancel writes the row, so that a follow-up above Read Committed starts again and sees the caller's writes.
+        update "oncepost".effect set cancelled_at = coalesce(cancelled_at, now()) where key = e.key;
+        return 'too_late';
+    end if;
+    update "oncepost".effect
+    set state = 'cancelled', token = null, cancelled_at = now(), finished_at = now(),
+        keep_until = clock_timestamp() + coalesce((select retention from "oncepost".effect_retention r where r.kind = e.kind), interval '30 days')
+    where key = e.key;
+    return 'cancelled';
 end $$;
 
 
@@ -615,6 +1140,11 @@ begin
     update "oncepost".location set written_by = xmin;
     update "oncepost".installation set server = "oncepost".server_key(), checked_at = now(), copy_cause = null;
 end $$;
+
+
+CREATE FUNCTION oncepost.time_problem(at timestamp with time zone) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN (((at >= (now() - '876000:00:00'::interval)) AND (at <= (now() + '876000:00:00'::interval))) IS NOT TRUE) THEN format('its time, %s, is not within 100 years of now'::text, COALESCE((at)::text, 'null'::text)) ELSE NULL::text END;
 
 
 CREATE TABLE oncepost.audit (
@@ -832,29 +1362,17 @@ CREATE SEQUENCE oncepost.inbox_batch_id
     CACHE 1;
 
 
-CREATE TABLE oncepost.installation (
-    only_row boolean DEFAULT true NOT NULL,
-    id uuid DEFAULT gen_random_uuid() NOT NULL,
-    version integer NOT NULL,
-    compatible_with integer NOT NULL,
-    effects_paused_at timestamp with time zone,
-    effects_paused_for text,
-    restore_detected_at timestamp with time zone,
-    effects_alive_at timestamp with time zone DEFAULT now() NOT NULL,
-    server text,
-    checked_at timestamp with time zone,
-    copy_cause text,
-    promoted_at timestamp with time zone,
-    original_id uuid,
-    CONSTRAINT installation_only_row_check CHECK (only_row)
-);
-
-
 CREATE TABLE oncepost.last_rename (
     only_row boolean DEFAULT true NOT NULL,
     at timestamp with time zone,
     CONSTRAINT last_rename_only_row_check CHECK (only_row)
 );
+
+
+CREATE TABLE oncepost.open_claim (
+    batch bigint NOT NULL
+)
+WITH (vacuum_truncate='false');
 
 
 CREATE TABLE oncepost.outbox (
@@ -1115,9 +1633,9 @@ ALTER TABLE public.done ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 17:38:46.961729+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 17:38:46.965176+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 17:38:48.48348+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T16:38:48Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T16:38:48.483141145Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 20:26:25.239733+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 20:26:25.252241+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 20:26:27.201907+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T19:26:27Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T19:26:27.201525291Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
 
 
 INSERT INTO oncepost.consumer_group (consumer_group, consumer) VALUES ('{group}', 'shop');
@@ -1140,19 +1658,19 @@ INSERT INTO oncepost.consumer_name (name, first_name, renamed_to) VALUES ('check
 
 
 INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('shop', '{commands}', 0, NULL, 0, NULL, NULL, 0, NULL);
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, '02f846c2-00c6-4e3b-ad14-bbd823bcab08', 4, 0, 0, 2, 'running');
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, '02f846c2-00c6-4e3b-ad14-bbd823bcab08', 4, 0, 0, 2, 'waiting');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, 'a4129b3c-8df5-4dc3-a935-0693e07373b5', 4, 0, 0, 2, 'running');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, 'a4129b3c-8df5-4dc3-a935-0693e07373b5', 4, 0, 0, 2, 'waiting');
 
 
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 17:38:47.208354+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '4809450b-8897-4938-ae5e-7be5f885ce34', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 17:38:47.368454+00', '4809450b-8897-4938-ae5e-7be5f885ce34', 10, '2026-12-31 17:38:47.368454+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, '2d0dc42c-68a3-4239-968f-c5672330d325', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 17:38:47.370115+00', '2d0dc42c-68a3-4239-968f-c5672330d325', 10, '2026-12-31 17:38:47.370115+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, '71d1f397-fe84-480a-bb3f-11691a56ca0a', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 17:38:47.373125+00', '71d1f397-fe84-480a-bb3f-11691a56ca0a', 10, '2026-12-31 17:38:47.373125+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, 'bab6785b-c66a-4337-9fc1-73c8ea09797a', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 17:38:47.37512+00', 'bab6785b-c66a-4337-9fc1-73c8ea09797a', 10, '2026-12-31 17:38:47.37512+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, 'cd88b09d-eba5-4005-a452-6ae69468f2f3', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 17:38:47.376859+00', 'cd88b09d-eba5-4005-a452-6ae69468f2f3', 10, '2026-12-31 17:38:47.376859+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '07872e59-bd79-4240-b200-a82c52358e00', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 17:38:47.378456+00', '07872e59-bd79-4240-b200-a82c52358e00', 10, '2026-12-31 17:38:47.378456+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, '3c1efafb-06b3-440a-9221-3f0f9455bb80', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 17:38:47.37936+00', '3c1efafb-06b3-440a-9221-3f0f9455bb80', 10, '2026-12-31 17:38:47.37936+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, 'e46871b0-a291-4aea-869d-eda5d003d4e0', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 17:38:47.380313+00', 'e46871b0-a291-4aea-869d-eda5d003d4e0', 10, '2026-12-31 17:38:47.380313+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 20:26:25.733538+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '1f790c2b-b286-4df9-9e9f-691cb9ba930f', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 20:26:25.873905+00', '1f790c2b-b286-4df9-9e9f-691cb9ba930f', 10, '2026-12-31 20:26:25.873905+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, 'c8c5c4ce-7de2-41a8-8d78-2cda8a90ba29', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 20:26:25.883028+00', 'c8c5c4ce-7de2-41a8-8d78-2cda8a90ba29', 10, '2026-12-31 20:26:25.883028+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, '092ad6cf-2a87-443f-9661-2bfdd28b79ae', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 20:26:25.90569+00', '092ad6cf-2a87-443f-9661-2bfdd28b79ae', 10, '2026-12-31 20:26:25.90569+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, 'da8a041f-11c4-4764-b123-c0c73e187584', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 20:26:25.910109+00', 'da8a041f-11c4-4764-b123-c0c73e187584', 10, '2026-12-31 20:26:25.910109+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, 'd5f36239-c375-484e-8482-23f0fde1504c', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 20:26:25.925749+00', 'd5f36239-c375-484e-8482-23f0fde1504c', 10, '2026-12-31 20:26:25.925749+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, 'ae398547-b7dd-4e23-aeb9-17d72df4b29d', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 20:26:25.938976+00', 'ae398547-b7dd-4e23-aeb9-17d72df4b29d', 10, '2026-12-31 20:26:25.938976+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, 'ea6311e7-bcab-412a-bb06-1e80b70c64f2', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 20:26:25.955996+00', 'ea6311e7-bcab-412a-bb06-1e80b70c64f2', 10, '2026-12-31 20:26:25.955996+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, '2670b1a1-b1df-42cf-a1fe-49e21c3b16c9', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 20:26:25.964006+00', '2670b1a1-b1df-42cf-a1fe-49e21c3b16c9', 10, '2026-12-31 20:26:25.964006+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 
 
 INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('shop', '876000:00:00');
@@ -1162,23 +1680,23 @@ INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('checkout'
 INSERT INTO oncepost.consumer_topic (consumer, topic) VALUES ('shop', '{commands}');
 
 
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'pending', '2026-12-31 17:38:47.208354+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'unknown', '2026-12-31 17:39:03.529637+00', NULL, '2026-12-31 17:39:03.520698+00', 1, 1, '2026-12-31 17:39:03.520698+00', NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'declined', '2026-12-31 17:39:18.520698+00', 'c7788b25-6433-4354-8548-1e5d8f69049c', '2026-12-31 17:39:03.520698+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 17:39:03.528931+00', '2126-12-07 17:39:03.528931+00', NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'answered', '2026-12-31 17:39:04.333278+00', NULL, '2026-12-31 17:39:03.520698+00', 1, 1, '2026-12-31 17:39:03.520698+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'succeeded', '2026-12-31 17:39:18.520698+00', 'c7788b25-6433-4354-8548-1e5d8f69049c', '2026-12-31 17:39:03.520698+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 17:39:03.54969+00', '2126-12-07 17:39:03.54969+00', NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:46.967+00', 'running', '2026-12-31 17:39:33.85748+00', '295e70d9-01e7-4940-b419-cbca765e091c', '2026-12-31 17:39:18.85748+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('b6618c60-0036-8de2-8273-67720068daac', 'cancelled', NULL, NULL, NULL, NULL, '2026-12-31 18:39:18.929562+00', '2026-12-31 17:39:18.927287+00', 'cancelled', '2026-12-31 18:39:18.929562+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, '2026-12-31 17:39:18.93103+00', 'infinity', NULL, 'default', 'charge-1', '2026-12-31 17:39:18.927287+00', false, '2026-12-31 17:39:18.93103+00');
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'pending', '2026-12-31 20:26:25.733538+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'unknown', '2026-12-31 20:26:42.335341+00', NULL, '2026-12-31 20:26:42.316921+00', 1, 1, '2026-12-31 20:26:42.316921+00', NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'declined', '2026-12-31 20:26:57.316921+00', 'a4afb460-4cae-4a87-9538-c2bda590a2b8', '2026-12-31 20:26:42.316921+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 20:26:42.33899+00', '2126-12-07 20:26:42.33899+00', NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'answered', '2026-12-31 20:26:43.288181+00', NULL, '2026-12-31 20:26:42.316921+00', 1, 1, '2026-12-31 20:26:42.316921+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'succeeded', '2026-12-31 20:26:57.316921+00', 'a4afb460-4cae-4a87-9538-c2bda590a2b8', '2026-12-31 20:26:42.316921+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 20:26:42.376809+00', '2126-12-07 20:26:42.376809+00', NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.262+00', 'running', '2026-12-31 20:27:12.569736+00', '6c495de1-0d77-4448-a685-15396ff5bdb6', '2026-12-31 20:26:57.569736+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('b6618c60-0036-8de2-8273-67720068daac', 'cancelled', NULL, NULL, NULL, NULL, '2026-12-31 21:26:57.625713+00', '2026-12-31 20:26:57.614591+00', 'cancelled', '2026-12-31 21:26:57.625713+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, '2026-12-31 20:26:57.637572+00', 'infinity', NULL, 'default', 'charge-1', '2026-12-31 20:26:57.614591+00', false, '2026-12-31 20:26:57.637572+00');
 
 
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, 'c7788b25-6433-4354-8548-1e5d8f69049c', 'runner', '2026-12-31 17:39:03.520698+00', '2026-12-31 17:39:03.529637+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, 'c7788b25-6433-4354-8548-1e5d8f69049c', 'runner', '2026-12-31 17:39:03.520698+00', '2026-12-31 17:39:03.532405+00', 'declined', 'call: declined', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, 'c7788b25-6433-4354-8548-1e5d8f69049c', 'runner', '2026-12-31 17:39:03.520698+00', '2026-12-31 17:39:03.531921+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, 'c7788b25-6433-4354-8548-1e5d8f69049c', 'runner', '2026-12-31 17:39:03.520698+00', '2026-12-31 17:39:03.559742+00', 'succeeded', 'call: succeeded', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '295e70d9-01e7-4940-b419-cbca765e091c', 'runner', '2026-12-31 17:39:18.85748+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, 'a4afb460-4cae-4a87-9538-c2bda590a2b8', 'runner', '2026-12-31 20:26:42.316921+00', '2026-12-31 20:26:42.335341+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, 'a4afb460-4cae-4a87-9538-c2bda590a2b8', 'runner', '2026-12-31 20:26:42.316921+00', '2026-12-31 20:26:42.36263+00', 'declined', 'call: declined', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, 'a4afb460-4cae-4a87-9538-c2bda590a2b8', 'runner', '2026-12-31 20:26:42.316921+00', '2026-12-31 20:26:42.354335+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, 'a4afb460-4cae-4a87-9538-c2bda590a2b8', 'runner', '2026-12-31 20:26:42.316921+00', '2026-12-31 20:26:42.386317+00', 'succeeded', 'call: succeeded', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '6c495de1-0d77-4448-a685-15396ff5bdb6', 'runner', '2026-12-31 20:26:57.569736+00', NULL, NULL, NULL, false);
 
 
-INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 17:38:46.961729+00', '2026-12-31 17:38:46.602723+00', '2026-12-31 17:38:46.965176+00');
+INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 20:26:25.239733+00', '2026-12-31 20:26:24.266365+00', '2026-12-31 20:26:25.252241+00');
 
 
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('running', '876000:00:00');
@@ -1188,71 +1706,71 @@ INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('succeeded', '87
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('unknown', '876000:00:00');
 
 
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('e0308657-7a7d-4780-b0ac-7204d736cf64', false, NULL, false, '1798738726.306918/5/16590/725', 1, '2026-12-31 17:39:03.513905+00', 'stopped');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('b1322238-5262-44b1-a46f-dd477264158f', true, NULL, false, '1798738726.306918/5/16590/725', 1, '2026-12-31 17:39:18.853349+00', 'running');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('3e748ea3-6cb1-405a-a69d-d294471f7b12', true, NULL, true, 'another', 1, '2026-12-31 17:39:18.926503+00', 'awaited');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('27b38b63-a044-481b-8f84-c2ff7150c3b9', true, NULL, true, 'another', 1, '2026-12-31 17:39:18.926503+00', 'survived');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('dc40c6ab-57b0-49b4-86b6-8b78177cbae6', false, NULL, false, '1798748783.814148/5/16614/725', 1, '2026-12-31 20:26:42.303317+00', 'stopped');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('ba83f94e-c867-466d-bddd-74fdfab5ca2b', true, NULL, false, '1798748783.814148/5/16614/725', 1, '2026-12-31 20:26:57.553815+00', 'running');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('649e438e-c7a4-4c09-8e2d-d9eddb685185', true, NULL, true, 'another', 1, '2026-12-31 20:26:57.606319+00', 'awaited');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('093d501c-24ea-4d27-8baf-3839d1afebab', true, NULL, true, 'another', 1, '2026-12-31 20:26:57.606319+00', 'survived');
 
 
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 17:38:47.022506+00', 1, '2026-12-31 17:38:47.06208+00', NULL, '1798738726.306918/5/16590/725');
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-8e0a1601-f5c1-4d8c-8dc4-ce828cb8de4b-heartbeat', '2026-12-31 17:38:47.402088+00', 1, '2026-12-31 17:38:47.45604+00', NULL, '1798738726.306918/5/16590/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 20:26:25.312245+00', 1, '2026-12-31 20:26:25.490369+00', NULL, '1798748783.814148/5/16614/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-a7e7f851-1032-4e1a-8061-7b491a40ddfb-heartbeat', '2026-12-31 20:26:26.016761+00', 1, '2026-12-31 20:26:26.137565+00', NULL, '1798748783.814148/5/16614/725');
 
 
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 17:38:47.193371+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 17:38:47.208354+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 17:38:47.347198+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 17:38:47.350099+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 20:26:25.695078+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 20:26:25.733538+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 20:26:25.80161+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 20:26:25.818094+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
 
 
-INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, original_id) VALUES (true, '8e0a1601-f5c1-4d8c-8dc4-ce828cb8de4b', 2, 1, NULL, NULL, NULL, '2026-12-31 17:38:46.602723+00', '1798738726.306918/5/16590/725', '2026-12-31 17:37:46.602723+00', NULL, NULL, NULL);
+INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, resumed_on, resumed_at, original_id) VALUES (true, 'a7e7f851-1032-4e1a-8061-7b491a40ddfb', 2, 1, NULL, NULL, NULL, '2026-12-31 20:26:24.266365+00', '1798748783.814148/5/16614/725', '2026-12-31 20:25:24.266365+00', NULL, NULL, '1798748783.814148/5/16614/725', '2026-12-31 20:26:25.252241+00', NULL);
 
 
-INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 17:38:47.352553+00');
+INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 20:26:25.84403+00');
 
 
-INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725523998651477132, 1, 15, 5, 16590, '725');
+INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725567189853037473, 1, 15, 5, 16614, '725');
 
 
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 17:38:47.382753+00', NULL, 1, NULL, true, '41c4e4e5-8d63-4e19-8e59-cfdf669be275', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 17:38:47.382753+00', NULL, 2, NULL, true, '7b628350-71a6-4bf3-8dde-144acfd1a6a3', 'Large', '{small}', '\x6b', '\x5245474f47364e4b4d584d5844515647574f345542514642365851594c34434c34594645434b4743534450375641504249344a583546503548364752474b434d4c57494f32354733425045334f505849593754464f4a374f4956464b494f50464748494e54584d4a4c56575746413336474f494337484c554732574d50534e534834365356435953325a3343593759334e494a4c5a354c55504a574e46334e485a5956454c525541524d4f464f4d4e474e3632554c42533632323349475942455a4f455451524b4f494b4833345234515844594b3355444f374f32344c363634574d3449424432345535484a5647344d52584157434435533647454a4b505052335934533432433632424642595650444133435a494d574e59324e4a4e5a47464e354249504e4e574f50485a564d4a37593343565458584e4f5457334b4b4e4b5a475a425753363237324537344434544443463346594a4546564e5a5a48544837374a50494848324a4a41334b425537454b5957364141564949464e5248514357433437565634544f4542535a584e5143344155454a3254324d53345244584434414f44504c575249543646454943563354434c4e56535532355135474233434437575946585647524e533547544642325a4c574a49455a57523341343535344436374c51485354364b454d4d475a4653515049545642445a34585a5732333756494d4d5635555350363657464c514f4144334c4d474b493747534e594d3356474d3535564d42595933514959463444565946485742505958594b325a523548365936454f4544494335365153345934335549475544515159545835474e33503753503734505755515947443250584e3743454a4c4b554b534f4d52375836495a5644574d5a5149485254364b56514a4e49544b5357434358414a3748583355545a4944515142464b4a445a4f4136545453354c5a5352555336564850334d4e4148434e58543752454951463741435a58414157564a344344414f364a4b34544942585a344141544b524e58434c5a454c4454323436434a4d5643514b554f4e4b4f57345a4e4c4a4a4842364c4f4e4e583436365352494446544c525947474437584249534c494742595545495244474a534b544d504835594c5042324f4e544b594649555742415a55334f434b4a54424537455435354e45514f5a54544a3447554248484141514b555156464b334f363350374d4957484455345057493236495036535233504d324d495549503658594f374d54465958324a35364b4d5243584159455a355133455742514f3432435057454159474b4737334a484a554c5a4b355432505635424247514a554b444b52484c594c414444484f4b41474f4d464d4e4d5a424932584a35574d4e4c4f5653374c4e41464d5252323635544a434556503352473732523456434752504e58', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 17:38:47.382753+00', NULL, 3, NULL, true, '019448c5-8890-4aa4-bf67-4746ebdfeeb1', 'Large', '{small}', NULL, '\x5245474f47364e4b4d584d5844515647574f345542514642365851594c34434c34594645434b4743534450375641504249344a583546503548364752474b434d4c57494f32354733425045334f505849593754464f4a374f4956464b494f50464748494e54584d4a4c56575746413336474f494337484c554732574d50534e534834365356435953325a3343593759334e494a4c5a354c55504a574e46334e485a5956454c525541524d4f464f4d4e474e3632554c42533632323349475942455a4f455451524b4f494b4833345234515844594b3355444f374f32344c363634574d3449424432345535484a5647344d52584157434435533647454a4b505052335934533432433632424642595650444133435a494d574e59324e4a4e5a47464e354249504e4e574f50485a564d4a37593343565458584e4f5457334b4b4e4b5a475a425753363237324537344434544443463346594a4546564e5a5a48544837374a50494848324a4a41334b425537454b5957364141564949464e5248514357433437565634544f4542535a584e5143344155454a3254324d53345244584434414f44504c575249543646454943563354434c4e56535532355135474233434437575946585647524e533547544642325a4c574a49455a57523341343535344436374c51485354364b454d4d475a4653515049545642445a34585a5732333756494d4d5635555350363657464c514f4144334c4d474b493747534e594d3356474d3535564d42595933514959463444565946485742505958594b325a523548365936454f4544494335365153345934335549475544515159545835474e33503753503734505755515947443250584e3743454a4c4b554b534f4d52375836495a5644574d5a5149485254364b56514a4e49544b5357434358414a3748583355545a4944515142464b4a445a4f4136545453354c5a5352555336564850334d4e4148434e58543752454951463741435a58414157564a344344414f364a4b34544942585a344141544b524e58434c5a454c4454323436434a4d5643514b554f4e4b4f57345a4e4c4a4a4842364c4f4e4e583436365352494446544c525947474437584249534c494742595545495244474a534b544d504835594c5042324f4e544b594649555742415a55334f434b4a54424537455435354e45514f5a54544a3447554248484141514b555156464b334f363350374d4957484455345057493236495036535233504d324d495549503658594f374d54465958324a35364b4d5243584159455a355133455742514f3432435057454159474b4737334a484a554c5a4b355432505635424247514a554b444b52484c594c414444484f4b41474f4d464d4e4d5a424932584a35574d4e4c4f5653374c4e41464d5252323635544a434556503352473732523456434752504e58', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 17:39:03.54969+00', 4, NULL, 5, false, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 17:39:03.528931+00', 4, 4, 6, true, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 20:26:25.981851+00', NULL, 1, NULL, true, '55fec87d-54d9-4e38-8594-cfc3145315cb', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 20:26:25.981851+00', NULL, 2, NULL, true, '3f5976f7-16c9-4f3f-a292-b75bc12524c8', 'Large', '{small}', '\x6b', '\x4f5a4358375049434e4f4b4d45504c4535364b5851344e445552485856425a504945365635425337374f46464c574552585843454c58495755363453374b334846424e4c584a35425937524c35544c554c37494d435857413751584532594b4e4550493658523437514747424c4c57333252505635473447335248544645434d4c513636464648515542364257564258434751434a59514250524e41413257345344545654534b414f5a424245333434454741574c58524755514f334b4b364b324748594155563237374835564647424b324d534b54554f3537355a4c5a48574250333757335957364b5a4447375843355449485a57574c53464a5a485643435649454f494732474e485250515755425a524446345934504e4548365a4e3455344f445147544e414e35424d55414f524f4252373647554c45554e45444f584b4441414747544233464c514e545837544332555736515a4132464e5033584e5a3249344453514d4c5a515556594d4736554f4b435a4536344e3644415953324e5a344f4d334d4751545558415646485433584c4e4f57594b4646534c325958424245374a445935324e4e374342335857474e4e4c365841415950375354485845334d42475157324b533359414736444d435455475a4c41415735594236544f43584d324844454537324b4e4f48555933324d504b49515a524243354b4c4852443346465542533259344758564f58575a49434242354e454b465741534c35504c5557544f453355515a5842474f5036514f3636435a465a5a4143575a4635344d54595048344e5944434f4e52435942474258493457363756324e584d34375235354d5745475144434f53525551574b4641414836555855564c494c4358345744514e4541415a364e4a504556365949574934414241444432554f584c3437414f4f34473235564147344947354f4a3636455050585134494e535a375032444845543234364a354c484b475050354952434c52474245434542514e58485a4f474541374d524b36364143554d5a5a454c4d33354c4557585444574536535745473459463458324c414f5150474a374f3535544c4c3733324b544437494655585834445a32324d4d49503457445255325551355333435658513642484a56574d374154335a33454b4259445733594d435633534d5946455a4f37415836595a5558565855524948544334474743413451324a46584748475a5941484a49525746535a4342564e5a34345a53594743454c47594f4d365a485854423237515851413445324c3559515a4b4b5534344645354234363644454e4d54583432583744464d515a50354d4836535a4a585a42495952504b4a5a4445344a33494154595735434134434f5a34354d58345549515a3737364635595543504d544a4459524b475543474a323733373753514f35514a45475a', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 20:26:25.981851+00', NULL, 3, NULL, true, '9330f83e-d273-483a-b44a-55428cd71425', 'Large', '{small}', NULL, '\x4f5a4358375049434e4f4b4d45504c4535364b5851344e445552485856425a504945365635425337374f46464c574552585843454c58495755363453374b334846424e4c584a35425937524c35544c554c37494d435857413751584532594b4e4550493658523437514747424c4c57333252505635473447335248544645434d4c513636464648515542364257564258434751434a59514250524e41413257345344545654534b414f5a424245333434454741574c58524755514f334b4b364b324748594155563237374835564647424b324d534b54554f3537355a4c5a48574250333757335957364b5a4447375843355449485a57574c53464a5a485643435649454f494732474e485250515755425a524446345934504e4548365a4e3455344f445147544e414e35424d55414f524f4252373647554c45554e45444f584b4441414747544233464c514e545837544332555736515a4132464e5033584e5a3249344453514d4c5a515556594d4736554f4b435a4536344e3644415953324e5a344f4d334d4751545558415646485433584c4e4f57594b4646534c325958424245374a445935324e4e374342335857474e4e4c365841415950375354485845334d42475157324b533359414736444d435455475a4c41415735594236544f43584d324844454537324b4e4f48555933324d504b49515a524243354b4c4852443346465542533259344758564f58575a49434242354e454b465741534c35504c5557544f453355515a5842474f5036514f3636435a465a5a4143575a4635344d54595048344e5944434f4e52435942474258493457363756324e584d34375235354d5745475144434f53525551574b4641414836555855564c494c4358345744514e4541415a364e4a504556365949574934414241444432554f584c3437414f4f34473235564147344947354f4a3636455050585134494e535a375032444845543234364a354c484b475050354952434c52474245434542514e58485a4f474541374d524b36364143554d5a5a454c4d33354c4557585444574536535745473459463458324c414f5150474a374f3535544c4c3733324b544437494655585834445a32324d4d49503457445255325551355333435658513642484a56574d374154335a33454b4259445733594d435633534d5946455a4f37415836595a5558565855524948544334474743413451324a46584748475a5941484a49525746535a4342564e5a34345a53594743454c47594f4d365a485854423237515851413445324c3559515a4b4b5534344645354234363644454e4d54583432583744464d515a50354d4836535a4a585a42495952504b4a5a4445344a33494154595735434134434f5a34354d58345549515a3737364635595543504d544a4459524b475543474a323733373753514f35514a45475a', NULL, '/shop', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 20:26:42.376809+00', 4, NULL, 5, false, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 20:26:42.33899+00', 4, 4, 6, true, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
 
 
-INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 17:38:47.535149+00', 1, 0, 612, '\x28b52ffd64fc047d0d0002615b212051ebcf99fde7251e267d8592a083081041ec951562bacd0934545643d18d6217ed525bdb4dae7ce9d97b53e99cd375d4da7a9932fee6509249371ee2709a7f2e9e4940b03d7b2b9762d67dd0298cdbeabd98b2841d59fb9944fca3639db97d70e37352b5f8a96c6f7d4f41e5f84da27df1dffd691858be85528c0b3ed3f6cd29bbb76e6febb6962fb234339409994f53ce31d5e0ae37f57da84fc6d6081d6b64f912e4c47c46339f432ad93c36b4d029758d5bd3ae56c614d295564bf56fce87596c1ba9478f29472ca6c814a9069539b7fe92ad6e9ffaf7443193387f41f27f49c652bd4a564f194cad12b5a72d7979646e1ef9cc4c5e64717034de39f865c35167be33154798486dd7a586b61e7a1f5a9248ab2a292ba4f82d12e7f15ef0538110f865c379bc172c4a45e330f0ce3c4af3783770889811921ce56b8aad95f5b6c2e6d5ff56d0d78b88c9e37d0035a480a9240df318fe4bf3785720889f4496e5399ee235cd5b2c400002170060293c381f01225444989ecbdc02ef25c2f4b2d635f05e22981e84166b418007e713206e81f712c1f4804802b2f0e07c109a8996a5af6557ab5ab19102599b5e64');
+INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 20:26:26.309068+00', 1, 0, 614, '\x28b52ffd64fb048d0d00f2205b212051ebcf99fde7251e267d8592a083081041ec951562bacd0934545643d18d62178913ead54dae7ce9d97b53e99cd375d4da7a9932fee6509249371ee2709a7f2e9e4940b03d7b2b9762d67dd0298cdbeabd98b2841d59fb9944fca3639db97d70e37352b5f8a96c6f7d4f41e5f84da27df1dffd691858be85528c0b3ed3f6cd29bbb76e6febb6962fb234339409994f53ce31d5e0ae37f57da84fc6d6081d6b64f912e4c47c46339f432ad93c36b4d029758d5bd3ae56c614d295564bf56fce8759b6db1e3da61cb1982253a41a54e6dcfa4bb6ba7deadf13c54ce2fc05c9ff25194bf52a593d6530b54ad49eb6e4e591b979e433337991c5c1d178e7e0970d479df9ce541c61a21b628e1b987a60f58094445a55495921c56f91388ff7829f0a84c02f1bcee3bd60512a1a878177e6519ac7bb8143c48c90e4285f536cadacb71536affeb782be5e444c1eef03a821054c256998c7f05f9ac7bb0241fc24b22ccff114af69de62010210180054e54501cd083ca400112a224ccf656e81f712617a59eb1a782f114c0f428bb520c083f30910b7c07b89607a4024c0a379703e08cd44cbd2d7b2ab55add84801ccff6524');
 
 
-INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 17:38:47.535149+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T17:38:47.494380377Z", "topic_id": "f5d36288-6d30-49a8-ab94-62022959cbe5", "partition": 0, "leader_epoch": 0}]');
+INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 20:26:26.309068+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T20:26:26.249756088Z", "topic_id": "64bb55bf-b572-4112-a28c-963a34202655", "partition": 0, "leader_epoch": 0}]');
 
 
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 17:38:47.496727+00', 1, '2026-12-31 17:38:48.496727+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 17:38:47.496727+00', 1, '2026-12-31 17:38:48.496727+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 17:38:47.496727+00', 1, '2026-12-31 17:38:48.496727+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 17:39:03.677139+00', 1, '2026-12-31 17:39:04.677139+00', NULL, 0, 1, true);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 20:26:26.25573+00', 1, '2026-12-31 20:26:27.25573+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 20:26:26.25573+00', 1, '2026-12-31 20:26:27.25573+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 20:26:26.25573+00', 1, '2026-12-31 20:26:27.25573+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 20:26:42.44685+00', 1, '2026-12-31 20:26:43.44685+00', NULL, 0, 1, true);
 
 
-INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', 'f5d36288-6d30-49a8-ab94-62022959cbe5', 0, 0, 8, '2026-12-31 17:38:47.49438+00', '2026-12-31 17:38:47.535149+00', NULL, false);
+INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', '64bb55bf-b572-4112-a28c-963a34202655', 0, 0, 8, '2026-12-31 20:26:26.249756+00', '2026-12-31 20:26:26.309068+00', NULL, false);
 
 
-INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', '88783f05-ae0d-4ec4-ac36-4273ae1129c6', '2026-12-31 17:38:53.48348+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T16:38:48.483141145Z"}, "since": "2026-12-31T16:38:48.483141145Z", "topic_id": "67d0db6b-71c4-463f-8493-87f2ad197c8d", "partitions": 1}', false, NULL);
+INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', 'dafd6533-606a-46dc-96fa-22d76137ffdf', '2026-12-31 20:26:32.201907+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T19:26:27.201525291Z"}, "since": "2026-12-31T19:26:27.201525291Z", "topic_id": "db05b67f-8932-4101-b79e-89af5e87d089", "partitions": 1}', false, NULL);
 
 
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798738726967, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 17:38:47.193371+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798738726967, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 17:38:47.193371+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798738726967, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 17:38:47.193371+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798738726967, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:47.208354+00', NULL, '[{"at": "2026-12-31T17:38:47.20601246Z", "error": "the handler has a bug"}]', NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798738726967, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:38:47.208354+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (104, 'paused', 'other', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798738726967, 'default', '/till', 'failed', 'postponed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 17:38:47.208354+00', '2026-12-31 17:38:47.208354+00', '2026-12-31 17:39:18.931909+00', '[{"at": "2026-12-31T17:38:47.20601246Z", "error": "the handler has a bug"}]', '2026-12-31 17:39:18.931909+00');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798748785262, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 20:26:25.695078+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798748785262, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:26:25.695078+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798748785262, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:26:25.695078+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798748785262, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.733538+00', NULL, '[{"at": "2026-12-31T20:26:25.730696031Z", "error": "the handler has a bug"}]', NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798748785262, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:26:25.733538+00', NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (104, 'paused', 'other', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798748785262, 'default', '/till', 'failed', 'postponed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:25.733538+00', '2026-12-31 20:26:57.642926+00', '[{"at": "2026-12-31T20:26:25.730696031Z", "error": "the handler has a bug"}]', '2026-12-31 20:26:57.642926+00');
 
 
-INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, 'e5dfe643-8681-4218-a929-a4748b30104f', 'relay', '2026-12-31 17:39:03.683747+00', '2026-12-31 17:39:08.683747+00', '2026-12-31 17:38:46.306918+00', '876000:00:00', false, NULL, NULL, 'e5dfe643-8681-4218-a929-a4748b30104f', 2147483648, '2026-12-31 17:38:47.535149+00');
+INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, '6d2e5a38-7bdd-45ec-becb-2cca22e46758', 'relay', '2026-12-31 20:26:42.45527+00', '2026-12-31 20:26:47.45527+00', '2026-12-31 20:26:23.814148+00', '876000:00:00', false, NULL, NULL, '6d2e5a38-7bdd-45ec-becb-2cca22e46758', 2147483648, '2026-12-31 20:26:26.309068+00');
 
 
-INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, '383ebb6e-f5f6-4170-a369-fc0676a519b7', false, '{14}', '{97f2a996-115b-8668-b273-9d3e8f4b4d31}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
+INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, 'be846cb0-fef8-4c5b-a506-03a714ead6a4', false, '{14}', '{97f2a996-115b-8668-b273-9d3e8f4b4d31}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
 
 
-INSERT INTO oncepost.timer (due_at, scheduled_at, inbox_batch, inbox_slot, tenant, name, id, type, topic, key, value, headers, source, content_type, trace_parent) VALUES ('2026-12-31 17:39:18.92945+00', '2026-12-31 17:39:18.928456+00', NULL, NULL, 'acme', 'expire-1', '609183f7-614b-4a93-bb14-99f1ca72b215', 'Expired', '{events}', NULL, '\x7b7d', '{"\\x61","\\x62"}', '/shop', NULL, NULL);
+INSERT INTO oncepost.timer (due_at, scheduled_at, inbox_batch, inbox_slot, tenant, name, id, type, topic, key, value, headers, source, content_type, trace_parent) VALUES ('2026-12-31 20:26:57.618805+00', '2026-12-31 20:26:57.617813+00', NULL, NULL, 'acme', 'expire-1', '8a76cf9a-a795-41b8-a05a-8d5d76816be5', 'Expired', '{events}', NULL, '\x7b7d', '{"\\x61","\\x62"}', '/shop', NULL, NULL);
 
 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (3, 'message applied');
@@ -1363,6 +1881,10 @@ ALTER TABLE ONLY oncepost.last_rename
 
 ALTER TABLE ONLY oncepost.location
     ADD CONSTRAINT location_pkey PRIMARY KEY (only_row);
+
+
+ALTER TABLE ONLY oncepost.open_claim
+    ADD CONSTRAINT open_claim_pkey PRIMARY KEY (batch);
 
 
 ALTER TABLE ONLY oncepost.outbox_archive
@@ -1486,6 +2008,9 @@ CREATE INDEX timer_due ON oncepost.timer USING btree (due_at, scheduled_at);
 
 
 CREATE INDEX timer_receipt ON oncepost.timer USING btree (inbox_batch) WHERE (inbox_batch IS NOT NULL);
+
+
+CREATE CONSTRAINT TRIGGER claim_needs_result AFTER INSERT ON oncepost.open_claim DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION oncepost.refuse_open_claim();
 
 
 CREATE TRIGGER refuse_old_name AFTER INSERT ON oncepost.consumer_inbox FOR EACH ROW WHEN ((new.slot = 1)) EXECUTE FUNCTION oncepost.refuse_old_name();
