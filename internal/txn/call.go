@@ -98,6 +98,9 @@ func (t *Tx) run(ctx context.Context, operation *Operation, subject *identity.Id
 	if err := t.checkSharing(ctx, len(t.uninspected) > 0 && t.inspections < earlyInspections); err != nil {
 		return err
 	}
+	if err := t.releaseSavepoints(ctx); err != nil {
+		return err
+	}
 	if t.buffered > maxBuffered {
 		return t.flush(ctx, nil)
 	}

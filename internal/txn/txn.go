@@ -99,6 +99,8 @@ type Tx struct {
 	alone bool
 	// batched is the SQL that it has sent in batches.
 	batched map[string]bool
+	// leftSavepoints are those that earlier calls did not release, oldest first.
+	leftSavepoints []string
 	// askingOwner counts the calls of [owner] in progress.
 	askingOwner atomic.Int32
 	settings    settings
