@@ -165,6 +165,16 @@ test-install: ## Install from an archive and from a clone of HEAD, and run the d
 test-interop: tools ## Consume what the CloudEvents SDK, Watermill and others write
 	$(WITH_SERVERS) go -C test/interop test -count=1 $(TESTFLAGS) ./...
 
+SQLC_VERSION = v1.31.1
+
+.PHONY: test-orm sqlc
+
+test-orm: tools ## Run handlers that are written with GORM, sqlx and sqlc
+	$(WITH_SERVERS) go -C test/orm test -count=1 $(TESTFLAGS) ./...
+
+sqlc: ## Generate test/orm/sqlcstore again, from its SQL
+	cd test/orm/sqlcstore && CGO_ENABLED=0 go run github.com/sqlc-dev/sqlc/cmd/sqlc@$(SQLC_VERSION) generate
+
 APIDIFF_VERSION = v0.0.0-20261211212107-2c960c75c82f
 APIDIFF         = $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)/apidiff
 # -trimpath keeps the author's directories out of the snapshots.
