@@ -73,6 +73,48 @@ func ExampleHandleBatch() {
 	// invoice: o-2 12
 }
 
+// The tax is looked up before the transaction, which gets the result.
+func ExampleHandleWithLookup() {
+	env := exampleenv.New(`create table invoice (order_id text, total bigint, tax bigint)`)
+	defer env.Close()
+
+	askTaxService := func(_ context.Context, m *consumer.Message[Order]) (int64, error) { return m.Value.Total / 5, nil }
+	handler := consumersql.HandleWithLookup(consumer.JSON, askTaxService, func(ctx context.Context, tx *sql.Tx, m *consumer.Message[Order], tax int64) error {
+		_, err := tx.ExecContext(ctx, `insert into invoice values ($1, $2, $3)`, m.Value.ID, m.Value.Total, tax)
+		return err
+	})
+
+	consume(env, handler, exampleenv.Record("o-1", `{"id": "o-1", "total": 30}`, "id=m-1"))
+	env.Print("invoice", `select * from invoice`)
+	// Output:
+	// invoice: o-1 30 6
+}
+
+// A batch gets the results of its lookups in the order of its messages.
+func ExampleHandleBatchWithLookup() {
+	env := exampleenv.New(`create table tax (order_id text, amount bigint)`)
+	defer env.Close()
+
+	askTaxService := func(_ context.Context, m *consumer.Message[Order]) (int64, error) { return m.Value.Total / 5, nil }
+	handler := consumersql.HandleBatchWithLookup(consumer.JSON, askTaxService,
+		func(ctx context.Context, tx *sql.Tx, messages []*consumer.Message[Order], taxes []int64) error {
+			var ids []string
+			for _, m := range messages {
+				ids = append(ids, m.Value.ID)
+			}
+			_, err := tx.ExecContext(ctx, `insert into tax select * from unnest($1::text[], $2::bigint[])`, ids, taxes)
+			return err
+		})
+
+	consume(env, handler,
+		exampleenv.Record("o-1", `{"id": "o-1", "total": 30}`, "id=m-1"),
+		exampleenv.Record("o-2", `{"id": "o-2", "total": 10}`, "id=m-2"))
+	env.Print("tax", `select * from tax order by order_id`)
+	// Output:
+	// tax: o-1 6
+	// tax: o-2 2
+}
+
 // A copy of a compacted topic loses a row when its key is deleted.
 func ExampleOnTombstone() {
 	env := exampleenv.New(`create table orders (id text, total bigint)`)

@@ -20,6 +20,24 @@ func HandleBatch[T any](decode func(*kgo.Record) (T, error), handle func(context
 	return consumer.HandleBatch(decode, sqltx.Adapt(handle))
 }
 
+// HandleWithLookup is [consumer.HandleWithLookup] for database/sql.
+func HandleWithLookup[T, R any](
+	decode func(*kgo.Record) (T, error),
+	lookup func(context.Context, *consumer.Message[T]) (R, error),
+	handle func(context.Context, *sql.Tx, *consumer.Message[T], R) error,
+) consumer.Handler {
+	return consumer.HandleWithLookup(decode, lookup, sqltx.Adapt2(handle))
+}
+
+// HandleBatchWithLookup is [consumer.HandleBatchWithLookup] for database/sql.
+func HandleBatchWithLookup[T, R any](
+	decode func(*kgo.Record) (T, error),
+	lookup func(context.Context, *consumer.Message[T]) (R, error),
+	handle func(context.Context, *sql.Tx, []*consumer.Message[T], []R) error,
+) consumer.Handler {
+	return consumer.HandleBatchWithLookup(decode, lookup, sqltx.Adapt2(handle))
+}
+
 // OnTombstone is [consumer.Handler.OnTombstone] for database/sql.
 func OnTombstone(handler consumer.Handler, handle func(context.Context, *sql.Tx, *consumer.Message[consumer.Tombstone]) error) consumer.Handler {
 	return handler.OnTombstone(sqltx.Adapt(handle))
