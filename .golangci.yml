@@ -109,7 +109,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/inbox, desc: "only consumer and inboxhttp build on the inbox" }
         use-cases:
           list-mode: lax
-          files: ["${config-path}/internal/admin/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/readiness/**", "!$test"]
+          files: ["${config-path}/internal/admin/**", "${config-path}/internal/eventrecord/**", "${config-path}/internal/apply/**", "${config-path}/internal/location/**", "${config-path}/internal/readiness/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/
           deny:

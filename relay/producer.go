@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/oncepost/oncepost/internal/eventrecord"
 	"github.com/oncepost/oncepost/internal/failpoint"
 )
 
@@ -23,7 +24,7 @@ type producer struct {
 	config      Config
 	cluster     *cluster
 	transaction *transaction // nil unless the relay is transactional
-	encoder     encoder
+	encoder     *eventrecord.Encoder
 	archiving   bool
 	roundLimits roundLimits
 	instruments *instruments
@@ -48,7 +49,7 @@ func (t *term) newProducer(ctx context.Context, archiving bool) (*producer, erro
 	}
 	p := &producer{
 		config: t.config, cluster: t.cluster, roundLimits: t.roundLimits, instruments: t.instruments, sickAt: map[topicPartition]time.Time{},
-		encoder: encoder{format: t.config.Format, defaultSource: []byte("urn:uuid:" + installation)}, archiving: archiving,
+		encoder: eventrecord.NewEncoder(t.config.Format == Debezium, installation), archiving: archiving,
 	}
 	p.setPatience(0)
 	if t.lease.Transactional() {

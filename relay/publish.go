@@ -147,7 +147,7 @@ func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refuse
 	}
 	q.round, q.roundBytes, q.waiting = q.round[:0], 0, make([]atomic.Bool, count)
 	for _, event := range q.events {
-		record := p.encoder.record(event)
+		record := p.encoder.Record(event)
 		size := kafka.EncodedSize(record)
 		if len(q.round) > 0 && (q.roundBytes+size > limit || event.Bytes > outboxstore.MaxEventBytes) {
 			break

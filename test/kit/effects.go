@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/internal/outage"
@@ -27,6 +29,7 @@ func (k *Kit) startRunner(config effect.Config) error {
 		return errors.New("RunEffects was called before; give one config with all the kinds")
 	}
 	config.Schema, config.Logger = cmp.Or(config.Schema, k.config.Schema), cmp.Or(config.Logger, k.config.Logger)
+	config.Kinds = k.answers.intercept(config.Kinds)
 	runner, err := effect.New(k.faulty.pool, config)
 	if err != nil {
 		return err
@@ -49,7 +52,7 @@ func (k *Kit) startRunner(config effect.Config) error {
 func (k *Kit) runDueEffects(ctx context.Context) error {
 	for {
 		if k.runner.isWaiting() {
-			if waits, err := k.readWaits(ctx); err != nil || waits.effect > 0 {
+			if waits, err := k.store.Waits(ctx, k.effectKinds); err != nil || waits.Effect > 0 {
 				return err
 			}
 			k.runner.wake()
@@ -58,4 +61,81 @@ func (k *Kit) runDueEffects(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+var errAnswerLost = errors.New("kit: the provider's answer was lost")
+
+// answerLoser turns a chosen answer of a provider into an error, after the provider has acted.
+type answerLoser struct {
+	mu sync.Mutex
+	// left counts down to the answer to lose. At 0 none is lost.
+	left int
+	// hide also makes the look-up that follows miss the key, so that the call is repeated.
+	hide bool
+	// lostKind is that of the effect whose answer was lost, and hiddenKey its key until it has been looked up.
+	lostKind, hiddenKey string
+}
+
+// intercept leaves alone a provider that can neither be asked nor called again:
+// a lost answer rightly leaves its effect to an operator.
+func (l *answerLoser) intercept(kinds []effect.Kind) []effect.Kind {
+	kinds = slices.Clone(kinds)
+	for i := range kinds {
+		p := kinds[i].Provider
+		honoursKeys, canBeAsked := p.KeyLifetime != 0, p.Lookup != nil
+		if p.Call == nil || !honoursKeys && !canBeAsked {
+			continue
+		}
+		kinds[i].Provider.Call = func(ctx context.Context, e effect.Effect) (effect.Answer, error) {
+			answer, err := p.Call(ctx, e)
+			if err == nil && l.loses(e, honoursKeys && canBeAsked) {
+				return effect.Answer{}, errAnswerLost
+			}
+			return answer, err
+		}
+		if canBeAsked {
+			kinds[i].Provider.Lookup = func(ctx context.Context, e effect.Effect) (effect.Answer, error) {
+				if l.hides(e) {
+					return effect.Answer{}, effect.ErrNotFound
+				}
+				return p.Lookup(ctx, e)
+			}
+		}
+	}
+	return kinds
+}
+
+// arm loses the nth answer from now. Its result withdraws the fault, and returns the effect's kind, or "" if there were too few.
+func (l *answerLoser) arm(nth int, hide bool) (disarm func() string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.left, l.hide, l.lostKind = nth, hide, ""
+	return func() string {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.left, l.hiddenKey = 0, ""
+		return l.lostKind
+	}
+}
+
+func (l *answerLoser) loses(e effect.Effect, canHide bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.hide && !canHide || !countDown(&l.left) {
+		return false
+	}
+	if l.lostKind = e.Kind; l.hide {
+		l.hiddenKey = e.Key
+	}
+	return true
+}
+
+func (l *answerLoser) hides(e effect.Effect) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.Key != l.hiddenKey {
+		return false
+	}
+	l.hiddenKey = ""
+	return true
 }

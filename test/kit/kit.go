@@ -13,15 +13,13 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/polling"
-	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	kitstore "github.com/oncepost/oncepost/internal/store/kit"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/relay"
 )
@@ -29,7 +27,8 @@ import (
 // deliveryTimeout bounds one delivery or advance. Only a failing test takes this long.
 const deliveryTimeout = 2 * time.Minute
 
-// Kit is one running consumer. Use it from the test's own goroutine.
+// Kit is one service under test: its consumer, its request handlers and its effect
+// runner, or any of them. Use it from the test's own goroutine.
 type Kit struct {
 	// RelayFormat is how [Kit.Advance] sends events to the consumer. Set it if your relay is not at its default.
 	RelayFormat relay.Format
@@ -37,9 +36,14 @@ type Kit struct {
 	t      testing.TB
 	pool   *pgxpool.Pool
 	schema pg.Schema
+	store  *kitstore.Store
 	config consumer.Config
+	// client is nil without a consumer.
 	client *kgo.Client
+	// faulty is the pool of the consumer and the runner.
 	faulty *faultyPool
+	// service is nil until a request needs it.
+	service *service
 	// running ends, with the cause, when the consumer or the runner does.
 	running context.Context
 	ended   context.CancelCauseFunc
@@ -47,8 +51,9 @@ type Kit struct {
 	// watcher paces the consumer's checks of its positions. runner is nil until RunEffects.
 	watcher, runner *poller
 	effectKinds     []string
+	answers         *answerLoser
 	// started is what the database had before the kit, and published the events since then that the consumer got.
-	started   lastRows
+	started   kitstore.Mark
 	published []int64
 }
 
@@ -62,42 +67,64 @@ type Kit struct {
 // Each topic has one partition. The timers that the test leaves are cancelled when it ends.
 func New(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
 	t.Helper()
-	k := &Kit{t: t, pool: pool, config: config, watcher: &poller{}}
-	if err := k.start(); err != nil {
+	k := newKit(t, pool, config)
+	if err := k.startConsumer(); err != nil {
 		t.Fatalf("kit: %v", err)
 	}
 	return k
 }
 
-func (k *Kit) start() (err error) {
+// NewWithoutConsumer is [New] for a service that has only requests, effects or
+// timers. The schema holds oncepost's tables, and is "oncepost" if empty.
+func NewWithoutConsumer(t testing.TB, pool *pgxpool.Pool, schema string) *Kit {
+	t.Helper()
+	return newKit(t, pool, consumer.Config{Schema: schema})
+}
+
+func newKit(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
+	t.Helper()
+	config.Name, config.Start = "kit-"+unique(), consumer.Start{}
+	config.Group = config.Name
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
+	k := &Kit{t: t, pool: pool, config: config, watcher: &poller{}, answers: &answerLoser{}}
+	k.running, k.ended = context.WithCancelCause(context.Background())
+	if err := k.openDatabase(); err != nil {
+		t.Fatalf("kit: %v", err)
+	}
+	return k
+}
+
+func (k *Kit) openDatabase() (err error) {
 	if k.schema, err = pg.ParseSchema(k.config.Schema); err != nil {
 		return err
 	}
 	if err := migrations.Apply(k.t.Context(), k.pool, k.config.Schema); err != nil {
 		return err
 	}
-	if k.faulty, err = newFaultyPool(k.t, k.pool.Config()); err != nil {
+	if k.faulty, err = newFaultyPool(k.t, k.pool.Config(), handlerTransactions); err != nil {
 		return err
 	}
-	if k.started, err = k.readLastRows(k.t.Context()); err != nil {
+	k.store = kitstore.New(k.pool, k.schema, k.config.Name)
+	if k.started, err = k.store.Mark(k.t.Context()); err != nil {
 		return err
 	}
 	k.t.Cleanup(func() {
-		if err := k.cancelTimersSince(context.Background(), k.started.at); err != nil {
+		// The test may have closed its own pool by now.
+		if err := kitstore.New(k.faulty.pool, k.schema, k.config.Name).DeleteTimers(context.Background(), k.started); err != nil {
 			k.t.Logf("kit: the test's timers are still waiting: %v", err)
 		}
 	})
+	return nil
+}
+
+func (k *Kit) startConsumer() error {
 	if err := k.startKafka(); err != nil {
 		return err
 	}
-	k.config.Name, k.config.Start = "kit-"+unique(), consumer.Start{}
-	k.config.Group = k.config.Name
-	k.config.Logger = cmp.Or(k.config.Logger, slog.New(slog.NewTextHandler(k.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	c, err := consumer.New(k.faulty.pool, k.config)
 	if err != nil {
 		return err
 	}
-	k.running, k.ended = context.WithCancelCause(context.Background())
 	k.run(polling.With(k.t.Context(), k.watcher.after), c.Run)
 	return nil
 }
@@ -111,7 +138,7 @@ func (k *Kit) run(ctx context.Context, part func(context.Context) error) {
 
 func (k *Kit) startKafka() error {
 	if len(k.config.Topics) == 0 {
-		return errors.New("the config needs a name in Topics")
+		return errors.New("the config needs a name in Topics; for a service with no consumer, use NewWithoutConsumer")
 	}
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, k.config.Topics...))
 	if err != nil {
@@ -128,92 +155,26 @@ func (k *Kit) startKafka() error {
 
 func unique() string { return strings.ToLower(rand.Text()[:10]) }
 
-// Deliver sends the records in order, and returns once each has an outcome or is
-// postponed. A record with no Topic goes to the first of the config's. It fails the
-// test if the partition pauses, or the handler reports outages for two minutes.
-func (k *Kit) Deliver(records ...*kgo.Record) Result {
+// observe returns what the work added to the database, with the answers that it put in the result.
+func (k *Kit) observe(work func(context.Context, *Result) error) (result Result, before kitstore.Mark, err error) {
+	ctx, cancel := context.WithTimeoutCause(k.running, deliveryTimeout, fmt.Errorf("no outcome after %s; the log says what is waited for", deliveryTimeout))
+	defer cancel()
+	if before, err = k.store.Mark(ctx); err != nil {
+		return result, before, cmp.Or(context.Cause(ctx), err)
+	}
+	if err := work(ctx, &result); err != nil {
+		return result, before, err
+	}
+	changes, err := k.store.Since(ctx, before, k.service != nil)
+	result.setChanges(changes)
+	return result, before, err
+}
+
+func (k *Kit) mustObserve(work func(context.Context, *Result) error) Result {
 	k.t.Helper()
-	result, err := k.observe(func(ctx context.Context) error { return k.send(ctx, records, sendOnce) })
+	result, _, err := k.observe(work)
 	if err != nil {
 		k.t.Fatalf("kit: %v", err)
 	}
 	return result
-}
-
-// observe returns what the work added to the database.
-func (k *Kit) observe(work func(context.Context) error) (Result, error) {
-	ctx, cancel := context.WithTimeoutCause(k.running, deliveryTimeout, fmt.Errorf("no outcome after %s; the log says what the consumer waits for", deliveryTimeout))
-	defer cancel()
-	before, err := k.readLastRows(ctx)
-	if err != nil {
-		return Result{}, cmp.Or(context.Cause(ctx), err)
-	}
-	if err := work(ctx); err != nil {
-		return Result{}, err
-	}
-	return k.resultSince(ctx, before)
-}
-
-// repetition turns records into the series in which they are sent.
-type repetition func([]*kgo.Record) [][]*kgo.Record
-
-func sendOnce(records []*kgo.Record) [][]*kgo.Record { return [][]*kgo.Record{records} }
-
-// send sends each series once the one before it is done.
-func (k *Kit) send(ctx context.Context, records []*kgo.Record, repeat repetition) error {
-	for _, series := range repeat(records) {
-		ends, err := k.produce(ctx, series)
-		if err == nil {
-			err = k.await(ctx, ends)
-		}
-		if err != nil {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-	}
-	return nil
-}
-
-// produce returns the offset that follows the records, by topic.
-func (k *Kit) produce(ctx context.Context, records []*kgo.Record) (map[string]int64, error) {
-	sent, outcome := make([]*kgo.Record, len(records)), kgo.AbortingFirstErrPromise(k.client)
-	for i, r := range records {
-		sent[i] = &kgo.Record{Topic: cmp.Or(r.Topic, k.config.Topics[0]), Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp}
-		k.client.Produce(ctx, sent[i], outcome.Promise())
-	}
-	if err := errors.Join(k.client.Flush(ctx), outcome.Err()); err != nil {
-		return nil, fmt.Errorf("produce to %v: %w", k.config.Topics, err)
-	}
-	ends := map[string]int64{}
-	for _, r := range sent {
-		ends[r.Topic] = r.Offset + 1
-	}
-	return ends, nil
-}
-
-// await goes by Kafka's offsets, which move only once an unknown commit is settled.
-func (k *Kit) await(ctx context.Context, ends map[string]int64) error {
-	for topic, end := range ends {
-		isStuck := func(p positionstore.Position) bool { return p.Topic == topic && p.NextOffset < end }
-		for {
-			offsets, _ := kadm.NewClient(k.client).FetchOffsets(ctx, k.config.Group) // fails until the group exists
-			offset, found := offsets.Lookup(topic, 0)
-			if found && offset.At >= end {
-				break
-			}
-			if err := errors.Join(k.checkNotPaused(ctx, isStuck), outage.Sleep(ctx, 10*time.Millisecond)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (k *Kit) checkNotPaused(ctx context.Context, matters func(positionstore.Position) bool) error {
-	positions, err := positionstore.NewStore(k.schema).List(ctx, k.pool, k.config.Name)
-	for _, p := range positions {
-		if p.Pause != "" && matters(p) {
-			return fmt.Errorf("%s is paused: %s", p.Key, p.PauseDetail)
-		}
-	}
-	return err
 }

@@ -1,18 +1,18 @@
 package kit
 
 import (
-	"context"
-	"errors"
+	"net/http"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/oncepost/oncepost/inbox"
+	effectstore "github.com/oncepost/oncepost/internal/store/effect"
+	kitstore "github.com/oncepost/oncepost/internal/store/kit"
 	"github.com/oncepost/oncepost/outbox"
 )
 
-// Result is what a delivery or an advance added to the database. A duplicate adds nothing.
+// Result is what one call of the kit added to the database. A duplicate adds nothing.
 type Result struct {
-	// Receipts are those of the applied and refused messages, in order.
+	// Receipts are those of the applied and refused messages and requests, in order.
 	Receipts []Receipt
 	// Events are in the order that a relay would send them.
 	Events []outbox.Event
@@ -22,6 +22,13 @@ type Result struct {
 	Postponed []Postponed
 	// Timers are those that were scheduled or moved, and still wait. The first due comes first.
 	Timers []Timer
+	// Effects are the effects and local jobs that were recorded, tried or cancelled, as they
+	// now stand. They are in the order of the messages that caused them, and then by kind and name.
+	Effects []Effect
+
+	// Answers has one for each HTTP request, and Reports one for each [Operation]: the last that its client got.
+	Answers []Answer
+	Reports []inbox.Report
 }
 
 // Timer is a timer that waits.
@@ -39,7 +46,7 @@ type Postponed struct {
 	Cause string
 }
 
-// Receipt is a message's stored outcome.
+// Receipt is the stored outcome of a message, or of a request, whose MessageID is its key.
 type Receipt struct {
 	MessageID, Tenant string
 	Refused           bool
@@ -56,58 +63,76 @@ type Quarantined struct {
 	Cause string
 }
 
-// lastRows has the highest ID in each table that a [Result] is read from, and the database's time.
-type lastRows struct {
-	batch, event, quarantined int64
-	at                        time.Time
+// Effect is an outside call or a local job.
+type Effect struct {
+	// Name is empty unless it was given one.
+	Kind, Key, Name, Tenant string
+	Payload                 []byte
+	State                   EffectState
+	// In is the time left until its next attempt, or zero.
+	In       time.Duration
+	Attempts int
+	// Answer is the body of the provider's final answer, once there is one.
+	Answer []byte
+	// Detail is what its history says of the latest attempt, errors included.
+	Detail string
 }
 
-func (k *Kit) readLastRows(ctx context.Context) (s lastRows, err error) {
-	err = k.pool.QueryRow(ctx, k.schema.SQL(`select
-		(select coalesce(max(id), 0) from {schema}.inbox_batch),
-		(select coalesce(max(seq), 0) from {schema}.outbox),
-		(select coalesce(max(id), 0) from {schema}.quarantine), now()`)).Scan(&s.batch, &s.event, &s.quarantined, &s.at)
-	return s, err
+// EffectState is where an effect stands, as "oncepost effect list" names it.
+type EffectState string
+
+const (
+	// EffectScheduled waits for its time.
+	EffectScheduled = EffectState(effectstore.Scheduled)
+	// EffectPending waits for its next attempt.
+	EffectPending = EffectState(effectstore.Pending)
+	// EffectAnswered has its final answer, and its follow-up has failed so far.
+	EffectAnswered = EffectState(effectstore.Answered)
+	// EffectUnknown may or may not have happened, and waits for an operator.
+	EffectUnknown = EffectState(effectstore.Unknown)
+	// EffectSucceeded is finished.
+	EffectSucceeded = EffectState(effectstore.Succeeded)
+	// EffectDeclined is finished: the provider said no.
+	EffectDeclined = EffectState(effectstore.Declined)
+	// EffectCancelled was stopped before it could reach the provider.
+	EffectCancelled = EffectState(effectstore.Cancelled)
+)
+
+// Answer is an HTTP response.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   string
 }
 
-func (k *Kit) resultSince(ctx context.Context, s lastRows) (Result, error) {
-	rows, _ := k.pool.Query(ctx, k.schema.SQL(`
-		select message_id, tenant, refused, result from {schema}.receipt where consumer = $1 and batch > $2 order by batch, slot`),
-		k.config.Name, s.batch)
-	receipts, receiptsErr := pgx.CollectRows(rows, pgx.RowToStructByPos[Receipt])
-
-	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
-		select id, type, topic, key, value, coalesce(content_type, ''), headers from {schema}.outbox where seq > $1 order by seq`), s.event)
-	events, eventsErr := pgx.CollectRows(rows, func(row pgx.CollectableRow) (outbox.Event, error) { return scanEvent(row) })
-
-	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
-		select coalesce(message_id, ''), reason, cause from {schema}.quarantine where consumer = $1 and id > $2 and reason <> 'postponed' order by id`),
-		k.config.Name, s.quarantined)
-	quarantined, quarantinedErr := pgx.CollectRows(rows, pgx.RowToStructByPos[Quarantined])
-
-	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
-		select coalesce(message_id, ''), cause from {schema}.quarantine where consumer = $1 and id > $2 and reason = 'postponed' order by id`),
-		k.config.Name, s.quarantined)
-	postponed, postponedErr := pgx.CollectRows(rows, pgx.RowToStructByPos[Postponed])
-
-	rows, _ = k.pool.Query(ctx, k.schema.SQL(`
-		select name, tenant, due_at - now(), id, type, topic, key, value, coalesce(content_type, ''), headers
-		from {schema}.timer where scheduled_at >= $1 order by due_at, scheduled_at`), s.at)
-	timers, timersErr := pgx.CollectRows(rows, func(row pgx.CollectableRow) (t Timer, err error) {
-		t.Event, err = scanEvent(row, &t.Name, &t.Tenant, &t.In)
-		return t, err
+func (r *Result) setChanges(c kitstore.Changes) {
+	r.Receipts = convert(c.Receipts, func(r kitstore.Receipt) Receipt { return Receipt(r) })
+	r.Events = convert(c.Events, eventOf)
+	r.Quarantined = convert(c.Quarantined, func(q kitstore.Quarantined) Quarantined { return Quarantined(q) })
+	r.Postponed = convert(c.Postponed, func(q kitstore.Quarantined) Postponed { return Postponed{MessageID: q.MessageID, Cause: q.Cause} })
+	r.Timers = convert(c.Timers, func(t kitstore.Timer) Timer {
+		return Timer{Name: t.Name, Tenant: t.Tenant, In: t.In, Event: eventOf(t.Event)}
 	})
-
-	return Result{Receipts: receipts, Events: events, Quarantined: quarantined, Postponed: postponed, Timers: timers},
-		errors.Join(receiptsErr, eventsErr, quarantinedErr, postponedErr, timersErr)
+	r.Effects = convert(c.Effects, func(e kitstore.Effect) Effect {
+		return Effect{
+			Kind: e.Kind, Key: e.Key, Name: e.Name, Tenant: e.Tenant, Payload: e.Payload,
+			State: EffectState(e.State), In: e.In, Attempts: e.Attempts, Answer: e.Answer, Detail: e.Detail,
+		}
+	})
 }
 
-// scanEvent reads a row that ends with an event's columns.
-func scanEvent(row pgx.CollectableRow, before ...any) (e outbox.Event, err error) {
-	var headers [][]byte
-	err = row.Scan(append(before, &e.ID, &e.Type, &e.Topic, &e.Key, &e.Value, &e.ContentType, &headers)...)
-	for i := 0; i+1 < len(headers); i += 2 {
-		e.Headers = append(e.Headers, outbox.Header{Name: string(headers[i]), Value: headers[i+1]})
+func convert[From, To any](all []From, one func(From) To) []To {
+	converted := make([]To, len(all))
+	for i, each := range all {
+		converted[i] = one(each)
 	}
-	return e, err
+	return converted
+}
+
+func eventOf(row kitstore.Event) outbox.Event {
+	e := outbox.Event{ID: row.ID, Type: row.Type, Topic: row.Topic, Key: row.Key, Value: row.Value, ContentType: row.ContentType}
+	for i := 0; i+1 < len(row.Headers); i += 2 {
+		e.Headers = append(e.Headers, outbox.Header{Name: string(row.Headers[i]), Value: row.Headers[i+1]})
+	}
+	return e
 }

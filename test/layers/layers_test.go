@@ -66,6 +66,7 @@ func TestOnlyTheStoresAndMigrationsNameATable(t *testing.T) {
 		if namesTable.Match(code) {
 			found++
 			assert.Regexp(t, mayName, name)
+			assert.False(t, strings.HasPrefix(name, "test/kit/") && !strings.HasSuffix(name, "_test.go"), name)
 		}
 		return err
 	}))

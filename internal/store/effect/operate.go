@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	lockForOperator = `select ` + shownState + `, due_at > now() from {schema}.effect where key = $1 for update`
+	lockForOperator = `select ` + ShownState + `, due_at > now() from {schema}.effect where key = $1 for update`
 
 	resolve        = `update {schema}.effect set state = 'answered', token = null, due_at = now(), declined = $2, answer = $3 where key = $1`
 	makeDueNow     = `update {schema}.effect set due_at = now() where key = $1`

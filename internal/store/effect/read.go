@@ -27,7 +27,8 @@ type Count struct {
 
 const (
 	isScheduled = `state = 'pending' and created_at > now()`
-	shownState  = `case when ` + isScheduled + ` then 'scheduled' else state end`
+	// ShownState is the SQL for an effect's [State].
+	ShownState = `case when ` + isScheduled + ` then 'scheduled' else state end`
 	// inState matches the effects in the state s.state, as one range of the index on (state, created_at).
 	inState = `
 		e.state = case s.state when 'scheduled' then 'pending' else s.state end
@@ -73,7 +74,7 @@ type Summary struct {
 
 // summarise describes the rows of a query named "chosen".
 const summarise = `
-	select key, coalesce(name, ''), kind, ` + shownState + `, attempts, coalesce(recorded_at, created_at),
+	select key, coalesce(name, ''), kind, ` + ShownState + `, attempts, coalesce(recorded_at, created_at),
 		case when state in ('pending', 'running', 'answered') then due_at end,
 		case when declined is null then ambiguous_since end, finished_at, cancelled_at,
 		coalesce(e.tenant, i.tenant, ''), coalesce(i.message_id, ''),
