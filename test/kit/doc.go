@@ -12,7 +12,10 @@
 //
 //	result = k.Advance(15 * time.Minute)
 //
-// [Kit.Withstand] does both through duplicates, a failure at each statement and
-// a lost commit reply, and checks your invariant after each. [Kit.RunEffects]
-// carries out effects, and [NewProvider] is a payment provider that fails on cue.
+// [Kit.Serve] and [Kit.Send] do the same for HTTP requests, and [Kit.Do] for other
+// calls of an inbox. [Kit.RunEffects] carries out effects, and [NewProvider] is a
+// payment provider that fails on cue.
+//
+// [Kit.Withstand] puts all of these through repeats, races, crashes, a failure at each
+// statement and lost replies, and checks your invariant after each.
 package kit

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -28,8 +27,6 @@ type service struct {
 	// build and instance are nil if there are only operations.
 	build    func(*pgxpool.Pool) (http.Handler, error)
 	instance http.Handler
-	// interrupt ends the context of the latest try.
-	interrupt atomic.Pointer[context.CancelFunc]
 }
 
 func (k *Kit) openService() (*service, error) {
@@ -65,14 +62,9 @@ func (s *service) restart() (err error) {
 	return err
 }
 
-// crash takes the database and its context from the try under way. A goroutine cannot be
-// killed, so that goes on to its end, but its answer is dropped and the service is built anew.
-func (s *service) crash() {
-	s.faulty.cutter.down.Store(true)
-	if interrupt := s.interrupt.Load(); interrupt != nil {
-		(*interrupt)()
-	}
-}
+// crash takes the database from the try under way. A goroutine cannot be killed, so
+// that goes on to its end, but its answer is dropped and the service is built anew.
+func (s *service) crash() { s.faulty.cutter.down.Store(true) }
 
 // client is how a request is sent, and sent again.
 type client func(*service, context.Context, call) (reply, error)
@@ -80,7 +72,12 @@ type client func(*service, context.Context, call) (reply, error)
 func (s *service) send(ctx context.Context, c call) (reply, error) {
 	trying, interrupt := context.WithCancel(ctx)
 	defer interrupt()
-	s.interrupt.Store(&interrupt)
+	// After a crash the context ends at the next statement. Any sooner would keep the last COMMIT from being sent.
+	trying = watching(trying, func([]string) {
+		if s.faulty.cutter.down.Load() {
+			interrupt()
+		}
+	})
 	return c(trying, s.instance), context.Cause(ctx)
 }
 
