@@ -230,10 +230,7 @@ func (c *effectResolve) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	if c.JSON {
-		return app.PrintJSON(struct {
-			Key string            `json:"key"`
-			As  admin.EffectState `json:"resolved_as"`
-		}{key, as})
+		return app.PrintJSON(admin.Resolved{Key: key, As: as})
 	}
 	app.Printf("Resolved. A runner commits the follow-up; see: %s\n", suggest(app, "effect show %s", cli.Quote(key)))
 	return notePause(ctx, app, a)

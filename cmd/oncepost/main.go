@@ -10,6 +10,7 @@ type commands struct {
 	Doctor     doctorCommand     `cmd:"" help:"Check PostgreSQL and Kafka for settings that weaken the guarantees."`
 	Migrate    migrateCommand    `cmd:"" help:"Create or upgrade oncepost's tables."`
 	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`
+	Console    consoleCommand    `cmd:"" help:"Serve the operator's pages and their JSON API."`
 	Quarantine quarantineCommand `cmd:"" help:"List, show, retry and discard records that were set aside."`
 	Consumer   consumerCommand   `cmd:"" help:"Show and move positions, end pauses, and change names."`
 	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`

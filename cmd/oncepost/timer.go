@@ -138,10 +138,7 @@ func (c *timerFire) Run(ctx context.Context, app *cli.App) error {
 	case err != nil:
 		return err
 	case c.JSON:
-		return app.PrintJSON(struct {
-			Due     bool   `json:"due"`
-			EventID string `json:"event_id"`
-		}{true, t.EventID})
+		return app.PrintJSON(admin.Fired{Due: true, EventID: t.EventID})
 	}
 	app.Printf("It is due now, and the active relay will send event %s.\n", cli.Text(t.EventID))
 	return nil

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -57,6 +58,11 @@ func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
 func (a *Admin) SchemaVersion(ctx context.Context) (int, error) {
 	version, _, err := installstore.Installed(ctx, a.pool, a.schema)
 	return version, err
+}
+
+// AwaitReady waits out an outage of PostgreSQL, and fails on what waiting cannot mend, such as the wrong schema version.
+func (a *Admin) AwaitReady(ctx context.Context, logger *slog.Logger) error {
+	return installstore.AwaitReady(ctx, a.pool, a.schema, logger)
 }
 
 // Doctor checks the settings of PostgreSQL and Kafka. It also works on a replica,

@@ -54,15 +54,19 @@ type EffectFilter struct {
 	Kind string
 }
 
+func (f EffectFilter) stored(limit int) effectstore.Filter {
+	if len(f.States) == 0 {
+		f.States = append(slices.Clone(effectstore.OpenStates), effectstore.Scheduled)
+	}
+	return effectstore.Filter{States: f.States, Kind: f.Kind, Limit: limit}
+}
+
 // Effects passes up to limit effects to visit, oldest first, and reports whether there are more.
 func (a *Admin) Effects(ctx context.Context, filter EffectFilter, limit int, visit func(Effect) error) (more bool, err error) {
 	if limit < 1 || limit > EffectLimit {
 		return false, invalidf("--limit must be 1 to %d", EffectLimit)
 	}
-	if len(filter.States) == 0 {
-		filter.States = append(slices.Clone(effectstore.OpenStates), effectstore.Scheduled)
-	}
-	return a.effects.List(ctx, a.pool, effectstore.Filter{States: filter.States, Kind: filter.Kind, Limit: limit}, visit)
+	return a.effects.List(ctx, a.pool, filter.stored(limit), visit)
 }
 
 // Effect returns an effect with its bytes and the history of its attempts.
@@ -139,6 +143,12 @@ func (a *Admin) RetryEffects(ctx context.Context, by By, plan RetryEffectsPlan, 
 type ResolvePlan struct {
 	Effect EffectDetail
 	Answer EffectAnswer
+}
+
+// Resolved reports an effect that was given its answer.
+type Resolved struct {
+	Key string      `json:"key"`
+	As  EffectState `json:"resolved_as"`
 }
 
 // PlanResolve reads the effect.

@@ -79,7 +79,12 @@ func (a *Admin) Status(ctx context.Context, limits Limits) (s Status, err error)
 	if err != nil {
 		return Status{}, err
 	}
-	found := a.check(s, limits.Stale)
+	return a.Assess(s), nil
+}
+
+// Assess works out Attention and Healing from the rest of a status, whose texts they quote.
+func (a *Admin) Assess(s Status) Status {
+	found := a.check(s, s.limits.Stale)
 	s.Attention, s.Healing = found.attention, found.healing
-	return s, nil
+	return s
 }

@@ -60,6 +60,12 @@ func (a *Admin) CancelTimer(ctx context.Context, by By, timer Timer) error {
 	return a.changeTimer(ctx, by, installstore.TimerCancel, timer, a.timers.CancelSeen)
 }
 
+// Fired reports a timer that was made due.
+type Fired struct {
+	Due     bool   `json:"due"`
+	EventID string `json:"event_id"`
+}
+
 // FireTimer makes the timer due now, for the active relay to fire. It fails as [Admin.CancelTimer] does.
 func (a *Admin) FireTimer(ctx context.Context, by By, timer Timer) error {
 	return a.changeTimer(ctx, by, installstore.TimerFire, timer, a.timers.MakeDue)

@@ -8,10 +8,9 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/term"
 
+	"github.com/oncepost/oncepost/internal/reportjson"
 	"github.com/oncepost/oncepost/internal/safetext"
 )
 
@@ -20,13 +19,9 @@ type Report struct {
 	JSON bool `name:"json" help:"Print JSON, one object a line."`
 }
 
-// PrintJSON writes value as one line. Invalid UTF-8 in a string is replaced,
-// so give exact bytes as []byte. Durations are written as seconds.
+// PrintJSON writes value as one line, as [reportjson.Marshal] has it.
 func (a *App) PrintJSON(value any) error {
-	line, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true),
-		json.WithMarshalers(json.MarshalToFunc(func(out *jsontext.Encoder, d time.Duration) error {
-			return out.WriteToken(jsontext.Float(d.Seconds()))
-		})))
+	line, err := reportjson.Marshal(value)
 	if err != nil {
 		return err
 	}

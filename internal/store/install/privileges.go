@@ -67,6 +67,7 @@ var grants = map[Job]map[string]string{
 		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
 		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
 		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canDelete, "last_rename": "UPDATE",
+		"console_repair": canWrite,
 	},
 }
 

@@ -27,7 +27,7 @@ const (
 		from {schema}.outbox_hold h,
 			lateral (select seq, id, key, value from {schema}.outbox where hold = h.id order by seq limit 1) first,
 			lateral (select count(*) as events, max(seq) as last from {schema}.outbox where hold = h.id) counted
-		where ` + matchingHolds + ` order by h.id limit $3`
+		where ` + matchingHolds + ` and h.id > $4 order by h.id limit $3`
 	retryHolds = `update {schema}.outbox_hold h set retry_at = least(retry_at, now()) where ` + matchingHolds
 
 	lockHold = `select from {schema}.outbox_hold where id = $1 for update`
@@ -76,10 +76,15 @@ type HoldFilter struct {
 }
 
 // Holds returns up to limit holds, oldest first.
-func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) (holds []Hold, err error) {
+func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) ([]Hold, error) {
+	return q.HoldsAfter(ctx, filter, 0, limit)
+}
+
+// HoldsAfter is [Queue.Holds] for those that have an ID above after.
+func (q *Queue) HoldsAfter(ctx context.Context, filter HoldFilter, after int64, limit int) (holds []Hold, err error) {
 	var batch pgx.Batch
 	batch.Queue(`select ` + byIndex)
-	batch.Queue(q.schema.SQL(selectHolds), filter.ID, filter.Topic, limit).Query(collectInto(&holds, pgx.RowToStructByPos[Hold]))
+	batch.Queue(q.schema.SQL(selectHolds), filter.ID, filter.Topic, limit, after).Query(collectInto(&holds, pgx.RowToStructByPos[Hold]))
 	err = q.send(ctx, &batch)
 	return holds, err
 }

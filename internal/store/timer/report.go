@@ -80,8 +80,9 @@ const (
 	selectSummaries = `
 		select tenant, name, due_at, scheduled_at, id, type, topic, substring(key for 1024), coalesce(octet_length(key) > 1024, false)
 		from {schema}.timer where `
-	selectMatches = selectSummaries + `($1 = '' or tenant = $1) and ($2 = '' or starts_with(name, $2)) and ($3 = '' or topic = $3)
-		and ($4 = ''::bytea or key = $4) and (not $5 or due_at <= now()) order by due_at, scheduled_at limit $6`
+	matchesFilter = `($1 = '' or tenant = $1) and ($2 = '' or starts_with(name, $2)) and ($3 = '' or topic = $3)
+		and ($4 = ''::bytea or key = $4) and (not $5 or due_at <= now())`
+	selectMatches   = selectSummaries + matchesFilter + ` order by due_at, scheduled_at limit $6`
 	selectOfReceipt = selectSummaries + `inbox_batch = $1 and inbox_slot = $2 order by due_at, scheduled_at limit $3`
 	selectDetail    = `
 		select t.tenant, name, due_at, scheduled_at, id, type, topic, key, value, headers,
