@@ -33,8 +33,8 @@ build: ## Build the commands into bin/
 demo: ## Watch a ledger keep exact balances through duplicates and a crash
 	go run ./cmd/ledger demo
 
-dev: ## Run the demo and leave its servers running
-	go run ./cmd/ledger demo --keep
+dev: build ## Run the demo, and leave its servers running with a console and traffic to look at
+	bin/ledger demo --console bin/oncepost
 
 test: tools ## Test against real PostgreSQL and Kafka (PKGS, TESTFLAGS, POSTGRES)
 ifeq ($(PKGS),./...)

@@ -26,6 +26,7 @@ import (
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	repairstore "github.com/oncepost/oncepost/internal/store/repair"
 	"github.com/oncepost/oncepost/migrations"
 	"github.com/oncepost/oncepost/outbox"
 )
@@ -55,6 +56,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.leaveACallRunning()
 	s.registerRunners()
 	s.useTime()
+	s.startARepair()
 	requireEveryTableAndState(t, s.pool)
 
 	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()
@@ -79,6 +81,12 @@ func (s *service) resumeAfterARestore() {
 	pause, err := store.Paused(s.t.Context(), s.pool)
 	require.NoError(s.t, err)
 	s.commit(func(ctx context.Context, tx pgx.Tx) error { return store.Resume(ctx, tx, operator, *pause) })
+}
+
+func (s *service) startARepair() {
+	claim := repairstore.Claim{ID: "AAAAAAAAAAAAAAAAAAAAAAAAAA", Request: []byte("hash"), Kind: "prune", Actor: operator.Actor, Reason: operator.Reason}
+	_, err := repairstore.New(s.pool, s.schema).Claim(s.t.Context(), claim)
+	require.NoError(s.t, err)
 }
 
 // registerRunners stores what runners would leave around a promotion, without staging one.

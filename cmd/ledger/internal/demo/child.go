@@ -1,22 +1,29 @@
 package demo
 
 import (
+	"io"
 	"os"
 	"os/exec"
 )
 
-// child is this same program, running another subcommand.
+// child is a process that ends with the demo.
 type child struct {
 	process *os.Process
 	ended   chan struct{}
 }
 
+// spawn runs another subcommand of this same program.
 func (s *stack) spawn(args ...string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	command := exec.Command(self, args...)
+	return s.spawnProgram(self, nil, args...)
+}
+
+func (s *stack) spawnProgram(program string, out io.Writer, args ...string) (_ *child, err error) {
+	command := exec.Command(program, args...)
+	command.Stdout = out
 	// The child inherits none of the caller's settings, since they may name real servers.
 	command.Env = []string{"DATABASE_URL=" + s.databaseURL, "KAFKA_BROKERS=" + s.brokers}
 	if command.Stderr, err = s.logFile(); err != nil {

@@ -19,8 +19,10 @@ import (
 type Config struct {
 	Commands int
 	Keep     bool
-	Out      io.Writer
-	Logger   *slog.Logger
+	// Console is the path of the oncepost command, if a console is to be kept running too.
+	Console string
+	Out     io.Writer
+	Logger  *slog.Logger
 }
 
 const (

@@ -30,7 +30,7 @@ func (d *demo) keepRunning(ctx context.Context) error {
 		return err
 	}
 	if err := awaitListener(ctx, address, api); err != nil {
-		return errors.Join(err, d.logs())
+		return errors.Join(fmt.Errorf("the HTTP API: %w", err), d.logs())
 	}
 	d.say(`
 PostgreSQL, kfake, a worker, a relay and the HTTP API stay up until Ctrl-C. In another terminal:
@@ -46,6 +46,14 @@ PostgreSQL, kfake, a worker, a relay and the HTTP API stay up until Ctrl-C. In a
 
 The topics are %s and %s. The log is %s.`,
 		d.databaseURL, d.brokers, token, address, commandsTopic, eventsTopic, d.logPath())
+	if d.Console != "" {
+		if err := d.startShop(ctx); err != nil {
+			return err
+		}
+		if err := d.startConsole(ctx); err != nil {
+			return err
+		}
+	}
 	<-ctx.Done()
 	return nil
 }
@@ -57,7 +65,7 @@ func awaitListener(ctx context.Context, address string, server *child) error {
 		}
 		select {
 		case <-server.ended:
-			return errors.New("the HTTP API did not start")
+			return errors.New("it did not start")
 		default:
 		}
 		if err := outage.Sleep(ctx, tick); err != nil {
