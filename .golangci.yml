@@ -127,7 +127,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags and printing belong to the programs" }
         ground:
           list-mode: lax
-          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/debezium/**", "${config-path}/internal/request/**", "${config-path}/internal/failpoint/**", "!$test"]
+          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/debezium/**", "${config-path}/internal/request/**", "${config-path}/internal/due/**", "${config-path}/internal/failpoint/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/txn$
             - github.com/oncepost/oncepost/internal/pg$

@@ -55,7 +55,7 @@ func (q *Queue) Cancel(ctx context.Context, tx pgx.Tx, nameOrKey string) (Cancel
 
 // cancel takes a nil operation outside a handler.
 func (q *Queue) cancel(nameOrKey string, operation *txn.Operation, send func(effectstore.CancelRequest) (effectstore.State, error)) (Cancellation, error) {
-	tenant, err := q.tenantOf(operation)
+	tenant, err := txn.ChooseTenant(q.tenant, operation)
 	if err = errors.Join(err, safetext.Check("the name or key", nameOrKey, identity.MaxID)); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}

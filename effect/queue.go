@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/due"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/safetext"
@@ -18,11 +19,7 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
-const (
-	maxPayload = 1 << 20
-	// A time further off than this is taken for a mistake, such as milliseconds read as seconds.
-	maxDistance = 100 * 365 * 24 * time.Hour
-)
+const maxPayload = 1 << 20
 
 var (
 	// ErrInvalid marks an effect that cannot be recorded.
@@ -69,7 +66,7 @@ func (e Effect) check() error {
 	if len(e.Payload) > maxPayload {
 		return fmt.Errorf("the payload is %d bytes long, over the limit of %d; store it in a table and pass its ID", len(e.Payload), maxPayload)
 	}
-	return errors.Join(checkName("the kind", e.Kind), e.checkKey(), e.checkTime())
+	return errors.Join(checkName("the kind", e.Kind), e.checkKey(), due.Check(e.At, e.After))
 }
 
 func (e Effect) checkKey() error {
@@ -80,18 +77,6 @@ func (e Effect) checkKey() error {
 		return checkName("the key", e.Key)
 	case e.Name != "":
 		return safetext.Check("the name", e.Name, identity.MaxID)
-	}
-	return nil
-}
-
-func (e Effect) checkTime() error {
-	switch {
-	case !e.At.IsZero() && e.After != 0:
-		return errors.New("set At or After, not both")
-	case e.After.Abs() > maxDistance:
-		return fmt.Errorf("its After, %s, is over the limit of 100 years", e.After)
-	case !e.At.IsZero() && time.Until(e.At).Abs() > maxDistance:
-		return fmt.Errorf("its time, %s, is not within 100 years of now", e.At.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -127,17 +112,6 @@ func NewQueue(config QueueConfig) (*Queue, error) {
 // belong to the tenant of its message or request. Elsewhere they belong to the tenant "default".
 func (q *Queue) ForTenant(tenant string) *Queue { return &Queue{store: q.store, tenant: &tenant} }
 
-// tenantOf takes a nil operation outside a handler.
-func (q *Queue) tenantOf(operation *txn.Operation) (string, error) {
-	switch {
-	case q.tenant != nil:
-		return *q.tenant, safetext.Check("the tenant", *q.tenant, identity.MaxName)
-	case operation != nil:
-		return operation.ActsFor(), nil
-	}
-	return identity.DefaultTenant, nil
-}
-
 // Enqueue records the effect in tx and returns its key. It runs if and only if tx commits,
 // unless it is cancelled. After [ErrInvalid], or [ErrExists] for a key or a name of your own, tx is still usable.
 //
@@ -166,7 +140,7 @@ func (q *Queue) Enqueue(ctx context.Context, tx pgx.Tx, effect Effect) (key stri
 
 // intent checks the effect and gives it its key. The operation is nil outside a handler.
 func (q *Queue) intent(ctx context.Context, effect Effect, operation *txn.Operation) (effectstore.Intent, error) {
-	tenant, err := q.tenantOf(operation)
+	tenant, err := txn.ChooseTenant(q.tenant, operation)
 	if err = cmp.Or(effect.check(), err); err != nil {
 		return effectstore.Intent{}, err
 	}

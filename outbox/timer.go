@@ -9,15 +9,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/due"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/sqltx"
 	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
 )
-
-// A time further off than this is taken for a mistake, such as milliseconds read as seconds.
-const maxTimerDistance = 100 * 365 * 24 * time.Hour
 
 // Timer is an event that the relay enqueues at a time, unless it is cancelled first.
 // It fires once, and never early by the database's clock.
@@ -117,15 +115,10 @@ func (o *Outbox) scheduling(ctx context.Context, timer Timer, operation *txn.Ope
 }
 
 func (t Timer) checkTime() error {
-	switch {
-	case t.At.IsZero() == (t.After == 0):
+	if t.At.IsZero() && t.After == 0 {
 		return errors.New("a timer needs either At or After")
-	case t.After.Abs() > maxTimerDistance:
-		return fmt.Errorf("the timer's After, %s, is over the limit of 100 years", t.After)
-	case t.After == 0 && time.Until(t.At).Abs() > maxTimerDistance:
-		return fmt.Errorf("the timer's time, %s, is not within 100 years of now", t.At.Format(time.RFC3339))
 	}
-	return nil
+	return due.Check(t.At, t.After)
 }
 
 func (o *Outbox) nameIn(ctx context.Context, tx pgx.Tx, name string) (timerstore.Name, error) {
@@ -138,14 +131,9 @@ func (o *Outbox) nameIn(ctx context.Context, tx pgx.Tx, name string) (timerstore
 
 // name adds the tenant. The operation is nil outside a handler.
 func (o *Outbox) name(name string, operation *txn.Operation) (timerstore.Name, error) {
-	scoped := timerstore.Name{Tenant: identity.DefaultTenant, Name: name}
-	if o.tenant != nil {
-		scoped.Tenant = *o.tenant
-	} else if operation != nil {
-		scoped.Tenant = operation.ActsFor()
-	}
-	err := errors.Join(safetext.Check("the timer's name", name, identity.MaxID), safetext.Check("the timer's tenant", scoped.Tenant, identity.MaxName))
-	if err != nil {
+	tenant, err := txn.ChooseTenant(o.tenant, operation)
+	scoped := timerstore.Name{Tenant: tenant, Name: name}
+	if err = errors.Join(safetext.Check("the timer's name", name, identity.MaxID), err); err != nil {
 		return scoped, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	return scoped, nil

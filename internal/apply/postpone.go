@@ -5,13 +5,14 @@ import (
 	"maps"
 	"time"
 
+	"github.com/oncepost/oncepost/internal/due"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 const (
 	// minPostponement keeps a handler that always postpones from running without a rest.
 	minPostponement = 100 * time.Millisecond
-	maxPostponement = 100 * 365 * 24 * time.Hour
+	maxPostponement = due.MaxDistance
 	// postponedPerCommit is how many postponements in a row one transaction stores.
 	postponedPerCommit = 32
 )

@@ -8,11 +8,23 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
+	"github.com/oncepost/oncepost/internal/safetext"
 	"github.com/oncepost/oncepost/internal/sqlscan"
 )
 
 // The schema's functions for timers and effects read this setting, so that a handler's SQL and its triggers act for the message's tenant.
 const setTenant = `select pg_catalog.set_config('oncepost.tenant', case $1::text when '' then '?' else '=' || $1 end, true)`
+
+// ChooseTenant returns the tenant of a timer or an effect: the one that was stated, or else the operation's. Either may be nil.
+func ChooseTenant(stated *string, operation *Operation) (string, error) {
+	switch {
+	case stated != nil:
+		return *stated, safetext.Check("the tenant", *stated, identity.MaxName)
+	case operation != nil:
+		return operation.ActsFor(), nil
+	}
+	return identity.DefaultTenant, nil
+}
 
 // commonTenant is empty if the operations have several.
 func commonTenant(operations []*Operation) string {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/due"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/telemetry"
 )
@@ -82,17 +83,15 @@ func (s *Store) insert(ctx context.Context, tx pgx.Tx, statement string, intent 
 	return tag.RowsAffected() == 1, pg.MarkInternal(err)
 }
 
-// arguments round the time up to PostgreSQL's precision, so that an effect is never early.
 func (i Intent) arguments() []any {
-	const roundUp = time.Microsecond - 1
 	var origin, at *time.Time
 	if !i.Origin.IsZero() {
 		origin = &i.Origin
 	}
 	if !i.At.IsZero() {
-		at = new(i.At.Add(roundUp).Truncate(time.Microsecond))
+		at = new(due.RoundUp(i.At))
 	}
 	return []any{
-		i.Key, i.Kind, i.Payload, i.Batch, i.Slot, i.Trace.Parent, i.Trace.State, origin, i.Tenant, i.Name, at, (i.After + roundUp).Microseconds(),
+		i.Key, i.Kind, i.Payload, i.Batch, i.Slot, i.Trace.Parent, i.Trace.State, origin, i.Tenant, i.Name, at, due.Microseconds(i.After),
 	}
 }

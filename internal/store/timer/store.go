@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/due"
 	"github.com/oncepost/oncepost/internal/pg"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	"github.com/oncepost/oncepost/internal/txn"
@@ -70,13 +71,11 @@ func (c *Change) Size() int {
 	return size
 }
 
-// due rounds up to PostgreSQL's precision, so that a timer is never early.
 func (c *Change) due() (relative bool, micros int64) {
-	const roundUp = time.Microsecond - 1
 	if c.At.IsZero() {
-		return true, (c.After + roundUp).Microseconds()
+		return true, due.Microseconds(c.After)
 	}
-	return false, c.At.Add(roundUp).UnixMicro()
+	return false, due.RoundUp(c.At).UnixMicro()
 }
 
 // Apply makes the change in tx. One of oncepost's transactions buffers it.
