@@ -153,6 +153,7 @@ func (q *Queue) intent(ctx context.Context, effect Effect, operation *txn.Operat
 	}
 	if operation != nil {
 		intent.Batch, intent.Slot, intent.Origin = operation.Batch, operation.Slot, operation.Sent
+		operation.NoteKey([]byte(cmp.Or(effect.Name, effect.Key)))
 		if intent.Key == "" {
 			intent.Key = operation.NextID(identity.Effect)
 		}

@@ -197,6 +197,7 @@ func (c *call) apply(ctx context.Context, tx *txn.Tx, r receipt) Report {
 	if err == nil {
 		failpoint.Reach(failpoint.AfterBusinessWrite)
 		outcome := inboxstore.Outcome{Refused: result.Refused, Result: result.Value, Content: inboxstore.HashOf(c.fingerprint), Owner: c.request.ForReceipt()}
+		outcome.Keys = operation.OtherKeys()
 		err = tx.Commit(ctx, func(b *pgx.Batch) { c.receipts.QueueResult(b, r.newBatch, c.id.Consumer, outcome) })
 		if errors.Is(err, txn.ErrUnknown) {
 			c.unconfirmed.batch, c.unconfirmed.repeat = r.newBatch, result.Repeat

@@ -139,6 +139,9 @@ type Result struct {
 	// on what it replays. Set it yourself if a record of yours, one that outlives
 	// receipts, shows that the work was already done.
 	Repeat bool
+	// Erased means that an operator has erased the stored result, so Value is nil.
+	// The operation is not run again. Only the inbox sets it.
+	Erased bool
 }
 
 func (r Result) check() error {
@@ -149,7 +152,7 @@ func (r Result) check() error {
 }
 
 func replayedResult(stored inboxstore.Stored) Result {
-	return Result{Value: stored.Result, Refused: stored.Refused, Repeat: true}
+	return Result{Value: stored.Result, Refused: stored.Refused, Repeat: true, Erased: stored.Erased}
 }
 
 // JSONFingerprint gives equal bytes for JSON texts that mean the same, whatever

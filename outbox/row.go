@@ -30,7 +30,8 @@ func (o *Outbox) row(ctx context.Context, event Event, operation *txn.Operation)
 		r.Bytes += len(trace.State)
 	}
 	if operation != nil {
-		r.InboxBatch, r.InboxSlot = operation.Batch, operation.Slot
+		r.InboxBatch, r.InboxSlot, r.InBatchRange = operation.Batch, operation.Slot, operation.HasEventRange
+		operation.NoteKey(event.Key)
 	}
 	switch {
 	case r.ID != "":

@@ -58,19 +58,32 @@ func TestRunRefusesAnUnmigratedDatabase(t *testing.T) {
 	require.ErrorContains(t, r.Run(t.Context()), "oncepost migrate")
 }
 
+// eventsOf returns the receipt's events in the order of their IDs.
+func (f *fixture) eventsOf(receipt storystore.Ref) (events []*outboxstore.EventState) {
+	schema, err := pg.ParseSchema("")
+	require.NoError(f.t, err)
+	require.NoError(f.t, storystore.New(f.pool, schema).Read(f.t.Context(), func(ctx context.Context, s storystore.Snapshot) error {
+		made, _, err := s.MadeBy(ctx, []storystore.Ref{receipt}, "")
+		for _, entry := range made {
+			events = append(events, entry.Event)
+		}
+		return err
+	}))
+	slices.SortFunc(events, func(a, b *outboxstore.EventState) int { return strings.Compare(a.ID, b.ID) })
+	return events
+}
+
 func TestReceiptLeadsToItsEventsUntilTheyArePruned(t *testing.T) {
 	inBothModes(t, func(t *testing.T, f *fixture) {
 		topic := testenv.Topic(t, 4, smallLimit)
 		f.enqueue(event(topic, "a", "another's"), event(topic, "b", "sent"), tooBig(event(topic, "c", "stuck")))
 		f.exec(`update oncepost.outbox set inbox_batch = 7, inbox_slot = case id when 'another''s' then 1 else 2 end`)
-		story, err := f.queue.EventsOf(t.Context(), 7, 2)
-		require.NoError(t, err)
+		story := f.eventsOf(storystore.Ref{Batch: 7, Slot: 2})
 		require.Equal(t, []string{"pending", "pending"}, []string{story[0].State, story[1].State})
 
 		stop := f.start(relay.Config{})
 		f.settle(1)
-		story, err = f.queue.EventsOf(t.Context(), 7, 2)
-		require.NoError(t, err)
+		story = f.eventsOf(storystore.Ref{Batch: 7, Slot: 2})
 		require.Len(t, story, 2)
 		require.Equal(t, []string{"sent", "delivered", "stuck", "held"}, []string{story[0].ID, story[0].State, story[1].ID, story[1].State})
 		found := map[[2]int64]string{}

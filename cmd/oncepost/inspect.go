@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +12,20 @@ import (
 
 type inspectCommand struct {
 	MessageID string  `arg:"" optional:"" help:"The message's ID, or the request's idempotency key."`
-	Key       *string `placeholder:"TEXT" help:"In place of an ID: the messages, events and timers that wait under this Kafka key."`
+	Key       *string `placeholder:"TEXT" help:"In place of an ID: tell the story of this Kafka key, or of an effect's name."`
 	Tenant    string  `placeholder:"NAME" help:"Only this tenant's (default: every tenant's)."`
 	Consumer  string  `placeholder:"NAME" help:"Only this consumer's."`
+	Limit     int     `default:"100" help:"With --key, how many of the latest entries to show, up to 1000."`
+	Before    string  `placeholder:"CURSOR" help:"With --key, show the entries before those of an earlier call, which printed this."`
 	cli.Report
 }
 
 func (c *inspectCommand) Run(ctx context.Context, app *cli.App) error {
 	if (c.MessageID == "") == (c.Key == nil) {
 		return errors.New("give either a message ID or --key")
+	}
+	if c.Key == nil && c.Before != "" {
+		return errors.New("--before goes with --key")
 	}
 	a, err := connect(ctx, app)
 	if err != nil {
@@ -53,40 +57,38 @@ func (c *inspectCommand) Run(ctx context.Context, app *cli.App) error {
 	return nil
 }
 
-func (c *inspectCommand) inspectKey(ctx context.Context, app *cli.App, a *admin.Admin) error {
-	s, err := a.InspectKey(ctx, admin.KeyQuery{Key: *c.Key, Consumer: c.Consumer, Tenant: c.Tenant})
-	if err != nil {
-		return err
+func describeRecord(q admin.Record) string {
+	if q.PostponedSince != nil {
+		return fmt.Sprintf("%s since %s, until %s: %s", recordPlace(q), cli.Text(q.PostponedSince), cli.Text(q.NextRetry), q.Cause)
 	}
-	if c.JSON {
-		return app.PrintJSON(s)
-	}
-	table := app.Table()
-	table.Row("Key", describeBytes(s.Key))
-	for _, q := range s.Messages {
-		table.Row("Message", fmt.Sprintf("%s of %s", cmp.Or(q.MessageID, "(no ID)"), q.Consumer))
-		addRecordRows(app, table, q)
-	}
-	for _, e := range s.Events {
-		table.Row("Event", describeEvent(app, e))
-	}
-	for _, t := range s.Timers {
-		table.Row("Timer", describeTimer(t))
-	}
-	defer app.Notef("Only what still waits is kept by key. For an applied message and its delivered events, give its ID.")
-	if s.Truncated {
-		defer app.Notef("There are more than these %d of a kind.", admin.StoryLimit)
-	}
-	return table.Flush()
+	return fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause)
 }
 
 func addRecordRows(app *cli.App, table *cli.Table, q admin.Record) {
 	if q.PostponedSince != nil {
-		table.Row("Postponed", fmt.Sprintf("%s since %s, until %s: %s", recordPlace(q), cli.Text(q.PostponedSince), cli.Text(q.NextRetry), q.Cause))
+		table.Row("Postponed", describeRecord(q))
 	} else {
-		table.Row("Quarantine", fmt.Sprintf("%s since %s, %s: %s", recordPlace(q), cli.Text(q.QuarantinedAt), recordState(q), q.Cause))
+		table.Row("Quarantine", describeRecord(q))
 	}
 	table.Row(" ", suggest(app, "quarantine show %d", q.ID))
+}
+
+// describeArrival takes a nil topic for a request.
+func describeArrival(topic *string, partition *int32, offset *int64) string {
+	switch {
+	case topic == nil:
+		return "a request"
+	case offset == nil:
+		return fmt.Sprintf("%s/%s", *topic, cli.Text(partition))
+	}
+	return fmt.Sprintf("%s/%s@%d", *topic, cli.Text(partition), *offset)
+}
+
+func describeResult(result []byte, erased bool) string {
+	if erased {
+		return "(erased)"
+	}
+	return describeBytes(result)
 }
 
 func printStory(app *cli.App, s *admin.Story) error {
@@ -99,12 +101,8 @@ func printStory(app *cli.App, s *admin.Story) error {
 		table.Row("Source", s.Source)
 	}
 	if s.HasReceipt() {
-		from := "a request"
-		if s.Topic != nil {
-			from = fmt.Sprintf("%s/%s@%s", *s.Topic, cli.Text(s.Partition), cli.Text(s.Offset))
-		}
-		table.Row("Received", cli.Text(s.ReceivedAt)+" from "+from)
-		table.Row("Result", describeBytes(s.ResultBytes))
+		table.Row("Received", cli.Text(s.ReceivedAt)+" from "+describeArrival(s.Topic, s.Partition, s.Offset))
+		table.Row("Result", describeResult(s.ResultBytes, s.Erased))
 		if len(s.Events) == 0 {
 			table.Row("Events", "none on record: it made none, or they were discarded, or their delivery records have expired")
 		}
@@ -115,11 +113,11 @@ func printStory(app *cli.App, s *admin.Story) error {
 	for _, t := range s.Timers {
 		table.Row("Timer", describeTimer(t))
 	}
-	if len(s.Timers) >= admin.StoryLimit {
-		table.Row(" ", "there may be more: "+suggest(app, "timer list"))
-	}
 	for _, e := range s.Effects {
-		table.Row("Effect", fmt.Sprintf("%s %s: %s after %s; %s", e.Kind, e.Key, e.State, prose.Plural(e.Attempts, "attempt"), suggest(app, "effect show %s", cli.Quote(e.Key))))
+		table.Row("Effect", describeEffect(e)+"; "+suggest(app, "effect show %s", cli.Quote(e.Key)))
+	}
+	if s.Truncated {
+		table.Row(" ", "it made more than these; each is in its key's story")
 	}
 	for _, q := range s.Quarantine {
 		addRecordRows(app, table, q)
@@ -130,8 +128,15 @@ func printStory(app *cli.App, s *admin.Story) error {
 	return table.Flush()
 }
 
+func describeEffect(e admin.Effect) string {
+	return fmt.Sprintf("%s %s: %s after %s", e.Kind, e.Key, e.State, prose.Plural(e.Attempts, "attempt"))
+}
+
 func describeEvent(app *cli.App, e admin.Event) string {
 	switch {
+	case e.Erased:
+		e.Erased = false
+		return describeEvent(app, e) + ", and erased from the archive"
 	case e.Offset != nil:
 		return fmt.Sprintf("%s delivered to %s/%s@%d at %s", e.ID, e.Topic, cli.Text(e.Partition), *e.Offset, cli.Text(e.At))
 	case e.State == "held":

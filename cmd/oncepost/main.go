@@ -6,7 +6,8 @@ import "github.com/oncepost/oncepost/internal/cli"
 
 type commands struct {
 	Status     statusCommand     `cmd:"" help:"Say what needs attention, and sum up consumers, the outbox, timers and effects."`
-	Inspect    inspectCommand    `cmd:"" help:"Tell one message's story: outcome, events, timers and effects; or what waits under a key."`
+	Inspect    inspectCommand    `cmd:"" help:"Tell the story of a message, or of a key: outcomes, events, timers and effects."`
+	Search     searchCommand     `cmd:"" help:"Find a text as a key, a message ID, an idempotency key or an event ID."`
 	Doctor     doctorCommand     `cmd:"" help:"Check PostgreSQL and Kafka for settings that weaken the guarantees."`
 	Migrate    migrateCommand    `cmd:"" help:"Create or upgrade oncepost's tables."`
 	Relay      relayCommand      `cmd:"" help:"Publish the outbox's events to Kafka."`

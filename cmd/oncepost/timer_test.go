@@ -119,7 +119,7 @@ func TestStatusCountsTimersAndReportsLateOnes(t *testing.T) {
 	require.Regexp(t, `(?m)^Timers +about \d+ waiting; 100000\+ timers overdue, the oldest for 2h`, s.must("status"))
 }
 
-func TestInspectShowsAMessagesTimersAndWhatWaitsUnderAKey(t *testing.T) {
+func TestInspectShowsAMessagesTimersAndAKeysStory(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	testenv.Produce(t, s.record("o-1", "a", `"order"`), s.record("o-2", "b", `"order"`), s.record("paid", "a", `"early"`), s.record("behind", "a", `""`))
@@ -132,16 +132,27 @@ func TestInspectShowsAMessagesTimersAndWhatWaitsUnderAKey(t *testing.T) {
 	require.Regexp(t, `(?m)^Timer +expire-o-1 of tenant default, due at 20\S+: Expired `+story.Timers[0].EventID, s.must("inspect", "o-1"))
 	require.Regexp(t, `(?m)^By +message o-1 of shop$`, s.must("timer", "show", "expire-o-1"))
 
-	require.Regexp(t, `^Key +a\nMessage +paid of shop\nPostponed .*\n.*\nMessage +behind of shop\nQuarantine .* held: .*\n.*\nEvent +for-a pending .*\nTimer +expire-o-1 .*\n$`,
-		s.must("inspect", "--key", "a"))
+	require.Regexp(t, `^TIME .*\n(\S+Z +(`+strings.Join([]string{
+		`message +o-1 of shop: applied, from \S+/0@0; result: noted order`, `timer +expire-o-1 .*\(made by o-1\)`,
+		`quarantine +paid of shop: .* until .*: no order .*quarantine show \d+`, `quarantine +behind of shop: .* held: .*`,
+	}, "|")+`)\n){4}\S+Z +event +for-a pending .*\n$`, s.must("inspect", "--key", "a"))
 	ofOther := jsonLines[admin.KeyStory](t, s.must("inspect", "--key", "a", "--tenant", "other", "--json"))[0]
-	require.Zero(t, len(ofOther.Messages)+len(ofOther.Timers))
+	require.Len(t, ofOther.Entries, 1, "only the event has no tenant")
 
 	s.exec(`select oncepost.schedule(n::text, now(), 't', 'T', 'b', 'v') from generate_series(1, 100) n`)
-	full := jsonLines[admin.KeyStory](t, s.must("inspect", "--key", "b", "--json"))[0]
-	require.True(t, full.Truncated)
-	require.Len(t, full.Timers, admin.StoryLimit)
+	latest := jsonLines[admin.KeyStory](t, s.must("inspect", "--key", "b", "--json"))[0]
+	require.Len(t, latest.Entries, admin.StoryLimit)
+	require.Contains(t, s.run("inspect", "--key", "b").err, "--before "+latest.Next)
+	require.Contains(t, s.must("inspect", "--key", "b", "--before", latest.Next), "o-2 of shop: applied")
+	require.Contains(t, s.run("inspect", "--key", "c").err, "Nothing is stored of this key")
 	s.refuses("either a message ID or --key", "inspect")
 	s.refuses("either a message ID or --key", "inspect", "o-1", "--key", "a")
 	s.refuses("the key is empty", "inspect", "--key", "")
+	s.refuses("is not where a page of a story ended", "inspect", "--key", "b", "--before", "yesterday")
+	s.refuses("the limit must be 1 to 1000", "inspect", "--key", "b", "--limit", "1001")
+
+	require.Regexp(t, `(?m)^key .* oncepost inspect --key a$`, s.must("search", " a "))
+	require.Regexp(t, `(?m)^message .* paid of shop: postponed +oncepost inspect paid$`, s.must("search", "paid"))
+	require.Equal(t, "pending", jsonLines[admin.Match](t, s.must("search", "for-b", "--json"))[0].Event.State)
+	s.refuses("nothing stored has this key or ID", "search", "for-c")
 }

@@ -24,6 +24,9 @@ func (m *Middleware) responseTo(r *http.Request, report inbox.Report, location s
 	problem := &Problem{Outcome: report.Outcome.String(), Key: report.Identity.ID}
 	switch report.Outcome {
 	case inbox.Applied, inbox.Replayed, inbox.Refused:
+		if report.Result.Erased {
+			return erasedResponse(problem)
+		}
 		return responseFor(report.Result)
 	case inbox.Conflict:
 		problem.Status, problem.Detail = http.StatusConflict, conflictDetail(report.Cause)
@@ -47,6 +50,14 @@ func (m *Middleware) responseTo(r *http.Request, report inbox.Report, location s
 			"Retry with the same key, never with a new one."
 	}
 	return problem.response()
+}
+
+func erasedResponse(problem *Problem) *response {
+	problem.Status = http.StatusGone
+	problem.Detail = "This key was already used, and its answer has since been erased. Nothing was changed; do not send the request again with a new key."
+	r := problem.response()
+	r.header.Set("Idempotent-Replayed", "true")
+	return r
 }
 
 func conflictDetail(cause error) string {

@@ -26,6 +26,7 @@ import (
 	namestore "github.com/oncepost/oncepost/internal/store/name"
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	storystore "github.com/oncepost/oncepost/internal/store/story"
 	timerstore "github.com/oncepost/oncepost/internal/store/timer"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -42,6 +43,7 @@ type Admin struct {
 	timers    *timerstore.Store
 	effects   *effectstore.Store
 	location  *locationstore.Store
+	stories   *storystore.Store
 }
 
 // New does no I/O. If client is nil, reports leave out what only Kafka knows,
@@ -51,6 +53,7 @@ func New(pool *pgxpool.Pool, schema pg.Schema, client *kgo.Client) *Admin {
 		pool: pool, schema: schema, brokers: client,
 		positions: positionstore.NewStore(schema), names: namestore.NewStore(schema), timers: timerstore.New(schema),
 		outbox: outboxstore.New(pool, schema), effects: effectstore.New(schema), location: locationstore.New(pool, schema),
+		stories: storystore.New(pool, schema),
 	}
 }
 

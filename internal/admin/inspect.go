@@ -13,6 +13,7 @@ import (
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
 	positionstore "github.com/oncepost/oncepost/internal/store/position"
+	storystore "github.com/oncepost/oncepost/internal/store/story"
 )
 
 // StoryLimit bounds each list that [Admin.Inspect] reads: one ID can recur in
@@ -20,12 +21,15 @@ import (
 const StoryLimit = 100
 
 // Outcome is where a message stands.
-type Outcome string
+type Outcome = storystore.Outcome
 
 // A message that has a receipt is applied or refused, whatever else happened to its copies.
 const (
-	Applied     Outcome = "applied"
-	Refused     Outcome = "refused"
+	Applied = storystore.Applied
+	Refused = storystore.Refused
+	// OutcomeErased is a message that was erased from quarantine. Its receipt only stops repeats.
+	OutcomeErased = storystore.Erased
+
 	Quarantined Outcome = "quarantined"
 	Held        Outcome = "held"
 	Postponed   Outcome = "postponed"
@@ -47,17 +51,23 @@ type Story struct {
 	// Result is text if it can be; ResultBytes is always exact.
 	Result      string                  `json:"result,omitzero"`
 	ResultBytes positionstore.NullBytes `json:"result_base64"`
-	Events      []Event                 `json:"events"`
+	// Erased says that an operator has erased the result.
+	Erased bool    `json:"erased,omitzero"`
+	Events []Event `json:"events"`
 	// Timers are those that still wait. One that has fired is among the events.
-	Timers     []Timer  `json:"timers"`
-	Effects    []Effect `json:"effects"`
+	Timers  []Timer  `json:"timers"`
+	Effects []Effect `json:"effects"`
+	// Truncated says that it made more events, timers or effects than the 1,000 of each that are given.
+	Truncated  bool     `json:"truncated,omitzero"`
 	Quarantine []Record `json:"quarantine"`
 	// Discards each have their Facts.Record.
 	Discards []AuditEntry `json:"discards"`
 }
 
 // HasReceipt reports whether the fields from ReceivedAt to Effects mean anything.
-func (s *Story) HasReceipt() bool { return s.Outcome == Applied || s.Outcome == Refused }
+func (s *Story) HasReceipt() bool {
+	return s.Outcome == Applied || s.Outcome == Refused || s.Outcome == OutcomeErased
+}
 
 // MessageQuery names a message or a request. An empty Consumer or Tenant matches all.
 type MessageQuery struct{ MessageID, Consumer, Tenant string }
@@ -68,34 +78,22 @@ func (a *Admin) Inspect(ctx context.Context, query MessageQuery) ([]*Story, erro
 		return nil, invalidf("%w", err)
 	}
 	var found storyList
-	var receipts []inboxstore.FoundReceipt
-	// One snapshot, or a replay could move the message between two of the reads.
-	err := pgx.BeginTxFunc(ctx, a.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) (err error) {
-		if receipts, err = inboxstore.FindReceipts(ctx, tx, a.schema, query.MessageID, query.Consumer, query.Tenant, StoryLimit); err != nil {
+	err := a.stories.Read(ctx, func(ctx context.Context, s storystore.Snapshot) (err error) {
+		var receipts []inboxstore.FoundReceipt
+		if found, receipts, err = a.findStories(ctx, s.Tx, query); err != nil {
 			return err
 		}
-		for _, receipt := range receipts {
-			found.addReceipt(receipt)
+		for i, receipt := range receipts {
+			made, cut, err := s.MadeBy(ctx, []storystore.Ref{{Batch: receipt.Batch, Slot: receipt.Slot}}, "")
+			if err != nil {
+				return err
+			}
+			found[i].addMade(made, cut)
 		}
-		if err := a.addQuarantine(ctx, tx, query, &found); err != nil {
-			return err
-		}
-		return a.addDiscards(ctx, tx, query, &found)
+		return nil
 	})
 	if err != nil {
 		return nil, err
-	}
-	for i, receipt := range receipts { // their stories come first
-		if found[i].Effects, err = a.effects.OfReceipt(ctx, a.pool, receipt.Batch, receipt.Slot); err != nil {
-			return nil, err
-		}
-		// Timers before events, so that one which fires in between is not missed.
-		if found[i].Timers, err = a.timers.OfReceipt(ctx, a.pool, receipt.Batch, receipt.Slot, StoryLimit); err != nil {
-			return nil, err
-		}
-		if found[i].Events, err = a.outbox.EventsOf(ctx, receipt.Batch, receipt.Slot); err != nil {
-			return nil, err
-		}
 	}
 	if len(found) == 0 {
 		return nil, notFoundf("nothing is recorded of message %q, which does not prove that it never took effect: it may be on its way (%s), "+
@@ -103,6 +101,35 @@ func (a *Admin) Inspect(ctx context.Context, query MessageQuery) ([]*Story, erro
 			query.MessageID, a.command("status"), a.command("quarantine list"))
 	}
 	return found, nil
+}
+
+// findStories leaves out what the messages made. The receipts' stories come first, in the same order.
+func (a *Admin) findStories(ctx context.Context, tx pgx.Tx, query MessageQuery) (found storyList, receipts []inboxstore.FoundReceipt, err error) {
+	if receipts, err = inboxstore.FindReceipts(ctx, tx, a.schema, query.MessageID, query.Consumer, query.Tenant, StoryLimit); err != nil {
+		return nil, nil, err
+	}
+	for _, receipt := range receipts {
+		found.addReceipt(receipt)
+	}
+	if err := a.addQuarantine(ctx, tx, query, &found); err != nil {
+		return nil, nil, err
+	}
+	err = a.addDiscards(ctx, tx, query, &found)
+	return found, receipts, err
+}
+
+func (s *Story) addMade(made []StoryEntry, cut bool) {
+	s.Truncated = cut
+	for _, e := range made {
+		switch {
+		case e.Event != nil:
+			s.Events = append(s.Events, *e.Event)
+		case e.Timer != nil:
+			s.Timers = append(s.Timers, *e.Timer)
+		case e.Effect != nil:
+			s.Effects = append(s.Effects, e.Effect.Summary)
+		}
+	}
 }
 
 type storyList []*Story
@@ -120,11 +147,8 @@ func (l *storyList) of(id identity.Identity, outcome Outcome) *Story {
 }
 
 func (l *storyList) addReceipt(r inboxstore.FoundReceipt) {
-	outcome := Applied
-	if r.Refused {
-		outcome = Refused
-	}
-	s := l.of(r.Identity, outcome)
+	s := l.of(r.Identity, storystore.OutcomeOf(r.Refused, r.NeverApplied))
+	s.Erased = r.Erased
 	s.ReceivedAt, s.Topic, s.Partition, s.Offset, s.ResultBytes = r.ReceivedAt, r.Topic, r.Partition, r.Offset, r.Result
 	if utf8.Valid(r.Result) {
 		s.Result = string(r.Result)

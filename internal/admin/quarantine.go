@@ -130,7 +130,7 @@ func (a *Admin) DiscardRecords(ctx context.Context, by By, plan RecordsPlan, pro
 			if err == nil {
 				err = installstore.Record(ctx, tx, a.schema, by, installstore.QuarantineDiscard, installstore.Facts{Record: &installstore.DiscardedRecord{
 					ID: r.ID, Reason: string(r.Reason), Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
-					Consumer: r.Consumer, Tenant: r.Tenant, Source: r.Source, MessageID: r.MessageID,
+					Consumer: r.Consumer, Tenant: r.Tenant, Source: r.Source, MessageID: r.MessageID, KeyHash: auditedKey(r.Key),
 				}})
 			}
 			if err != nil {

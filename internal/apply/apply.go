@@ -122,7 +122,7 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 
 	var firstUnhandled *Item
 	err = tx.Supervise(ctx, a.instruments.watchdog, func() (err error) {
-		firstUnhandled, err = a.callHandlers(ctx, tx, b, receipts.ID)
+		firstUnhandled, err = a.callHandlers(ctx, tx, b, receipts)
 		return err
 	})
 	b.noteAbandonedBatch(err)
@@ -158,7 +158,7 @@ func (b *Batch) collectResults() error {
 				b.culprit = i
 				return Permanent(fmt.Errorf("the result is %d bytes long, over the limit of %d", len(attempt.Result), inboxstore.MaxResult))
 			}
-			it.Entry.Refused, it.Entry.Result = attempt.Refused, attempt.Result
+			it.Entry.Refused, it.Entry.Result, it.Entry.OtherKeys = attempt.Refused, attempt.Result, attempt.operation.OtherKeys()
 		}
 	}
 	return nil

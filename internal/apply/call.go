@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oncepost/oncepost/internal/identity"
+	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
@@ -21,7 +22,7 @@ const (
 // callHandlers passes the new messages to their handlers, in order. If BatchTime runs out it
 // ends the batch there, and returns the first item that it left out. It names
 // the culprit before each call, since a call may never return.
-func (a *Applier) callHandlers(ctx context.Context, tx *txn.Tx, b *Batch, receiptBatch int64) (firstUnhandled *Item, err error) {
+func (a *Applier) callHandlers(ctx context.Context, tx *txn.Tx, b *Batch, receipts *inboxstore.ReceiptBatch) (firstUnhandled *Item, err error) {
 	timed, began, called := !a.config.BatchHandler, time.Now(), false
 	// run is the messages that wait for one call of a batch handler, and last the index of its last.
 	var run []Message
@@ -43,7 +44,10 @@ func (a *Applier) callHandlers(ctx context.Context, tx *txn.Tx, b *Batch, receip
 			break
 		}
 		attempt := it.Message.Attempt()
-		attempt.operation = txn.Operation{Identity: it.Entry.Identity.Under(b.FirstName), Batch: receiptBatch, Slot: it.Entry.Slot, Sent: it.Record.Timestamp()}
+		attempt.operation = txn.Operation{
+			Identity: it.Entry.Identity.Under(b.FirstName), Batch: receipts.ID, Slot: it.Entry.Slot, Sent: it.Record.Timestamp(),
+			Key: it.Entry.Key, HasEventRange: receipts.HasEventRange(),
+		}
 		b.culprit = i
 		if err := a.instruments.watchdog.Admit(&attempt.operation.Identity); err != nil {
 			return nil, err

@@ -22,7 +22,7 @@ func (b *Batch) distinctEntries() []*inboxstore.Entry {
 			continue
 		}
 		if it.repeatOf = firsts[it.Entry.Identity]; it.repeatOf == nil {
-			firsts[it.Entry.Identity] = it
+			firsts[it.Entry.Identity], it.Entry.Key = it, it.Record.Key()
 			entries = append(entries, &it.Entry)
 		}
 	}

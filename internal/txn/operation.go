@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -23,9 +24,24 @@ type Operation struct {
 	// Sent is when the message was sent, if that is known. It tells work that is
 	// done again after a restore from new work.
 	Sent time.Time
+	// Key is the message's Kafka key, if it has one.
+	Key []byte
+	// HasEventRange says that the receipt's batch notes where in the outbox its events are.
+	HasEventRange bool
 
 	events, effects uint32
+	otherKeys       []identity.KeyHash
 }
+
+// NoteKey puts the operation in the story of a key that it has used.
+func (o *Operation) NoteKey(key []byte) {
+	if len(key) > 0 && !bytes.Equal(key, o.Key) {
+		o.otherKeys = append(o.otherKeys, identity.HashKey(key))
+	}
+}
+
+// OtherKeys are those that were noted, apart from Key. One may recur.
+func (o *Operation) OtherKeys() []identity.KeyHash { return o.otherKeys }
 
 // NextID returns the ID of the next event or effect. Every attempt at an
 // operation gets the same series.

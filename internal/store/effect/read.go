@@ -113,7 +113,7 @@ func (s *Store) List(ctx context.Context, db Querier, filter Filter, visit func(
 		return false, err
 	}
 	for page := range slices.Chunk(keys[:min(len(keys), filter.Limit)], summariesPerPage) {
-		effects, err := s.summaries(ctx, db, `select * from {schema}.effect where key = any($1)`, page)
+		effects, err := s.Summaries(ctx, db, page)
 		if err != nil {
 			return false, err
 		}
@@ -129,9 +129,9 @@ func (s *Store) List(ctx context.Context, db Querier, filter Filter, visit func(
 	return len(keys) > filter.Limit, nil
 }
 
-// OfReceipt returns the effects of a message, and of their follow-ups.
-func (s *Store) OfReceipt(ctx context.Context, db Querier, batch int64, slot int32) ([]Summary, error) {
-	return s.summaries(ctx, db, `select * from {schema}.effect where inbox_batch = $1 and inbox_slot = $2`, batch, slot)
+// Summaries describes the effects that have the keys, oldest first.
+func (s *Store) Summaries(ctx context.Context, db Querier, keys []string) ([]Summary, error) {
+	return s.summaries(ctx, db, `select * from {schema}.effect where key = any($1)`, keys)
 }
 
 // Attempt is an entry in an effect's history. It has no outcome while it runs,

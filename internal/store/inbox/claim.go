@@ -25,6 +25,10 @@ const MaxResult = 1 << 20
 // Hash is the payload_hash of a fingerprint.
 type Hash = [sha256.Size]byte
 
+// anyContent is the payload_hash of a message that was erased from quarantine. Only
+// its consumer could have made its fingerprint, so all that has its identity is a repeat.
+var anyContent Hash
+
 // HashOf digests a fingerprint: the bytes that a repeat of a message must match.
 func HashOf(fingerprint []byte) Hash { return sha256.Sum256(fingerprint) }
 
@@ -58,9 +62,12 @@ type Entry struct {
 	StoredTopic string
 	storedByV1  bool
 
-	// Refused and Result are set by the caller, before [ReceiptBatch.QueueResults].
+	// The caller sets the rest before [ReceiptBatch.QueueResults].
 	Refused bool
 	Result  []byte
+	// Key is the record's, and OtherKeys are those of the events, timers and effects that the message made.
+	Key       []byte
+	OtherKeys []identity.KeyHash
 }
 
 // SetContent sets the hashes from a fingerprint.
@@ -93,7 +100,7 @@ type Store struct {
 	schema   pg.Schema
 	consumer string
 
-	claim, compare, release, results string
+	claim, compare, release, results, lastSeq string
 }
 
 // NewStore takes a consumer name that has been checked.
@@ -123,8 +130,10 @@ func NewStore(schema pg.Schema, consumer string) *Store {
 			order by n`),
 		release: schema.SQL(`delete from {schema}.consumer_inbox where batch = $1 and slot > $2`),
 		results: schema.SQL(`
-			insert into {schema}.inbox_batch (id, consumer, topic, partition, offsets, refused, results, content_hash)
-			values ($1, $2, $3, $4, $5, $6, $7, '')`),
+			insert into {schema}.inbox_batch (id, consumer, topic, partition, offsets, refused, results, content_hash,
+				key_tags, key_checks, key_slots, after_seq, last_seq)
+			values ($1, $2, $3, $4, $5, $6, $7, '', $8, $9, $10, $11, case when $11::bigint is not null then {schema}.last_event_seq() end)`),
+		lastSeq: schema.SQL(`select {schema}.last_event_seq()`),
 	}
 }
 
@@ -134,6 +143,8 @@ type ReceiptBatch struct {
 	entries []*Entry
 	// ID is that of the inbox_batch row that will have their results.
 	ID int64
+	// afterSeq is below the seq of each event that its messages enqueue. It is nil for a small batch.
+	afterSeq *int64
 }
 
 // QueueClaim inserts a receipt for each entry, whose identities must differ,
@@ -162,6 +173,9 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *ReceiptBatch {
 		}
 		return err
 	})
+	if len(entries) > indexedBatch {
+		batch.Queue(s.lastSeq).QueryRow(func(row pgx.Row) error { return row.Scan(&r.afterSeq) })
+	}
 	return r
 }
 
@@ -198,7 +212,8 @@ func (r *ReceiptBatch) QueueCompare(batch *pgx.Batch) {
 
 // StatusOfRepeat says whether repeat is a Duplicate or a Conflict of the receipt that e's claim made or found.
 func (e *Entry) StatusOfRepeat(repeat *Entry) Status {
-	if repeat.Hash == e.Stored || repeat.ContentHash() == e.Stored || e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
+	if e.Stored == anyContent || repeat.Hash == e.Stored || repeat.ContentHash() == e.Stored ||
+		e.storedByV1 && repeat.HashV1 != nil && *repeat.HashV1 == e.Stored {
 		return Duplicate
 	}
 	return Conflict
@@ -225,14 +240,16 @@ func (r *ReceiptBatch) QueueResults(batch *pgx.Batch, origin *Origin) {
 	}
 	n := len(r.entries)
 	offsets, refused, results := make([]int64, n), make([]bool, n), make([][]byte, n)
+	keys := newKeyColumns(n)
 	for i, entry := range r.entries {
 		offsets[i], refused[i], results[i] = entry.Offset, entry.Refused, entry.Result
+		keys.add(entry.Slot, entry.Key, entry.OtherKeys)
 	}
-	if origin == nil {
-		batch.Queue(r.store.results, r.ID, r.store.consumer, nil, nil, nil, refused, results)
-		return
+	from := []any{nil, nil, nil}
+	if origin != nil {
+		from = []any{origin.Topic, origin.Partition, offsets}
 	}
-	batch.Queue(r.store.results, r.ID, r.store.consumer, origin.Topic, origin.Partition, offsets, refused, results)
+	batch.Queue(r.store.results, r.ID, r.store.consumer, from[0], from[1], from[2], refused, results, keys.tags, keys.checks, keys.storedSlots(), r.afterSeq)
 }
 
 func columns(entries []*Entry) (tenants, sources, ids []string) {

@@ -10,10 +10,13 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
+// ErasedColumns say of the receipt i, in the batch b, whether its result was erased, and whether its message was erased from quarantine.
+const ErasedColumns = `coalesce(i.slot = any(b.erased), false), i.payload_hash = decode(repeat('00', 32), 'hex')`
+
 const (
 	findReceipts = `
 		select i.consumer, i.tenant, i.source, i.message_id, i.batch, i.slot, coalesce(b.refused[i.slot], false),
-			b.received_at, b.topic, b.partition, b.offsets[i.slot], b.results[i.slot]
+			b.received_at, b.topic, b.partition, b.offsets[i.slot], b.results[i.slot], ` + ErasedColumns + `
 		from {schema}.consumer_inbox i left join {schema}.inbox_batch b on b.id = i.batch
 		where i.message_id = $1 and $2 in ('', i.consumer) and $3 in ('', i.tenant) order by 1, 2, 3 limit $4`
 
@@ -53,6 +56,8 @@ type FoundReceipt struct {
 	Partition *int32
 	Offset    *int64
 	Result    []byte
+	// These are [ErasedColumns].
+	Erased, NeverApplied bool
 }
 
 // FindReceipts returns the receipts of a message ID. An empty consumer or tenant matches all.

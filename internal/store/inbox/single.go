@@ -41,19 +41,19 @@ func NewSingle(schema pg.Schema) *Single {
 		claim: schema.SQL(claim + `, coalesce((select first_name from {schema}.consumer_name where name = $1), '')`),
 		claimWithBatch: schema.SQL(`
 			with claimed as (` + claim + `)
-			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash)
-			select batch, $1, '{f}', '{null}', $5 from claimed returning id`),
+			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, key_tags)
+			select batch, $1, '{f}', '{null}', $5, '{}' from claimed returning id`),
 		release: schema.SQL(`delete from {schema}.consumer_inbox i` + byIdentity),
 		// The credentials come as text, since database/sql cannot scan an array.
 		read: schema.SQL(`
-			select batch, payload_hash, content_hash, coalesce(refused[slot], false), results[slot],
+			select batch, payload_hash, content_hash, coalesce(refused[slot], false), results[slot], coalesce(slot = any(erased), false),
 			       coalesce(caller, ''), to_json(credentials)::text, ` + pg.HasSyncStandby + `
 			from {schema}.consumer_inbox i left join {schema}.inbox_batch b on b.id = batch` + byIdentity),
 		// FOR KEY SHARE is the weakest row lock, so repeats do not wait for each other.
 		lock: schema.SQL(`select ` + pg.WaitForSyncStandby + ` from {schema}.consumer_inbox i` + byIdentity + ` for key share`),
 		result: schema.SQL(`
-			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials)
-			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7)`),
+			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials, key_tags, key_checks, key_slots)
+			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7, $8, $9, $10)`),
 		// An upsert always uses the index. An UPDATE planned while the table was empty would go on scanning it.
 		replaceResult: schema.SQL(`
 			insert into {schema}.inbox_batch (id, consumer, refused, results) values ($1, $2, array[$3::boolean], array[$4::bytea])
@@ -67,7 +67,9 @@ type Stored struct {
 	Batch   int64
 	Refused bool
 	Result  []byte
-	Owner   request.Sender
+	// Erased says that an operator has erased the result.
+	Erased bool
+	Owner  request.Sender
 	// SyncStandby says that commits here wait for a synchronous standby. A commit
 	// whose wait was cut short is visible although the standby may lack it, so
 	// whoever acknowledges this receipt must first write and commit.
@@ -86,6 +88,8 @@ func (s *Stored) Matches(content, v1 []byte) bool {
 		return bytes.Equal(stored, hash[:])
 	}
 	switch {
+	case bytes.Equal(s.payloadHash, anyContent[:]):
+		return true
 	case len(s.contentHash) > 0:
 		return hashesTo(s.contentHash, content)
 	case s.contentHash != nil:
@@ -97,7 +101,7 @@ func (s *Stored) Matches(content, v1 []byte) bool {
 
 func (s *Stored) scan(row pgx.Row) error {
 	var credentials []byte
-	err := row.Scan(&s.Batch, &s.payloadHash, &s.contentHash, &s.Refused, &s.Result, &s.Owner.Caller, &credentials, &s.SyncStandby)
+	err := row.Scan(&s.Batch, &s.payloadHash, &s.contentHash, &s.Refused, &s.Result, &s.Erased, &s.Owner.Caller, &credentials, &s.SyncStandby)
 	if err == nil && credentials != nil {
 		err = json.Unmarshal(credentials, &s.Owner.Credentials)
 	}
@@ -141,11 +145,15 @@ type Outcome struct {
 	Result  []byte
 	Content Hash
 	Owner   request.Sender
+	// Keys are those of the events, timers and effects that the work made.
+	Keys []identity.KeyHash
 }
 
 // QueueResult stores the outcome of a new receipt.
 func (s *Single) QueueResult(batch *pgx.Batch, batchID int64, consumer string, o Outcome) {
-	batch.Queue(s.result, batchID, consumer, o.Refused, o.Result, o.Content[:], o.Owner.Caller, o.Owner.Credentials)
+	keys := newKeyColumns(1)
+	keys.add(SingleSlot, nil, o.Keys)
+	batch.Queue(s.result, batchID, consumer, o.Refused, o.Result, o.Content[:], o.Owner.Caller, o.Owner.Credentials, keys.tags, keys.checks, keys.storedSlots())
 }
 
 // QueueRead fills in stored.

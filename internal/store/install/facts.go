@@ -85,6 +85,8 @@ type DiscardedRecord struct {
 	Tenant    string `json:"tenant,omitzero"`
 	Source    string `json:"source,omitzero"`
 	MessageID string `json:"message_id,omitzero"`
+	// KeyHash puts the discard in its key's story, without keeping the key.
+	KeyHash string `json:"key_hash,omitzero"`
 }
 
 func (r DiscardedRecord) String() string {

@@ -5,11 +5,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
-	deliveryColumns = `event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks`
+	deliveryColumns = `event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, tags, key_checks, erased`
 	// retainedSince is the time before which delivery records have expired.
 	retainedSince = `(now() - (select delivery_retention from {schema}.relay_lease))`
 
@@ -26,7 +27,8 @@ const (
 	remove = `
 		with removed as (delete from {schema}.outbox where held = $1 and seq = any($2) returning 1),
 		batch(` + deliveryColumns + `, records) as not materialized (
-			select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[], $9::text::jsonb, $10::bytea
+			select $3::text[], $4::text[], $5::integer[], $6::bigint[], $7::bigint[], $8::integer[], $9::text::jsonb,
+				$10::integer[], $11::bytea, null::integer[], $12::bytea
 			where exists (select from removed)
 		),` + recordDelivery
 
@@ -40,7 +42,7 @@ const (
 	// A batch is unsettled from just before its Kafka commit until the outcome is recorded.
 	insertUnsettled = `
 		insert into {schema}.relay_unsettled (held, seqs, ` + deliveryColumns + `, records, marker)
-		values ($1, $2, $3, $4, $5, $6, $7, $8, $9::text::jsonb, $10, $11)`
+		values ($1, $2, $3, $4, $5, $6, $7, $8, $9::text::jsonb, $10, $11, null, $12, $13)`
 	selectUnsettled = `
 		select marker::text, topic, array_agg(distinct partition) filter (where partition is not null)
 		from {schema}.relay_unsettled left join unnest(topics, partitions) e(topic, partition) on true group by 1, 2`
@@ -80,6 +82,9 @@ type Delivery struct {
 	seqs, offsets, inboxBatches []int64
 	ids, topics                 []string
 	partitions, inboxSlots      []int32
+	// tags has two for each event: its key's and its ID's.
+	tags      []int32
+	keyChecks []byte
 }
 
 // Add notes one event, and keeps none of its bytes.
@@ -87,6 +92,8 @@ func (d *Delivery) Add(event *Event, partition int32, offset int64) {
 	d.seqs, d.ids, d.topics = append(d.seqs, event.Seq), append(d.ids, event.ID), append(d.topics, event.Topic)
 	d.partitions, d.offsets = append(d.partitions, partition), append(d.offsets, offset)
 	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, event.InboxBatch), append(d.inboxSlots, event.InboxSlot)
+	key := identity.HashKey(event.Key)
+	d.tags, d.keyChecks = append(d.tags, key.Tag(), identity.EventTag(event.ID)), append(d.keyChecks, key.Check()...)
 }
 
 // Merge adds the events and the marks of other.
@@ -97,13 +104,14 @@ func (d *Delivery) Merge(other *Delivery) {
 	d.seqs, d.ids, d.topics = append(d.seqs, other.seqs...), append(d.ids, other.ids...), append(d.topics, other.topics...)
 	d.partitions, d.offsets = append(d.partitions, other.partitions...), append(d.offsets, other.offsets...)
 	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, other.inboxBatches...), append(d.inboxSlots, other.inboxSlots...)
+	d.tags, d.keyChecks = append(d.tags, other.tags...), append(d.keyChecks, other.keyChecks...)
 }
 
 // Len counts the events.
 func (d *Delivery) Len() int { return len(d.seqs) }
 
 func (d *Delivery) arguments() []any {
-	return []any{d.Held, d.seqs, d.ids, d.topics, d.partitions, d.offsets, d.inboxBatches, d.inboxSlots, d.Marks.json(), d.Records}
+	return []any{d.Held, d.seqs, d.ids, d.topics, d.partitions, d.offsets, d.inboxBatches, d.inboxSlots, d.Marks.json(), d.tags, d.keyChecks, d.Records}
 }
 
 // Remove takes the events out of the outbox and writes their delivery record and archive.

@@ -30,18 +30,6 @@ const (
 		select topic, partition, min(reason), min(held_at), extract(epoch from now() - min(held_at))::float8 from {schema}.outbox_hold
 		where scope = 'partition' and healing group by topic, partition order by 4, 1, 2 limit $1`
 	selectActive = `select holder, acquired_at, expires_at from {schema}.relay_lease where token is not null and expires_at > now()`
-
-	selectDelivered = `
-		select e.id, 'delivered', e.topic, e.partition, e."offset", d.delivered_at, ''
-		from {schema}.outbox_delivery d,
-			unnest(event_ids, topics, partitions, offsets, inbox_batches, inbox_slots) with ordinality e(id, topic, partition, "offset", batch, slot, n)
-		where d.inbox_batches @> array[$1::bigint] and e.batch = $1 and e.slot = $2`
-	selectWaiting = `
-		select o.id, case when held then 'held' else 'pending' end, o.topic, null, null, o.created_at, coalesce(h.reason, '')
-		from {schema}.outbox o left join {schema}.outbox_hold h on h.id = o.hold
-		where inbox_batch = $1 and inbox_slot = $2`
-	// One statement, so that an event on its way out is seen exactly once.
-	selectEventsOf = `(` + selectDelivered + ` order by d.delivered_at, e.n) union all (` + selectWaiting + ` order by o.seq)`
 )
 
 // Status is the outbox at a glance.
@@ -124,7 +112,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 // EventState is where one event is.
 type EventState struct {
 	ID string `json:"id"`
-	// State is "pending", "held" or "delivered".
+	// State is "pending", "held" or "delivered"; a search also gives "scheduled", for a timer's.
 	State     string `json:"state"`
 	Topic     string `json:"topic"`
 	Partition *int32 `json:"partition,omitempty"`
@@ -133,15 +121,6 @@ type EventState struct {
 	At time.Time `json:"at"`
 	// Reason says why it is held.
 	Reason string `json:"reason,omitempty"`
-}
-
-// EventsOf returns the events of the receipt at (batch, slot), but for those
-// that were discarded or whose delivery record has been pruned.
-func (q *Queue) EventsOf(ctx context.Context, batch int64, slot int32) (events []EventState, err error) {
-	err = q.bounded(ctx, func(ctx context.Context) error {
-		rows, _ := q.pool.Query(ctx, q.schema.SQL(selectEventsOf), batch, slot)
-		events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[EventState])
-		return err
-	})
-	return events, err
+	// Erased says that an operator has erased it from the archive.
+	Erased bool `json:"erased,omitzero"`
 }

@@ -11,7 +11,7 @@ import (
 // Table is where a [Row] is inserted.
 func Table(schema pg.Schema) *txn.Table {
 	return txn.NewTable(schema, "outbox",
-		"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot")
+		"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot", "in_batch_range")
 }
 
 // Row is an event to insert. Empty optional text and a zero InboxBatch are stored as null.
@@ -22,6 +22,8 @@ type Row struct {
 	Source, ContentType, TraceParent string
 	InboxBatch                       int64
 	InboxSlot                        int32
+	// InBatchRange says that the row of InboxBatch notes where the event is, which spares it two index entries.
+	InBatchRange bool
 	// Bytes is roughly how much memory the row holds.
 	Bytes int
 }
@@ -31,7 +33,7 @@ func (r *Row) Size() int { return r.Bytes }
 
 // Values are in the order of the columns of [Table].
 func (r *Row) Values() []any {
-	values := []any{r.ID, r.Type, r.Topic, r.Key, r.Value, nil, nil, nil, nil, nil, nil}
+	values := []any{r.ID, r.Type, r.Topic, r.Key, r.Value, nil, nil, nil, nil, nil, nil, nil}
 	if r.Headers != nil {
 		values[5] = r.Headers
 	}
@@ -42,6 +44,9 @@ func (r *Row) Values() []any {
 	}
 	if r.InboxBatch != 0 {
 		values[9], values[10] = r.InboxBatch, r.InboxSlot
+	}
+	if r.InBatchRange {
+		values[11] = true
 	}
 	return values
 }

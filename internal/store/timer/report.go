@@ -76,15 +76,15 @@ type Filter struct {
 	Overdue    bool
 }
 
+// SummaryColumns are those of the timer t that make a [Summary].
+const SummaryColumns = ` t.tenant, t.name, t.due_at, t.scheduled_at, t.id, t.type, t.topic, substring(t.key for 1024), coalesce(octet_length(t.key) > 1024, false) `
+
 const (
-	selectSummaries = `
-		select tenant, name, due_at, scheduled_at, id, type, topic, substring(key for 1024), coalesce(octet_length(key) > 1024, false)
-		from {schema}.timer where `
-	matchesFilter = `($1 = '' or tenant = $1) and ($2 = '' or starts_with(name, $2)) and ($3 = '' or topic = $3)
+	selectSummaries = `select` + SummaryColumns + `from {schema}.timer t where `
+	matchesFilter   = `($1 = '' or tenant = $1) and ($2 = '' or starts_with(name, $2)) and ($3 = '' or topic = $3)
 		and ($4 = ''::bytea or key = $4) and (not $5 or due_at <= now())`
-	selectMatches   = selectSummaries + matchesFilter + ` order by due_at, scheduled_at limit $6`
-	selectOfReceipt = selectSummaries + `inbox_batch = $1 and inbox_slot = $2 order by due_at, scheduled_at limit $3`
-	selectDetail    = `
+	selectMatches = selectSummaries + matchesFilter + ` order by due_at, scheduled_at limit $6`
+	selectDetail  = `
 		select t.tenant, name, due_at, scheduled_at, id, type, topic, key, value, headers,
 			coalesce(t.source, ''), coalesce(content_type, ''), coalesce(trace_parent, ''), coalesce(consumer, ''), coalesce(message_id, '')
 		from {schema}.timer t left join {schema}.consumer_inbox i on (i.batch, i.slot) = (t.inbox_batch, t.inbox_slot)
@@ -95,12 +95,6 @@ const (
 func (s *Store) List(ctx context.Context, db pg.Querier, f Filter, limit int) ([]Summary, error) {
 	// Unprepared, so that it is planned for the filters that are set.
 	rows, _ := db.Query(ctx, s.schema.SQL(selectMatches), pgx.QueryExecModeExec, f.Tenant, f.Prefix, f.Topic, append([]byte{}, f.Key...), f.Overdue, limit)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[Summary])
-}
-
-// OfReceipt returns up to limit waiting timers that the receipt at (batch, slot) scheduled.
-func (s *Store) OfReceipt(ctx context.Context, db pg.Querier, batch int64, slot int32, limit int) ([]Summary, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(selectOfReceipt), pgx.QueryExecModeExec, batch, slot, limit)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Summary])
 }
 

@@ -2,7 +2,6 @@ alter table {schema}.effect
     add column trace_state text,
     -- Null if version 1 recorded the effect. Its receipt then has the tenant.
     add column tenant text collate "C",
-    add column name text,
     -- When an effect for a later time was recorded. Its created_at is then that later time, so that
     -- its age counts from there, and the index on (state, created_at) keeps it out of the backlog.
     add column recorded_at timestamptz,
