@@ -1,7 +1,10 @@
 package relay_test
 
 import (
+	"context"
 	"crypto/tls"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +20,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
+	storystore "github.com/oncepost/oncepost/internal/store/story"
 	"github.com/oncepost/oncepost/relay"
 )
 
@@ -60,9 +65,7 @@ func TestRunRefusesAnUnmigratedDatabase(t *testing.T) {
 
 // eventsOf returns the receipt's events in the order of their IDs.
 func (f *fixture) eventsOf(receipt storystore.Ref) (events []*outboxstore.EventState) {
-	schema, err := pg.ParseSchema("")
-	require.NoError(f.t, err)
-	require.NoError(f.t, storystore.New(f.pool, schema).Read(f.t.Context(), func(ctx context.Context, s storystore.Snapshot) error {
+	require.NoError(f.t, storystore.New(f.pool, f.schema).Read(f.t.Context(), func(ctx context.Context, s storystore.Snapshot) error {
 		made, _, err := s.MadeBy(ctx, []storystore.Ref{receipt}, "")
 		for _, entry := range made {
 			events = append(events, entry.Event)

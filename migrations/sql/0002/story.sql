@@ -1,5 +1,3 @@
-create index timer_key on {schema}.timer (substring(key for 200), scheduled_at) where key is not null;
-
 -- For the discards of a key or of a message. An entry of version 1 has only its subject to go by.
 create index audit_key on {schema}.audit ((facts->'record'->>'key_hash'), id) where facts->'record'->>'key_hash' is not null;
 create index audit_message on {schema}.audit ((facts->'record'->>'message_id')) where facts->'record'->>'message_id' is not null;

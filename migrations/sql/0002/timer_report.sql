@@ -1,5 +1,7 @@
 -- For the timers that a message scheduled.
 create index timer_receipt on {schema}.timer (inbox_batch) where inbox_batch is not null;
+-- For a key's story.
+create index timer_key on {schema}.timer (substring(key for 200), scheduled_at) where key is not null;
 
 -- Counts the timers, reading no more than max_timers index entries. Any role may call it, since it tells only counts and times.
 create function {schema}.count_timers(
