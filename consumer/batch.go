@@ -87,7 +87,7 @@ func (w *worker) batchOfRows(rows []positionstore.Quarantined, bisector *apply.B
 func (w *worker) newBatch(size int, bisector *apply.Bisector) *apply.Batch {
 	return &apply.Batch{
 		Items: make([]apply.Item, size), Position: *w.position.Load(), Usage: *w.usage.Load(), Bisector: bisector,
-		Postponements: w.postponements, FirstName: w.registration.firstName(),
+		Postponements: w.postponements, FirstName: w.registration.firstName(), Originals: w.originals,
 	}
 }
 

@@ -90,7 +90,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 // It waits out any outage, and on a copy of the database it waits for an operator. It fails at the start on what waiting cannot mend,
 // such as a schema that needs migrating, a refused password, a Kafka older than
 // 2.8 or [ErrNewName]. Later it fails only if it loses its name or its group:
-// see [ErrRenamed] and [ErrGroupBound].
+// see [ErrRenamed] and [ErrGroupBound]. It also fails while an operator removes the consumer, and waits while one resets it.
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.running.CompareAndSwap(false, true) {
 		return errors.New("consumer: Run is already running")

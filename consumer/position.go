@@ -31,6 +31,7 @@ func (w *worker) readPosition(ctx context.Context) error {
 		return err
 	}
 	var p positionstore.Position
+	var originals *apply.Originals
 	err = txn.RunInternal(ctx, w.pool, func(ctx context.Context, tx pgx.Tx) (err error) {
 		// A rename moves the position away. Registering again finds that out, before a new one is created.
 		if _, err := w.registration.names.Register(ctx, tx, w.registration.member(w.registration.firstName())); err != nil {
@@ -40,6 +41,9 @@ func (w *worker) readPosition(ctx context.Context) error {
 			return err
 		}
 		if p, err = w.positions.Lock(ctx, tx, w.key); err != nil {
+			return err
+		}
+		if originals, err = w.applier.ReadOriginals(ctx, tx); err != nil {
 			return err
 		}
 		if known == nil {
@@ -69,6 +73,7 @@ func (w *worker) readPosition(ctx context.Context) error {
 		w.liveBisector, w.postponements = apply.Bisector{}, apply.Postponements{}
 	}
 	w.stale = false
+	w.setOriginals(originals)
 	w.setPosition(p)
 	return nil
 }

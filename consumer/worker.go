@@ -82,6 +82,7 @@ type worker struct {
 	stream                       *kafka.Stream
 	liveBisector, replayBisector apply.Bisector
 	postponements                apply.Postponements
+	originals                    *apply.Originals
 	// rowBytes bounds a batch of quarantine rows.
 	rowBytes int
 	// stall is nil while the partition makes progress.

@@ -15,6 +15,12 @@ type auditCommand struct {
 	cli.Report
 }
 
+// auditLine is an entry and, if it is for an edit, the record before and after.
+type auditLine struct {
+	admin.AuditEntry
+	Edit *admin.Edit `json:"edit,omitzero"`
+}
+
 func (c *auditCommand) Run(ctx context.Context, app *cli.App) error {
 	if c.Limit < 1 {
 		return errors.New("--limit must be at least 1")
@@ -24,10 +30,26 @@ func (c *auditCommand) Run(ctx context.Context, app *cli.App) error {
 		return err
 	}
 	table := app.Table("AT", "ACTOR", "ACTION", "REASON", "SUBJECT")
-	list := listPrinter[admin.AuditEntry]{app: app, format: c.Report, table: table, addRow: func(e admin.AuditEntry) {
+	list := listPrinter[auditLine]{app: app, format: c.Report, table: table, addRow: func(e auditLine) {
 		table.Row(e.At, e.Actor, e.Action, e.Reason, cli.Shorten(e.Subject, 300))
+		if e.Edit != nil {
+			for _, line := range describeEdit(*e.Edit) {
+				table.Row(" ", " ", " ", " ", cli.Shorten(line, 300))
+			}
+		}
 	}}
-	if err := a.Audit(ctx, admin.AuditFilter{Text: c.Search, Since: c.Since.at, Limit: c.Limit}, list.print); err != nil {
+	err = a.Audit(ctx, admin.AuditFilter{Text: c.Search, Since: c.Since.at, Limit: c.Limit}, func(e admin.AuditEntry) error {
+		line := auditLine{AuditEntry: e}
+		if e.Facts.Edit != nil {
+			for edit, err := range a.Edits(ctx, admin.EditFilter{ID: e.Facts.Edit.Edit, RecordID: e.Facts.Edit.ID}, 0) {
+				if line.Edit = &edit; err != nil {
+					return err
+				}
+			}
+		}
+		return list.print(line)
+	})
+	if err != nil {
 		return err
 	}
 	if list.count == 0 && !c.JSON {

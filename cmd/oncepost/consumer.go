@@ -17,6 +17,8 @@ type consumerCommand struct {
 	Resume    consumerResume    `cmd:"" help:"Carry on after a run of failures that really are broken records."`
 	Rename    consumerRename    `cmd:"" help:"Give a consumer or inbox another name, keeping its receipts, positions, quarantine and IDs."`
 	Bind      consumerBind      `cmd:"" help:"Hand a Kafka group to another consumer, which has none of the first one's receipts."`
+	Reset     consumerReset     `cmd:"" help:"Forget what a stopped consumer has applied, so that it reads its topics again from the start."`
+	Remove    consumerRemove    `cmd:"" help:"Delete all that is stored of a stopped consumer or inbox, and its Kafka groups."`
 }
 
 type positionFilter struct {

@@ -33,7 +33,11 @@ func (c *migrateCommand) Run(ctx context.Context, app *cli.App) error {
 	if err := migrations.Apply(ctx, pool, app.Schema.String()); err != nil {
 		return err
 	}
-	version, err := admin.New(pool, app.Schema, nil).SchemaVersion(ctx)
+	a := admin.New(pool, app.Schema, nil)
+	if err := groupOldRecords(ctx, app, a); err != nil {
+		return err
+	}
+	version, err := a.SchemaVersion(ctx)
 	if err == nil {
 		app.Printf("Schema %s is at version %d.\n", app.Schema, version)
 	}

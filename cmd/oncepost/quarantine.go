@@ -13,8 +13,11 @@ import (
 
 type quarantineCommand struct {
 	List    quarantineList    `cmd:"" default:"withargs" help:"List quarantined, postponed and held records, oldest first."`
+	Causes  quarantineCauses  `cmd:"" help:"Sum the records up by cause, the largest group first."`
 	Show    quarantineShow    `cmd:"" help:"Show a record with its cause and its exact bytes."`
 	Retry   quarantineRetry   `cmd:"" help:"Mark records for their partition's worker to replay."`
+	Edit    quarantineEdit    `cmd:"" help:"Mend a record's value or headers, and have it replayed in its place."`
+	Edits   quarantineEdits   `cmd:"" help:"Show the edits that were made, each with the record before and after."`
 	Discard quarantineDiscard `cmd:"" help:"Delete records for good, and release what they hold."`
 }
 
@@ -97,6 +100,12 @@ func (c *quarantineShow) Run(ctx context.Context, app *cli.App) error {
 	table.Row("Message", q.MessageID)
 	table.Row("Reason", recordState(q.RecordSummary))
 	table.Row("Cause", q.Cause)
+	if q.CauseID != 0 {
+		table.Row("Cause ID", q.CauseID)
+	}
+	if q.Edits > 0 {
+		table.Row("Edited", prose.Plural(q.Edits, "time")+"; for the original: "+suggest(app, "quarantine edits %d", q.ID))
+	}
 	table.Row("Attempts", q.Attempts)
 	for _, failure := range q.Errors {
 		table.Row("Error", cli.Text(failure.At)+": "+failure.Error)

@@ -11,22 +11,23 @@ import (
 )
 
 type quarantineFilter struct {
-	Consumer   string   `placeholder:"NAME" help:"Of this consumer."`
-	Topic      string   `placeholder:"NAME" help:"From this topic."`
-	Partition  *int32   `placeholder:"N" help:"From this partition."`
-	Key        string   `placeholder:"TEXT" help:"With this key."`
-	Tenant     string   `placeholder:"NAME" help:"Of this tenant."`
-	MessageID  string   `placeholder:"ID" help:"With this message ID."`
-	WithReason []string `placeholder:"REASON" help:"failed, postponed, held, undecodable, no_identity or conflict."`
-	Cause      string   `placeholder:"TEXT" help:"Whose cause contains this."`
-	Since      moment   `placeholder:"TIME" help:"Quarantined since an RFC 3339 time, or within a duration such as 2h."`
-	Until      moment   `placeholder:"TIME" help:"Quarantined before that."`
+	Consumer   string        `placeholder:"NAME" help:"Of this consumer."`
+	Topic      string        `placeholder:"NAME" help:"From this topic."`
+	Partition  *int32        `placeholder:"N" help:"From this partition."`
+	Key        string        `placeholder:"TEXT" help:"With this key."`
+	Tenant     string        `placeholder:"NAME" help:"Of this tenant."`
+	MessageID  string        `placeholder:"ID" help:"With this message ID."`
+	WithReason []string      `placeholder:"REASON" help:"failed, postponed, held, undecodable, no_identity or conflict."`
+	Cause      string        `placeholder:"TEXT" help:"Whose cause contains this."`
+	CauseID    admin.CauseID `placeholder:"ID" help:"In this group, from the list of causes."`
+	Since      moment        `placeholder:"TIME" help:"Quarantined since an RFC 3339 time, or within a duration such as 2h."`
+	Until      moment        `placeholder:"TIME" help:"Quarantined before that."`
 }
 
 func (f quarantineFilter) filter() (admin.RecordFilter, error) {
 	filter := admin.RecordFilter{
 		Consumer: f.Consumer, Topic: f.Topic, Partition: f.Partition, Key: f.Key, Tenant: f.Tenant, MessageID: f.MessageID,
-		Cause: f.Cause, Since: f.Since.at, Until: f.Until.at,
+		Cause: f.Cause, CauseID: f.CauseID, Since: f.Since.at, Until: f.Until.at,
 	}
 	for _, written := range f.WithReason {
 		reason := admin.Reason(strings.ReplaceAll(cli.Word([]byte(written)), "-", "_"))

@@ -45,6 +45,8 @@ allow "$RELAY" --operation Describe "${inputs[@]}" --group "$GROUP"
 # oncepost outbox verify reads the delivered events, and oncepost outbox republish writes them again.
 allow "$OPERATOR" --allow-principal "$READER" --operation Read "${outputs[@]}"
 allow "$REPUBLISHER" --operation Read --operation Write --operation DescribeConfigs "${outputs[@]}"
+# oncepost consumer remove deletes the group. Kafka refuses that while it has members.
+allow "$OPERATOR" --operation Delete --group "$GROUP"
 # Other repairs are made in PostgreSQL, and only look at Kafka.
 allow "$OPERATOR" --allow-principal "$READER" --operation Describe --operation DescribeConfigs "${inputs[@]}" "${outputs[@]}"
 allow "$OPERATOR" --allow-principal "$READER" --operation Describe --group "$GROUP"

@@ -45,6 +45,10 @@ grant insert on audit to :"worker", :"relay";
 grant select, insert on consumer_group, consumer_topic to :"worker";
 grant select, insert, update on consumer_position, consumer_owner to :"worker";
 grant select, insert, update, delete on quarantine to :"worker";
+-- It knows the originals of edited records by their digests, and cannot read them.
+grant select (record_id, edited_at, consumer, topic, partition, "offset", tenant, source, message_id, stops_repeats, only_this_offset,
+    content_digest, headers_digest, payload_hash), update (tenant_after, message_id_after) on quarantine_edit to :"worker";
+grant select on consumer_reset to :"worker";
 -- The worker as an effect runner.
 grant select, delete on effect to :"worker";
 grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until, local) on effect to :"worker";
@@ -88,6 +92,14 @@ grant insert, update (consumer) on consumer_group to :"operator";
 grant insert, update (renamed_to) on consumer_name to :"operator";
 grant insert, update (retention), delete on consumer_retention to :"operator";
 grant update (at) on last_rename to :"operator";
+-- oncepost quarantine edit. With it the operator decides what a handler is given, and each edit is kept.
+grant update (value, headers, edits) on quarantine to :"operator";
+grant insert, update (consumer, stops_repeats, only_this_offset, key, value_before, headers_before, value_after, headers_after, erased)
+    on quarantine_edit to :"operator";
+-- oncepost consumer reset and remove.
+grant insert, update, delete on consumer_reset to :"operator";
+grant update (tenant) on effect to :"operator";
+grant delete on consumer_position, consumer_group, consumer_topic, consumer_name, quarantine_edit, heartbeat to :"operator";
 -- oncepost outbox republish. It ends a relay's lease that has run out.
 grant insert, update, delete on outbox_republish to :"operator";
 grant insert, update on outbox_mark to :"operator";

@@ -56,6 +56,7 @@ func (a *Admin) check(s Status, stale time.Duration) (f findings) {
 	if a.checkLocation(&f, s); s.Location.CopyCause != "" {
 		return f // all else that has stopped follows from that
 	}
+	a.checkResets(&f, s)
 	a.checkPauses(&f, s)
 	f.attention = slices.Concat(f.attention, a.checkStalls(s, stale), a.checkConsumers(s, stale), a.checkOutbox(s, stale), a.checkTimers(s), a.checkEffects(s, stale))
 	a.checkSickPartitions(&f, s)

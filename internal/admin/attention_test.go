@@ -11,7 +11,7 @@ import (
 func TestTheRunbookCoversEveryKindOfAttention(t *testing.T) {
 	t.Parallel()
 	var source []byte
-	for _, name := range []string{"attention.go", "postponed.go", "timer.go"} {
+	for _, name := range []string{"attention.go", "postponed.go", "reset.go", "timer.go"} {
 		file, err := os.ReadFile(name)
 		require.NoError(t, err)
 		source = append(source, file...)

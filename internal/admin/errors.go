@@ -12,6 +12,10 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrInvalid means that the arguments are at fault.
 	ErrInvalid = errors.New("invalid request")
+	// ErrStale means that something has changed since the caller read it.
+	ErrStale = errors.New("out of date")
+	// ErrInUse means that workers are running, which must be stopped first.
+	ErrInUse = errors.New("in use")
 	// ErrNoKafka means that the call needs the Kafka client that [New] was not given.
 	ErrNoKafka = errors.New("no Kafka brokers are set")
 )
@@ -24,6 +28,14 @@ func (e markedError) Unwrap() []error { return []error{e.mark, e.cause} }
 
 func notFoundf(format string, args ...any) error {
 	return markedError{ErrNotFound, fmt.Errorf(format, args...)}
+}
+
+func stalef(format string, args ...any) error {
+	return markedError{ErrStale, fmt.Errorf(format, args...)}
+}
+
+func inUsef(format string, args ...any) error {
+	return markedError{ErrInUse, fmt.Errorf(format, args...)}
 }
 
 func invalidf(format string, args ...any) error {

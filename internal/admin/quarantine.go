@@ -2,6 +2,9 @@ package admin
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"iter"
 	"slices"
@@ -49,6 +52,7 @@ func (a *Admin) Record(ctx context.Context, id int64) (RecordDetail, error) {
 // NextStep says what an operator can do about the record.
 func (a *Admin) NextStep(r RecordDetail) string {
 	retry, discard := a.command("quarantine retry %d", r.ID), a.command("quarantine discard %d", r.ID)
+	edit := a.command("quarantine edit %d", r.ID)
 	switch {
 	case r.WaitsFor != 0:
 		return "an earlier record of its key goes first: " + a.command("quarantine show %d", r.WaitsFor)
@@ -59,11 +63,11 @@ func (a *Admin) NextStep(r RecordDetail) string {
 	case r.NextRetry != nil:
 		return "a running worker will try it again; to do so at once: " + retry + "; to give it up: " + discard
 	case r.Reason == positionstore.Conflict:
-		return "its ID was used for other content; have it sent under a new ID if it is wanted, then: " + discard
+		return "its ID was used for other content; if it is wanted, give it a new ID: " + edit + "; to give it up: " + discard
 	case r.Reason != positionstore.Failed:
-		return "it is tried again when a worker starts; to do so at once: " + retry + "; to give it up: " + discard
+		return "it is tried again when a worker starts; to do so at once: " + retry + "; to mend it: " + edit + "; to give it up: " + discard
 	}
-	return "after a fix: " + retry + "; to give it up: " + discard
+	return "after a fix: " + retry + "; to mend it: " + edit + "; to give it up: " + discard
 }
 
 func noSuchRecord(id int64) error {
@@ -78,6 +82,13 @@ type RecordsPlan struct {
 	ByReason map[Reason]int
 }
 
+// Digest is equal for two plans only if they have the same records.
+func (p RecordsPlan) Digest() string {
+	digest := sha256.New()
+	_ = binary.Write(digest, binary.BigEndian, p.IDs) // a hash takes any write
+	return hex.EncodeToString(digest.Sum(nil))
+}
+
 // PlanRecords selects the records that match. An empty filter is refused unless
 // all is set, so that no record is discarded for want of an argument.
 func (a *Admin) PlanRecords(ctx context.Context, filter RecordFilter, all bool) (RecordsPlan, error) {
@@ -87,14 +98,11 @@ func (a *Admin) PlanRecords(ctx context.Context, filter RecordFilter, all bool) 
 	if len(filter.IDs) > 0 && all {
 		return RecordsPlan{}, invalidf("give IDs or --all, not both")
 	}
-	plan := RecordsPlan{ByReason: map[Reason]int{}}
-	for record, err := range a.Records(ctx, filter, 0) {
-		if err != nil {
-			return RecordsPlan{}, err
-		}
-		plan.IDs = append(plan.IDs, record.ID)
-		plan.ByReason[record.Reason]++
+	ids, byReason, err := a.positions.MatchingIDs(ctx, a.pool, filter)
+	if err != nil {
+		return RecordsPlan{}, err
 	}
+	plan := RecordsPlan{IDs: ids, ByReason: byReason}
 	for _, id := range filter.IDs {
 		if _, found := slices.BinarySearch(plan.IDs, id); !found {
 			return RecordsPlan{}, fmt.Errorf("nothing was changed: %w", noSuchRecord(id))
@@ -136,6 +144,9 @@ func (a *Admin) DiscardRecords(ctx context.Context, by By, plan RecordsPlan, pro
 			if err != nil {
 				return 0, err
 			}
+		}
+		if err := a.positions.WithdrawEdits(ctx, tx, ids); err != nil {
+			return 0, err
 		}
 		return a.positions.Discard(ctx, tx, ids)
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
+	namestore "github.com/oncepost/oncepost/internal/store/name"
 )
 
 // Limits say how long things may wait before they need attention.
@@ -34,6 +35,7 @@ type Status struct {
 	limits Limits
 	// unconfirmed are the senders of heartbeats that effects are waiting for.
 	unconfirmed []string
+	resets      []namestore.UnfinishedReset
 }
 
 func (s Status) hasPendingEffects() bool {
@@ -71,6 +73,9 @@ func (a *Admin) Status(ctx context.Context, limits Limits) (s Status, err error)
 			return err
 		}
 		if s.unconfirmed, err = a.unconfirmedSenders(ctx, limits.Stale); err != nil {
+			return err
+		}
+		if s.resets, err = a.names.UnfinishedResets(ctx, a.pool); err != nil {
 			return err
 		}
 		s.EffectsPaused, err = a.EffectsPaused(ctx)

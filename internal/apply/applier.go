@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -50,6 +51,8 @@ type Applier struct {
 	limiter     *batchLimiter
 	sharing     *sharing
 	instruments *instruments
+	// originals is the last that any partition read.
+	originals atomic.Pointer[Originals]
 }
 
 // New does not use the database.

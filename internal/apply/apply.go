@@ -77,6 +77,7 @@ func (a *Applier) prepare(ctx context.Context, b *Batch) error {
 		return err
 	}
 	b.recallPostponements()
+	a.matchOriginals(ctx, b)
 	if cause := b.Bisector.quarantineCause; cause != nil && first.quarantine == nil {
 		first.Quarantine(positionstore.Failed, cause)
 		first.quarantine.Attempts, first.quarantine.Errors = b.Bisector.attempts, b.Bisector.errors
@@ -211,6 +212,7 @@ func (a *Applier) queueQuarantineChanges(last *pgx.Batch, b *Batch) {
 	}
 	a.positions.QueueQuarantine(last, &b.Position, kept)
 	a.positions.QueueResolve(last, resolved)
+	a.queueEditedIdentities(last, b)
 	if b.closesBreaker {
 		a.positions.QueueRetryNow(last, b.Position.Key)
 	}

@@ -35,6 +35,8 @@ type Batch struct {
 	Postponements Postponements
 	// FirstName is the consumer's name before any rename. Event IDs and effect keys derive from it.
 	FirstName string
+	// Originals were read with Position.
+	Originals *Originals
 
 	// culprit is the index of the item that the handler failed on, or one of the constants below.
 	culprit int
@@ -103,6 +105,8 @@ type Item struct {
 
 	// hasV1Receipt says that Entry is now V1's, and that a receipt matches it.
 	hasV1Receipt bool
+	// repeatsOriginal says that an operator has edited this record, or an earlier copy of it. It is a duplicate that claims no receipt.
+	repeatsOriginal bool
 	// repeatOf is the earlier item of the batch that has the same identity.
 	repeatOf *Item
 	// quarantine is set if the record is to go to quarantine, or stay there.
@@ -115,6 +119,7 @@ func (it *Item) Quarantine(reason positionstore.Reason, cause error) {
 		ID: it.QuarantineID, Record: it.Record.ForQuarantine(), Identity: it.Entry.Identity,
 		Reason: reason, Cause: safetext.Error(cause), Holds: reason == positionstore.Held,
 	}
+	it.quarantine.PayloadHash = it.payloadHash()
 }
 
 // QuarantineAsFailed is for a message that has failed so many attempts. It waits for an operator.

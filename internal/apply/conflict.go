@@ -18,7 +18,7 @@ func (b *Batch) distinctEntries() []*inboxstore.Entry {
 	firsts := make(map[identity.Identity]*Item, len(b.Items))
 	for i := range b.Items {
 		it := &b.Items[i]
-		if it.quarantine != nil || it.Ignored {
+		if it.quarantine != nil || it.Ignored || it.repeatsOriginal {
 			continue
 		}
 		if it.repeatOf = firsts[it.Entry.Identity]; it.repeatOf == nil {

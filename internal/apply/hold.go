@@ -37,7 +37,7 @@ func (b *Batch) hold(heldKeys map[positionstore.KeyHash]bool, failedOnly bool) {
 	for i := range b.Items {
 		it := &b.Items[i]
 		switch key := it.Record.Key(); {
-		case key == nil, it.Ignored && it.quarantine == nil:
+		case key == nil, it.repeatsOriginal, it.Ignored && it.quarantine == nil:
 		case (it.quarantine == nil || it.isPostponed()) && len(heldKeys) > 0 && heldKeys[positionstore.HashKey(key)]:
 			it.Quarantine(positionstore.Held, errHeld)
 		case it.quarantine == nil:

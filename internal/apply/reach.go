@@ -13,13 +13,14 @@ import (
 // LikelyToReachHandler returns those of the wanted items that are not, as things stand, duplicates, held,
 // postponed or out of attempts. It only spares work before the transaction, which decides for itself.
 func (a *Applier) LikelyToReachHandler(ctx context.Context, b *Batch, wanted func(Message) bool) (map[*Item]bool, error) {
+	a.matchOriginals(ctx, b)
 	var items []*Item
 	var entries []*inboxstore.Entry
 	for i := range b.Items {
 		it := &b.Items[i]
 		_, postponed := b.Postponements[it.recordID()]
 		givenUp := b.Bisector.quarantineCause != nil && b.Bisector.first == it.place()
-		if it.quarantine == nil && !it.Ignored && !postponed && !givenUp && wanted(it.Message) {
+		if it.quarantine == nil && !it.Ignored && !it.repeatsOriginal && !postponed && !givenUp && wanted(it.Message) {
 			items, entries = append(items, it), append(entries, &it.Entry)
 		}
 	}

@@ -22,6 +22,9 @@ type Action string
 const (
 	QuarantineRetry   Action = "quarantine retry"
 	QuarantineDiscard Action = "quarantine discard"
+	QuarantineEdit    Action = "quarantine edit"
+	ConsumerReset     Action = "consumer reset"
+	ConsumerRemove    Action = "consumer remove"
 	ConsumerSeek      Action = "consumer seek"
 	ConsumerAcceptGap Action = "consumer accept-gap"
 	ConsumerResume    Action = "consumer resume"

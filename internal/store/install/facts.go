@@ -15,6 +15,8 @@ type Facts struct {
 	Record *DiscardedRecord `json:"record,omitzero"`
 	// RetriedIDs are those of quarantined records that were marked for replay.
 	RetriedIDs   []int64          `json:"retried_ids,omitzero"`
+	Edit         *EditedRecord    `json:"edit,omitzero"`
+	Reset        *Reset           `json:"reset,omitzero"`
 	Move         *Move            `json:"move,omitzero"`
 	Rename       *Rename          `json:"rename,omitzero"`
 	Binding      *Binding         `json:"binding,omitzero"`
@@ -36,6 +38,10 @@ func (f Facts) subject() string {
 		return fmt.Sprintf("%s: "+identityLabel, f.Record, f.Record.Consumer, f.Record.Tenant, f.Record.Source, f.Record.MessageID)
 	case f.RetriedIDs != nil:
 		return "IDs " + strings.Trim(fmt.Sprint(f.RetriedIDs), "[]")
+	case f.Edit != nil:
+		return f.Edit.String()
+	case f.Reset != nil:
+		return f.Reset.String()
 	case f.Move != nil:
 		return f.Move.String()
 	case f.Rename != nil:

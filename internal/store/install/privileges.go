@@ -41,7 +41,7 @@ var grants = map[Job]map[string]string{
 		"installation": canUpdate, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert + " DELETE", "inbox_batch": canWrite,
 		"consumer_retention": canUpsert, "consumer_position": canUpsert, "quarantine": canWrite,
 		"consumer_name": canRead, "consumer_group": canInsert, "consumer_topic": canInsert, "consumer_owner": canUpsert,
-		"heartbeat": canUpsert, "audit": "INSERT",
+		"heartbeat": canUpsert, "audit": "INSERT", "quarantine_edit": canUpdate, "consumer_reset": canRead,
 	},
 	"relay": {
 		"installation": canUpdate, "heartbeat": canUpsert, "audit": "INSERT",
@@ -60,13 +60,15 @@ var grants = map[Job]map[string]string{
 		"relay_lease": canRead, "effect": canRead, "effect_attempt": canRead, "consumer_name": canRead,
 		"outbox_archive": canRead, "outbox_mark": canRead, "outbox_republish": canRead,
 		"location": canRead, "heartbeat": canRead, "effect_runner": canRead, "effect_restore": canRead, "timer": canRead,
+		"quarantine_edit": canRead, "consumer_reset": canRead,
 	},
 	"operator": {
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,
-		"consumer_position": canUpdate, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
+		"consumer_position": canDelete, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
 		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
 		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
-		"consumer_name": canUpsert, "consumer_group": canUpsert, "consumer_topic": canUpdate, "consumer_owner": canDelete, "last_rename": "UPDATE",
+		"consumer_name": canWrite, "consumer_group": canWrite, "consumer_topic": canDelete, "consumer_owner": canDelete, "last_rename": "UPDATE",
+		"quarantine_edit": canWrite, "consumer_reset": canWrite, "heartbeat": "SELECT DELETE",
 		"console_repair": canWrite,
 	},
 }

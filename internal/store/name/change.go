@@ -63,6 +63,10 @@ func (s *Store) checkRenameAllowed(ctx context.Context, db pg.Querier, from, to 
 	case err != nil:
 	case from == to:
 		err = fmt.Errorf("both names are %q; give the old name, then the new one", from)
+	case old.Resetting != "":
+		err = s.refuseIfResetting(from, old.Resetting)
+	case wanted.Resetting != "":
+		err = s.refuseIfResetting(to, wanted.Resetting)
 	case old.RenamedTo != "":
 		err = fmt.Errorf("consumer %q was already renamed to %q", from, old.RenamedTo)
 	case !oldInUse && !old.InRename:
@@ -118,6 +122,7 @@ func (s *Store) Rename(ctx context.Context, tx pgx.Tx, from, to string) (install
 	batch.Queue(s.schema.SQL(touchPositions), from)
 	move("consumer_position", &done.Positions)
 	move("quarantine", &done.Quarantined)
+	move("quarantine_edit", nil)
 	// A worker that outlived a restore can have noted itself under the new name before it stopped.
 	batch.Queue(s.schema.SQL(`delete from {schema}.consumer_owner where consumer = $1`), to)
 	move("consumer_owner", nil)
@@ -144,6 +149,8 @@ func (s *Store) Bind(ctx context.Context, tx pgx.Tx, group, from, to string) err
 		return err
 	} else if wanted.RenamedTo != "" {
 		return fmt.Errorf("consumer %q was renamed to %q; use that name", to, wanted.RenamedTo)
+	} else if err := s.refuseIfResetting(to, wanted.Resetting); err != nil {
+		return err
 	}
 	var bound string
 	var batch pgx.Batch

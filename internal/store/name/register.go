@@ -1,6 +1,7 @@
 package namestore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,7 +37,8 @@ const (
 	selectRegistered = `
 		select exists (select from {schema}.consumer_group where (consumer, consumer_group) = ($1, $2))
 		   and $3::text[] <@ array(select topic from {schema}.consumer_topic where consumer = $1)
-		   and coalesce((select first_name = $4 and renamed_to is null from {schema}.consumer_name where name = $1), $1 = $4)`
+		   and coalesce((select first_name = $4 and renamed_to is null from {schema}.consumer_name where name = $1), $1 = $4)
+		   and not exists (select from {schema}.consumer_reset where consumer = $1)`
 	selectReaders    = `select consumer, topic from ` + topics + ` where topic = any($1) order by 1, 2`
 	selectFirstNames = `select distinct consumer, coalesce(first_name, consumer) from ` + topics + `
 		left join {schema}.consumer_name on name = consumer order by 1`
@@ -66,7 +68,7 @@ func (s *Store) Register(ctx context.Context, tx pgx.Tx, m Member) (newTopics []
 	if err != nil {
 		return nil, err
 	}
-	if err := s.refuseIfRenamed(m, name); err != nil {
+	if err := cmp.Or(s.refuseIfResetting(m.Name, name.Resetting), s.refuseIfRenamed(m, name)); err != nil {
 		return nil, err
 	}
 	if err := s.bindGroup(ctx, tx, m); err != nil {

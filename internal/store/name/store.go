@@ -17,11 +17,12 @@ var (
 	ErrNewName    = errors.New("a new name would apply the topic again")
 	ErrGroupBound = errors.New("the group is bound to another name")
 	ErrRenamed    = errors.New("the consumer was renamed")
+	ErrRemoved    = errors.New("the consumer is being removed")
 )
 
 // Refused reports whether err is one of those reasons, which waiting does not mend.
 func Refused(err error) bool {
-	return errors.Is(err, ErrNewName) || errors.Is(err, ErrGroupBound) || errors.Is(err, ErrRenamed)
+	return errors.Is(err, ErrNewName) || errors.Is(err, ErrGroupBound) || errors.Is(err, ErrRenamed) || errors.Is(err, ErrRemoved)
 }
 
 // Store is the names in one schema.
@@ -47,7 +48,8 @@ const (
 		select coalesce(first_name, $1), coalesce(renamed_to, ''), name is not null,
 			array(select topic from ` + topics + ` where consumer = $1 order by 1),
 			array(select consumer_group from ` + bindings + ` where consumer = $1 order by 1),
-			array(select distinct consumer_group from {schema}.consumer_position where consumer = $1)
+			array(select distinct consumer_group from {schema}.consumer_position where consumer = $1),
+			coalesce((select ` + resetKind + ` from {schema}.consumer_reset where consumer = $1), '')
 		from (select) one left join {schema}.consumer_name on name = $1`
 	selectBinding = `select consumer from ` + bindings + ` where consumer_group = $1`
 	// A position keeps only the last group that wrote it. This saves the bindings
@@ -69,6 +71,8 @@ type Name struct {
 	Topics []string
 	// Groups are bound to it, and LastGroups last wrote its positions.
 	Groups, LastGroups []string
+	// Resetting is set while a reset or a removal is unfinished.
+	Resetting ResetKind
 }
 
 // Read describes any name, even one that was never used.

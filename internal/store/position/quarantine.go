@@ -57,9 +57,11 @@ type Quarantined struct {
 	TopicID uuid.UUID
 	// Identity is zero if the record has none.
 	Identity identity.Identity
-	Reason   Reason
-	Cause    string
-	Attempts int
+	// PayloadHash is what its receipt would have, or nil if it was not decoded.
+	PayloadHash []byte
+	Reason      Reason
+	Cause       string
+	Attempts    int
 	// Holds makes later records of the key wait.
 	Holds bool
 	// Errors, newest first, and Retry are for a record that has failed. They are written, and never read back here.
@@ -73,10 +75,10 @@ const (
 	// A record that is read again after a seek keeps its row, and so its order among the rows of its key.
 	insertQuarantined = `
 		insert into {schema}.quarantine as q (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers,
-			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, errors, failed_at, postponed_at, retry_at)
+			timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, errors, failed_at, postponed_at, retry_at, payload_hash)
 		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, ''), $12, nullif($13, ''), $14, $15, $16, $17, nullif($18, '')::jsonb,
 			case when $14 = 'failed' then now() end, case when $14 = 'postponed' then now() end,
-			case when $14 = 'postponed' then clock_timestamp() + $21::interval when $19::interval > '0' and $19 <= $20::interval then now() + $19 end)
+			case when $14 = 'postponed' then clock_timestamp() + $21::interval when $19::interval > '0' and $19 <= $20::interval then now() + $19 end, $22)
 		on conflict (consumer, topic, partition, "offset", topic_id, leader_epoch) do update set
 			reason = case when q.holds is null then excluded.reason else q.reason end,
 			cause = case when q.holds is null then excluded.cause else q.cause end,
@@ -87,7 +89,7 @@ const (
 	// A postponement ends a run of failures, so that its wait does not count against the period of retries.
 	updateQuarantined = `
 		update {schema}.quarantine set tenant = nullif($2, ''), source = $3, message_id = nullif($4, ''),
-			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false,
+			reason = $5, cause = $6, attempts = attempts + $7, holds = $8, retry = false, payload_hash = $15,
 			errors = coalesce(jsonb_path_query_array(nullif($9, '')::jsonb || coalesce(errors, '[]'), '$[0 to $n - 1]', jsonb_build_object('n', $10::integer)), errors),
 			failed_at = case $5 when 'failed' then coalesce(failed_at, now()) when 'postponed' then null else failed_at end,
 			postponed_at = coalesce(postponed_at, case when $5 = 'postponed' then now() end),
@@ -103,7 +105,7 @@ const (
 	// A row is due if it is marked for retry or is only held, and no earlier row of
 	// its key still waits for an operator or a time. The first branch finds the rows that hold
 	// a key, whose number MaxHeld bounds. The second finds marked rows that hold
-	// none. Of those, only a conflict may pass an earlier row of its key.
+	// none. Of those, only a conflict that was not edited may pass an earlier row of its key.
 	selectDue = `
 		with due as (
 			select id from (
@@ -112,7 +114,7 @@ const (
 			where not blocked
 			union all (
 				select id from {schema}.quarantine q
-				where` + byKey + `and retry and holds is null and (reason = 'conflict' or (
+				where` + byKey + `and retry and holds is null and (reason = 'conflict' and edits = 0 or (
 					select true from {schema}.quarantine
 					where` + byKey + `and holds = sha256(q.key) and id < q.id and reason <> 'held' and not retry limit 1) is null)
 				order by id limit $4)
@@ -161,7 +163,7 @@ func (s *Store) queueRecord(batch *pgx.Batch, p *Position, q *Quarantined) {
 	id, r := q.Identity, &q.Record
 	if q.ID != 0 {
 		batch.Queue(s.schema.SQL(updateQuarantined), q.ID, id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
-			string(errors), KeptErrors, q.Retry.Interval, q.Retry.Period, MaxRetryWait, q.remainingWait())
+			string(errors), KeptErrors, q.Retry.Interval, q.Retry.Period, MaxRetryWait, q.remainingWait(), q.PayloadHash)
 		return
 	}
 	headers := make([][]byte, 0, 2*len(r.Headers))
@@ -170,7 +172,7 @@ func (s *Store) queueRecord(batch *pgx.Batch, p *Position, q *Quarantined) {
 	}
 	batch.Queue(s.schema.SQL(insertQuarantined), p.Consumer, p.Topic, p.Partition, p.TopicID, r.Offset, r.LeaderEpoch,
 		r.Key, r.Value, headers, r.Timestamp.UnixMilli(), id.Tenant, id.Source, id.MessageID, string(q.Reason), q.Cause, q.Attempts, holds,
-		string(errors), q.Retry.Interval, q.Retry.Period, q.remainingWait(),
+		string(errors), q.Retry.Interval, q.Retry.Period, q.remainingWait(), q.PayloadHash,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&q.ID) })
 }
 
@@ -241,8 +243,6 @@ func scanDue(row pgx.CollectableRow) (q Quarantined, tooLarge int, err error) {
 	var timestamp int64
 	err = row.Scan(&q.ID, &q.TopicID, &r.Offset, &r.LeaderEpoch, &r.Key, &r.Value, &headers, &timestamp, &q.Holds, &tooLarge)
 	r.Timestamp = time.UnixMilli(timestamp)
-	for i := 0; i+1 < len(headers); i += 2 {
-		r.Headers = append(r.Headers, RecordHeader{Key: string(headers[i]), Value: headers[i+1]})
-	}
+	r.Headers = recordHeaders(headers)
 	return q, tooLarge, err
 }

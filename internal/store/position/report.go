@@ -37,6 +37,7 @@ type RecordSummary struct {
 	MessageID     string    `json:"message_id,omitzero"`
 	Reason        Reason    `json:"reason"`
 	Cause         string    `json:"cause"`
+	CauseID       CauseID   `json:"cause_id,omitzero"`
 	Attempts      int       `json:"attempts"`
 	Retry         bool      `json:"marked_for_retry"`
 	QuarantinedAt time.Time `json:"quarantined_at"`
@@ -44,6 +45,8 @@ type RecordSummary struct {
 	NextRetry *time.Time `json:"next_retry"`
 	// PostponedSince is when a message that is postponed now was first postponed.
 	PostponedSince *time.Time `json:"postponed_since,omitzero"`
+	// Edits is how often an operator has changed its value or headers.
+	Edits int `json:"edits"`
 }
 
 // RecordDetail is all that is stored of a quarantined record.
@@ -78,13 +81,35 @@ type RecordFilter struct {
 	Reasons   []Reason
 	// Cause must occur in the record's cause, in any case.
 	Cause        string
+	CauseID      CauseID
 	Since, Until *time.Time
+	// MaxID leaves out the records that came after that one.
+	MaxID int64
 }
 
 // MatchesAll reports whether no field is set.
 func (f RecordFilter) MatchesAll() bool {
 	return len(f.IDs)+len(f.Reasons) == 0 && f.Consumer+f.Topic+f.Key+f.Tenant+f.MessageID+f.Cause == "" &&
-		f.Partition == nil && f.Since == nil && f.Until == nil
+		f.Partition == nil && f.Since == nil && f.Until == nil && f.CauseID == 0
+}
+
+// matchesFilter takes the first 13 of [RecordFilter.arguments].
+const matchesFilter = `
+	($1::bigint[] is null or id = any($1)) and ($2::bigint = 0 or id <= $2)
+	and ($3 = '' or consumer = $3) and ($4 = '' or topic = $4) and ($5::integer is null or partition = $5)
+	and ($6 = ''::bytea or key = $6) and ($7 = '' or tenant = $7) and ($8 = '' or message_id = $8)
+	and ($9::text[] is null or reason = any($9)) and ($10 = '' or strpos(lower(cause), lower($10)) > 0)
+	and ($11::timestamptz is null or quarantined_at >= $11) and ($12::timestamptz is null or quarantined_at < $12)
+	and ($13::bigint = 0 or cause_id = $13) `
+
+// arguments leave the statement unprepared, so that it is planned for the filters that are set.
+func (f RecordFilter) arguments(more ...any) []any {
+	// The statement takes null, not an empty array, to match all.
+	ids := append([]int64(nil), f.IDs...)
+	return append([]any{
+		pgx.QueryExecModeExec, ids, f.MaxID, f.Consumer, f.Topic, f.Partition, append([]byte{}, f.Key...), f.Tenant, f.MessageID,
+		reasonNames(f.Reasons), f.Cause, f.Since, f.Until, int64(f.CauseID),
+	}, more...)
 }
 
 const (
@@ -97,19 +122,14 @@ const (
 const (
 	summaryColumns = `
 		id, consumer, topic, partition, "offset", key, coalesce(tenant, ''), coalesce(source, ''), coalesce(message_id, ''),
-		reason, cause, attempts, retry, quarantined_at, case when reason in ('failed', 'postponed') then retry_at end,
-		case when reason = 'postponed' then postponed_at end `
-	selectMatches = `select * from {schema}.quarantine
-		where id > $1 and ($2::bigint[] is null or id = any($2))
-		  and ($3 = '' or consumer = $3) and ($4 = '' or topic = $4) and ($5::integer is null or partition = $5)
-		  and ($6 = ''::bytea or key = $6) and ($7 = '' or tenant = $7) and ($8 = '' or message_id = $8)
-		  and ($9::text[] is null or reason = any($9)) and ($10 = '' or strpos(lower(cause), lower($10)) > 0)
-		  and ($11::timestamptz is null or quarantined_at >= $11) and ($12::timestamptz is null or quarantined_at < $12)
-		order by id limit $13`
+		reason, cause, coalesce(cause_id, 0), attempts, retry, quarantined_at, case when reason in ('failed', 'postponed') then retry_at end,
+		case when reason = 'postponed' then postponed_at end, edits `
+	selectMatches   = `select * from {schema}.quarantine where` + matchesFilter + `and id > $14 order by id limit $15`
+	selectIDs       = `select id, reason from {schema}.quarantine where` + matchesFilter + `order by id`
 	selectSummaries = `select` + summaryColumns + `from (
 			select *, sum(octet_length(key)) over (order by id rows unbounded preceding exclude current row) as bytes_before
 			from (` + selectMatches + `) matches) sized
-		where coalesce(bytes_before, 0) < $14 order by id`
+		where coalesce(bytes_before, 0) < $16 order by id`
 	selectDetail = `select` + summaryColumns + `, value, headers, timestamp_ms, coalesce(errors, '[]'),
 			(select count(*) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id > q.id),
 			(select coalesce(min(id), 0) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id < q.id)
@@ -142,12 +162,22 @@ func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter,
 }
 
 func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
-	// The statement takes null, not an empty array, to match all.
-	ids := append([]int64(nil), f.IDs...)
-	// Unprepared, so that it is planned for the filters that are set.
-	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), pgx.QueryExecModeExec, after, ids, f.Consumer, f.Topic, f.Partition,
-		append([]byte{}, f.Key...), f.Tenant, f.MessageID, reasonNames(f.Reasons), f.Cause, f.Since, f.Until, RecordsPerPage, keyBytesPerPage)
+	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), f.arguments(after, RecordsPerPage, keyBytesPerPage)...)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
+}
+
+// MatchingIDs returns the IDs of all the matches at one moment, in order, and their count for each reason.
+func (s *Store) MatchingIDs(ctx context.Context, db pg.Querier, filter RecordFilter) (ids []int64, byReason map[Reason]int, err error) {
+	var id int64
+	var reason string
+	byReason = map[Reason]int{}
+	rows, _ := db.Query(ctx, s.schema.SQL(selectIDs), filter.arguments()...)
+	_, err = pgx.ForEachRow(rows, []any{&id, &reason}, func() error {
+		ids = append(ids, id)
+		byReason[Reason(reason)]++
+		return nil
+	})
+	return ids, byReason, err
 }
 
 // Detail returns the quarantined record that has the ID.
@@ -163,7 +193,7 @@ func scanDetail(row pgx.CollectableRow) (r RecordDetail, err error) {
 	var headers [][]byte
 	var timestamp int64
 	err = row.Scan(&r.ID, &r.Consumer, &r.Topic, &r.Partition, &r.Offset, &r.Key, &r.Tenant, &r.Source, &r.MessageID,
-		&r.Reason, &r.Cause, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.NextRetry, &r.PostponedSince,
+		&r.Reason, &r.Cause, &r.CauseID, &r.Attempts, &r.Retry, &r.QuarantinedAt, &r.NextRetry, &r.PostponedSince, &r.Edits,
 		&r.Value, &headers, &timestamp, &r.Errors, &r.Behind, &r.WaitsFor)
 	// JSON has no form for a year past 9999, which a producer can write.
 	if r.Timestamp = time.UnixMilli(timestamp).UTC(); r.Timestamp.Year() < 0 || r.Timestamp.Year() > 9999 {

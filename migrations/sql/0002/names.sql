@@ -22,7 +22,7 @@ create table {schema}.consumer_name (
     renamed_to text collate "C"
 );
 
--- One row, which every rename updates. See refuse_old_name.
+-- One row, which every rename and reset updates. See refuse_old_name.
 create table {schema}.last_rename (
     only_row boolean primary key default true check (only_row),
     at       timestamptz
@@ -35,7 +35,7 @@ language sql immutable parallel safe
 return pg_catalog.hashtextextended('oncepost consumer {schema} ' || name, 0);
 
 -- After a rename the old name has no receipts, so all work under it would look
--- new. Checking here stops programs of every version, whatever their grants.
+-- new, and during a reset it has only some. Checking here stops programs of every version, whatever their grants.
 create function {schema}.refuse_old_name() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -49,6 +49,9 @@ begin
     -- no row lock, and gives a serialization failure if the row is newer than the snapshot.
     if current_setting('transaction_isolation') <> 'read committed' then
         insert into {schema}.last_rename default values on conflict do nothing;
+    end if;
+    if exists (select from {schema}.consumer_reset where consumer = new.consumer) then
+        raise exception 'consumer "%" is being reset or removed; see oncepost status', new.consumer using errcode = 'lock_not_available';
     end if;
     select renamed_to into present from {schema}.consumer_name where name = new.consumer;
     if present is not null then
