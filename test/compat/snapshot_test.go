@@ -18,6 +18,7 @@ import (
 
 	"github.com/oncepost/oncepost/effect"
 	"github.com/oncepost/oncepost/inbox"
+	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/servers"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/pg"
@@ -57,6 +58,7 @@ func TestWriteSnapshot(t *testing.T) {
 	s.registerRunners()
 	s.useTime()
 	s.startARepair()
+	s.editAndInterruptAReset()
 	requireEveryTableAndState(t, s.pool)
 
 	output, err := server.Command(t.Context(), "pg_dump", "--column-inserts", "--no-owner", "--no-privileges", server.URL()).Output()
@@ -111,6 +113,19 @@ func (s *service) useTime() {
 		update copied set id = id + 100, consumer = 'paused', topic = 'other', reason = 'postponed', retry_at = now(), postponed_at = now();
 		insert into oncepost.quarantine overriding system value table copied;
 		drop table copied`)
+}
+
+// editAndInterruptAReset edits the record that useTime stored, which no worker reads.
+func (s *service) editAndInterruptAReset() {
+	a := admin.New(s.pool, s.schema, nil)
+	id := testenv.Value[int64](s.t, s.pool, `select min(id) from oncepost.quarantine where consumer = 'paused'`)
+	plan, err := a.PlanEdit(s.t.Context(), admin.EditRequest{ID: id, Content: admin.Content{Value: []byte("{}")}})
+	require.NoError(s.t, err)
+	_, err = a.EditRecord(s.t.Context(), operator, plan)
+	require.NoError(s.t, err)
+	s.commit(func(ctx context.Context, tx pgx.Tx) error {
+		return namestore.NewStore(s.schema).BeginReset(ctx, tx, namestore.ResetRun{Consumer: "retired", Kind: namestore.Remove, ID: uuid.New()})
+	})
 }
 
 func (s *service) renameAnInbox() {

@@ -47,6 +47,7 @@ func TestRolesSufficeAllowNoMoreAndFeedTheDashboard(t *testing.T) {
 	s.requireDataForEveryQuery(prometheus)
 	s.prune()
 	s.changeNames()
+	s.editResetAndRemove()
 	require.Empty(t, s.postgresDenials())
 	require.Empty(t, s.kafkaDenials())
 
@@ -298,6 +299,21 @@ func (s *stack) changeNames() {
 	s.start(worker, rig.Args("--consumer", "books"))
 	s.send("moved", 1, "")
 	s.awaitBalance("moved", 4)
+}
+
+func (s *stack) editResetAndRemove() {
+	s.sendValue("moved", "not JSON")
+	s.await("exists (select from once.quarantine)")
+	s.exec("update once.quarantine set cause_id = null") // as the first release left it
+	require.Contains(s.t, s.runReadOnly("quarantine", "causes"), "undecodable")
+	s.repair("quarantine", "edit", value[string](s, "select id::text from once.quarantine"),
+		"--value", `{"message_id": "edited", "account_id": "moved", "delta": 1}`, "--yes", "--reason", "a test")
+	s.awaitBalance("moved", 5)
+	require.Contains(s.t, s.runReadOnly("audit"), "not JSON")
+	s.stop(worker)
+	s.repair("consumer", "reset", "books", "--effects", "repeat", "--yes", "--reason", "a test")
+	s.repair("consumer", "remove", "books", "--yes", "--reason", "a test")
+	s.await("not exists (select from once.consumer_position)")
 }
 
 func (s *stack) requireTheDoctorAcceptsEachRole() {
