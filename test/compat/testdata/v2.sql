@@ -136,6 +136,17 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.cause_id_of(consumer text, reason text, cause text) RETURNS bigint
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+    return 1 | ('x' || left(encode(sha256(convert_to(concat_ws(chr(10),
+        (select cause_salt from "oncepost".installation where only_row),
+        coalesce((select first_name from "oncepost".consumer_name where name = consumer), consumer),
+        reason, case when reason <> 'held' then "oncepost".fault_of(cause) end), 'UTF8')), 'hex'), 16))::bit(64)::bigint;
+end $$;
+
+
 CREATE FUNCTION oncepost.check_event(topic text, type text, key bytea, value bytea, id text, content_type text, headers bytea[], source text, trace_parent text, max_bytes integer) RETURNS void
     LANGUAGE plpgsql
     AS $_$
@@ -585,6 +596,43 @@ CREATE FUNCTION oncepost.enqueue_effect(kind text, payload text DEFAULT NULL::te
 $$;
 
 
+CREATE FUNCTION oncepost.fault_of(cause text) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+    AS $_$
+declare
+    -- Each of these becomes a star.
+    changing constant text := $$(?x)
+          "(?:[^"\\]|\\.)*"? | \Y'(?:[^'\\]|\\.)*'\Y | `[^`]*` | \u201c[^\u201d]*\u201d | \u00ab[^\u00bb]*\u00bb  # quoted
+        | \{.*\} | \[[^]]*[^]A-Za-z_-][^]]*\]                               # objects and lists, but no [tag]
+        | =\([^)]*\) | =[^\s,;)"'(]+                                        # the value in name=value
+        | [^\s"'(]+@[^\s"'),:]+ | \w+://[^\s"')]*[^\s"'):,] | [\w.-]+:\d+   # addresses
+        | [^][\s.,:;/(){}=<>"'\\]*\d[^][\s.,:;/(){}=<>"'\\]*                # any word with a digit
+        | \m(?:[a-f]{6,} | [A-Z]{16,} | [a-z]{2,6}_[a-z]*[A-Z][A-Za-z]{5,} | [a-z]{2,6}_[a-z]{5,}[A-Z][A-Za-z]*)\M  # IDs that happen to have none
+        | \m(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\M$$;
+    -- These look like values, and name the fault.
+    naming constant text := $$(?x)
+          SQLSTATE\ \w{5}
+        | \m(?:constraint|relation|column|table|function|index|policy|role|field|header)\ "[A-Za-z_][\w.-]*"
+        | \m(?:[Ss]tatus|[Cc]ode|HTTP|answered|returned)[\ :=]+[1-5]\d\d\M(?![.-]\w)
+        | \m(?:code|status|reason)"?[:=]\ ?"?[A-Za-z_]+\M | "error":\ ?"[a-z_]+"
+        | \mGo\ \S+\ within\ "[^"\d]*$$;
+    stack  integer := strpos(cause, $$\ngoroutine $$);
+    place  text;
+    fault  text;
+begin
+    if stack > 0 then
+        place := substring(cause from $$\\npanic\([^\\]*\\n\\t[^\\]*\\n(?:(?:internal/)?runtime[./][^\\]*\\n\\t[^\\]*\\n)*[^\\]*\\n\\t([^\\ ]*)$$);
+        cause := left(cause, stack - 1);
+    end if;
+    -- A run of stars is one value, such as a date or a decimal.
+    fault := regexp_replace(regexp_replace(cause, changing, '*', 'g'), $$\*(?:[-+ ,.:/]*\*)+$$, '*', 'g');
+    if octet_length(cause) > 2000 and cause like '%...' then
+        fault := left(fault, 120); -- the text was cut short, at a place that depends on its values
+    end if;
+    return concat_ws(chr(10), fault, place, (select string_agg(distinct name[1], chr(10)) from regexp_matches(cause, naming, 'g') name));
+end $_$;
+
+
 CREATE FUNCTION oncepost.fire_timers(from_due_at timestamp with time zone, from_scheduled_at timestamp with time zone, max_timers integer, max_bytes bigint, OUT fired integer, OUT more boolean, OUT lateness interval) RETURNS record
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -613,6 +661,20 @@ begin
         select id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot from due order by due_at, scheduled_at)
     select count(*), coalesce(clock_timestamp() - min(greatest(due_at, scheduled_at)), '0') into fired, lateness from due;
 end $$;
+
+
+CREATE FUNCTION oncepost.group_quarantine() RETURNS integer
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+    with grouped as (
+        update "oncepost".quarantine set cause_id = "oncepost".cause_id_of(consumer, reason, cause)
+        where id = any(array(select id from "oncepost".quarantine where cause_id is null order by cause_id, id limit 1000 for update skip locked))
+        returning 1)
+    select count(*)::integer from grouped
+$$;
 
 
 CREATE FUNCTION oncepost.header_bytes(headers text[], beside_bytea boolean) RETURNS bytea[]
@@ -706,6 +768,7 @@ CREATE TABLE oncepost.installation (
     resumed_on text,
     resumed_at timestamp with time zone,
     original_id uuid,
+    cause_salt uuid DEFAULT gen_random_uuid() NOT NULL,
     CONSTRAINT installation_only_row_check CHECK (only_row)
 );
 
@@ -718,9 +781,28 @@ begin
 end $$;
 
 
+CREATE FUNCTION oncepost.key_check(key bytea) RETURNS bytea
+    LANGUAGE sql IMMUTABLE STRICT
+    RETURN SUBSTRING(sha256(key) FROM 5 FOR 8);
+
+
 CREATE FUNCTION oncepost.key_of_name(tenant text, name text) RETURNS text
     LANGUAGE sql STABLE
     RETURN oncepost.derive_id('effect'::text, ''::text, tenant, 'name'::text, name, 0);
+
+
+CREATE FUNCTION oncepost.key_tag(key bytea) RETURNS integer
+    LANGUAGE sql IMMUTABLE STRICT
+    RETURN ((('x'::text || encode(SUBSTRING(sha256(key) FROM 1 FOR 4), 'hex'::text)))::bit(32))::integer;
+
+
+CREATE FUNCTION oncepost.last_event_seq() RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    return coalesce(pg_sequence_last_value('"oncepost".outbox_seq_seq'), 0);
+end $$;
 
 
 CREATE FUNCTION oncepost.link_to_claim(kind text, INOUT id text, OUT batch bigint, OUT slot integer) RETURNS record
@@ -851,6 +933,9 @@ begin
     -- no row lock, and gives a serialization failure if the row is newer than the snapshot.
     if current_setting('transaction_isolation') <> 'read committed' then
         insert into "oncepost".last_rename default values on conflict do nothing;
+    end if;
+    if exists (select from "oncepost".consumer_reset where consumer = new.consumer) then
+        raise exception 'consumer "%" is being reset or removed; see oncepost status', new.consumer using errcode = 'lock_not_available';
     end if;
     select renamed_to into present from "oncepost".consumer_name where name = new.consumer;
     if present is not null then
@@ -1013,6 +1098,16 @@ CREATE FUNCTION oncepost.server_key() RETURNS text
 begin
     return concat_ws('/', extract(epoch from pg_postmaster_start_time()), (select oid from pg_database where datname = current_database()),
         (select concat(tableoid, '/', xmin) from "oncepost".location where only_row));
+end $$;
+
+
+CREATE FUNCTION oncepost.set_cause_id() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+begin
+    new.cause_id := "oncepost".cause_id_of(new.consumer, new.reason, new.cause);
+    return new;
 end $$;
 
 
@@ -1258,6 +1353,17 @@ CREATE TABLE oncepost.consumer_position (
 WITH (fillfactor='20');
 
 
+CREATE TABLE oncepost.consumer_reset (
+    consumer text NOT NULL COLLATE pg_catalog."C",
+    remove boolean NOT NULL,
+    run uuid NOT NULL,
+    started_at timestamp with time zone DEFAULT now() NOT NULL,
+    receipts bigint DEFAULT 0 NOT NULL,
+    quarantined bigint DEFAULT 0 NOT NULL,
+    effects bigint DEFAULT 0 NOT NULL
+);
+
+
 CREATE TABLE oncepost.consumer_retention (
     consumer text NOT NULL COLLATE pg_catalog."C",
     retention interval NOT NULL,
@@ -1292,9 +1398,9 @@ CREATE TABLE oncepost.effect (
     answer bytea,
     finished_at timestamp with time zone,
     keep_until timestamp with time zone,
+    name text,
     trace_state text,
     tenant text COLLATE pg_catalog."C",
-    name text,
     recorded_at timestamp with time zone,
     local boolean DEFAULT false NOT NULL,
     cancelled_at timestamp with time zone,
@@ -1364,12 +1470,23 @@ CREATE TABLE oncepost.inbox_batch (
     offsets bigint[],
     refused boolean[] NOT NULL,
     results bytea[] NOT NULL,
+    key_tags integer[],
+    key_checks bytea,
+    key_slots integer[],
+    after_seq bigint,
+    last_seq bigint,
+    erased integer[],
     content_hash bytea,
     caller text COLLATE pg_catalog."C",
     credentials bigint[]
 );
+ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN consumer SET STORAGE MAIN;
+ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN topic SET STORAGE MAIN;
 ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN offsets SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN refused SET STORAGE MAIN;
 ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN results SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN key_tags SET STORAGE MAIN;
+ALTER TABLE ONLY oncepost.inbox_batch ALTER COLUMN key_checks SET STORAGE EXTERNAL;
 
 
 CREATE SEQUENCE oncepost.inbox_batch_id
@@ -1408,7 +1525,8 @@ CREATE TABLE oncepost.outbox (
     headers bytea[],
     source text,
     content_type text,
-    trace_parent text
+    trace_parent text,
+    in_batch_range boolean
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='50000', vacuum_truncate='false');
 
@@ -1433,6 +1551,9 @@ CREATE TABLE oncepost.outbox_delivery (
     offsets bigint[] NOT NULL,
     inbox_batches bigint[] NOT NULL,
     inbox_slots integer[] NOT NULL,
+    tags integer[],
+    key_checks bytea,
+    erased integer[],
     marks jsonb
 );
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN event_ids SET STORAGE EXTERNAL;
@@ -1441,6 +1562,8 @@ ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN partitions SET STORAGE EX
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN offsets SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN inbox_batches SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN inbox_slots SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN tags SET STORAGE MAIN;
+ALTER TABLE ONLY oncepost.outbox_delivery ALTER COLUMN key_checks SET STORAGE EXTERNAL;
 
 
 ALTER TABLE oncepost.outbox_delivery ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
@@ -1540,7 +1663,48 @@ CREATE TABLE oncepost.quarantine (
     retry_at timestamp with time zone,
     errors jsonb,
     postponed_at timestamp with time zone,
+    cause_id bigint,
+    edits integer DEFAULT 0 NOT NULL,
+    payload_hash bytea,
     CONSTRAINT quarantine_reason_check CHECK ((reason = ANY (ARRAY['no_identity'::text, 'undecodable'::text, 'conflict'::text, 'failed'::text, 'held'::text, 'postponed'::text])))
+);
+
+
+CREATE TABLE oncepost.quarantine_edit (
+    id bigint NOT NULL,
+    record_id bigint NOT NULL,
+    number integer NOT NULL,
+    edited_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    consumer text NOT NULL COLLATE pg_catalog."C",
+    topic text NOT NULL COLLATE pg_catalog."C",
+    partition integer NOT NULL,
+    "offset" bigint NOT NULL,
+    key bytea,
+    value_before bytea,
+    headers_before bytea[] NOT NULL,
+    value_after bytea,
+    headers_after bytea[] NOT NULL,
+    erased boolean DEFAULT false NOT NULL,
+    tenant text COLLATE pg_catalog."C",
+    source text COLLATE pg_catalog."C",
+    message_id text COLLATE pg_catalog."C",
+    tenant_after text COLLATE pg_catalog."C",
+    message_id_after text COLLATE pg_catalog."C",
+    stops_repeats boolean NOT NULL,
+    only_this_offset boolean NOT NULL,
+    content_digest bytea NOT NULL,
+    headers_digest bytea NOT NULL,
+    payload_hash bytea
+);
+
+
+ALTER TABLE oncepost.quarantine_edit ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME oncepost.quarantine_edit_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
 );
 
 
@@ -1601,6 +1765,9 @@ CREATE TABLE oncepost.relay_unsettled (
     offsets bigint[] NOT NULL,
     inbox_batches bigint[] NOT NULL,
     inbox_slots integer[] NOT NULL,
+    tags integer[],
+    key_checks bytea,
+    erased integer[],
     marks jsonb,
     records bytea,
     CONSTRAINT relay_unsettled_only_row_check CHECK (only_row)
@@ -1612,6 +1779,8 @@ ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN partitions SET STORAGE EX
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN offsets SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN inbox_batches SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN inbox_slots SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN tags SET STORAGE EXTERNAL;
+ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN key_checks SET STORAGE EXTERNAL;
 ALTER TABLE ONLY oncepost.relay_unsettled ALTER COLUMN records SET STORAGE EXTERNAL;
 
 
@@ -1651,12 +1820,13 @@ ALTER TABLE public.done ALTER COLUMN seq ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 20:31:17.307325+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 20:31:17.323732+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
-INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 20:31:19.562137+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T19:31:19Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T19:31:19.56206945Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (1, '2026-12-31 20:39:17.524218+00', 'operator', 'effect pause', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (2, '2026-12-31 20:39:17.537307+00', 'operator', 'effect resume', 'all effects', 'a drill', '{"pause": {"restored": true}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (3, '2026-12-31 20:39:19.224825+00', 'operator', 'outbox republish', '0 events of topic {events} to {small}, since 2026-12-31T19:39:19Z; 0 not archived', 'a drill', '{"republished": {"lost": 0, "since": "2026-12-31T19:39:19.222878893Z", "topic": "{events}", "events": 0, "to_topic": "{small}", "not_archived": 0}}');
+INSERT INTO oncepost.audit (id, at, actor, action, subject, reason, facts) OVERRIDING SYSTEM VALUE VALUES (4, '2026-12-31 20:39:49.765303+00', 'operator', 'quarantine edit', 'the value and headers of record 104 at other/0@5: consumer="paused" tenant="default" source="/till" message="failed"', 'a drill', '{"edit": {"id": 104, "edit": 1, "topic": "other", "number": 1, "offset": 5, "source": "/till", "tenant": "default", "consumer": "paused", "partition": 0, "message_id": "failed", "value_changed": true, "headers_changed": true}}');
 
 
-INSERT INTO oncepost.console_repair (id, request, kind, actor, reason, started_at, renewed_at, stage, done, total, finished_at, failure, summary, result) VALUES ('AAAAAAAAAAAAAAAAAAAAAAAAAA', '\x68617368', 'prune', 'operator', 'a drill', '2026-12-31 20:31:50.775507+00', '2026-12-31 20:31:50.775507+00', '', 0, 0, NULL, NULL, '', NULL);
+INSERT INTO oncepost.console_repair (id, request, kind, actor, reason, started_at, renewed_at, stage, done, total, finished_at, failure, summary, result) VALUES ('AAAAAAAAAAAAAAAAAAAAAAAAAA', '\x68617368', 'prune', 'operator', 'a drill', '2026-12-31 20:39:49.747043+00', '2026-12-31 20:39:49.747043+00', '', 0, 0, NULL, NULL, '', NULL);
 
 
 INSERT INTO oncepost.consumer_group (consumer_group, consumer) VALUES ('{group}', 'shop');
@@ -1679,19 +1849,22 @@ INSERT INTO oncepost.consumer_name (name, first_name, renamed_to) VALUES ('check
 
 
 INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('shop', '{commands}', 0, NULL, 0, NULL, NULL, 0, NULL);
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, '235de961-6010-41c3-8bde-cf9f8c049dc7', 4, 0, 0, 2, 'running');
-INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, '235de961-6010-41c3-8bde-cf9f8c049dc7', 4, 0, 0, 2, 'waiting');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 0, 'd35767bb-a0d2-4eff-b3a9-e3488d877c1c', 4, 0, 0, 2, 'running');
+INSERT INTO oncepost.consumer_owner (consumer, topic, partition, owner, deaths, suspect_offset, suspect_row, suspect_deaths, activity) VALUES ('paused', 'other', 1, 'd35767bb-a0d2-4eff-b3a9-e3488d877c1c', 4, 0, 0, 2, 'waiting');
 
 
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 20:31:17.757627+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '142151de-dede-4f26-92de-ddb318ac96ab', 'paused', 0, 0, -1, 0, 0, 0, false, 'gap', 'a drill', '2026-12-31 20:31:17.951522+00', '142151de-dede-4f26-92de-ddb318ac96ab', 10, '2026-12-31 20:31:17.951522+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, '94c1867a-bf89-4e8b-a6e2-c332fcc3ab52', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 20:31:17.965903+00', '94c1867a-bf89-4e8b-a6e2-c332fcc3ab52', 10, '2026-12-31 20:31:17.965903+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, '5af79235-9521-4ba3-a2de-29599b830df1', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 20:31:17.973768+00', '5af79235-9521-4ba3-a2de-29599b830df1', 10, '2026-12-31 20:31:17.973768+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, 'bf81c6b8-b201-4a9f-a36c-03a3572296dc', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 20:31:17.985815+00', 'bf81c6b8-b201-4a9f-a36c-03a3572296dc', 10, '2026-12-31 20:31:17.985815+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '74a4a7fe-82bb-4df2-b074-e72837db5791', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 20:31:18.001822+00', '74a4a7fe-82bb-4df2-b074-e72837db5791', 10, '2026-12-31 20:31:18.001822+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, '6dd79f40-2a55-4f4c-b861-2a1c1eef1da3', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 20:31:18.010266+00', '6dd79f40-2a55-4f4c-b861-2a1c1eef1da3', 10, '2026-12-31 20:31:18.010266+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, '9d0d6248-0f0b-49a5-8929-a70a6a482ea1', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 20:31:18.028817+00', '9d0d6248-0f0b-49a5-8929-a70a6a482ea1', 10, '2026-12-31 20:31:18.028817+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, '5cf733b9-2986-4fd4-8523-9a6687f1f13e', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 20:31:18.037906+00', '5cf733b9-2986-4fd4-8523-9a6687f1f13e', 10, '2026-12-31 20:31:18.037906+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 0, '12ac323f-6eed-4dbc-9bf5-d276e14e2bb7', 'paused', 0, 0, -1, 0, 0, 0, true, 'gap', 'a drill', '2026-12-31 20:39:17.956434+00', '12ac323f-6eed-4dbc-9bf5-d276e14e2bb7', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('shop', '{commands}', 0, '{commands-id}', '{group}', 0, 13, 0, 0, 0, 4, false, NULL, NULL, NULL, NULL, NULL, '2026-12-31 20:39:17.83689+00', '{-1,0,0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 3, 'be5ee49c-3f56-4835-8b5a-7bf94dfc6b8a', 'paused', 0, 0, -1, 0, 0, 0, false, 'compacted', 'a drill', '2026-12-31 20:39:17.977734+00', 'be5ee49c-3f56-4835-8b5a-7bf94dfc6b8a', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 2, '1be0f2aa-e198-46bc-8eed-ed5b4c3d9cee', 'paused', 0, 0, -1, 0, 0, 0, false, 'topic_recreated', 'a drill', '2026-12-31 20:39:17.966989+00', '1be0f2aa-e198-46bc-8eed-ed5b4c3d9cee', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 1, '8e35fc4a-c4ea-4480-b400-46df679ddba7', 'paused', 0, 0, -1, 0, 0, 0, false, 'truncated', 'a drill', '2026-12-31 20:39:17.964202+00', '8e35fc4a-c4ea-4480-b400-46df679ddba7', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 5, 'b986e91a-c0f1-4870-bb2a-0fee6d47c964', 'paused', 0, 0, -1, 0, 0, 0, false, 'failures', 'a drill', '2026-12-31 20:39:17.985701+00', 'b986e91a-c0f1-4870-bb2a-0fee6d47c964', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 6, 'd5309aff-1e6d-4a94-a01d-2d6bea3c8fcc', 'paused', 0, 0, -1, 0, 0, 0, false, 'too_many_held', 'a drill', '2026-12-31 20:39:17.989923+00', 'd5309aff-1e6d-4a94-a01d-2d6bea3c8fcc', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 4, '5adac0f0-ae35-475c-a0b5-8cdd936cbf28', 'paused', 0, 0, -1, 0, 0, 0, false, 'unreadable', 'a drill', '2026-12-31 20:39:17.979448+00', '5adac0f0-ae35-475c-a0b5-8cdd936cbf28', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO oncepost.consumer_position (consumer, topic, partition, topic_id, consumer_group, start_offset, next_offset, leader_epoch, revision, failures, held, replay_due, pause_reason, pause_detail, paused_at, resume_topic_id, resume_offset, updated_at, epoch_changes, start_at, stalled_since, stalled_next_offset, stalled_row, stalled_offset, stalled_message_id, stalled_cause) VALUES ('paused', 'other', 7, 'aca5bc1c-384e-4fa1-b7f3-d02ee11a0ed9', 'paused', 0, 0, -1, 0, 0, 0, false, 'quarantine_full', 'a drill', '2026-12-31 20:39:18.005794+00', 'aca5bc1c-384e-4fa1-b7f3-d02ee11a0ed9', 10, '2026-12-31 20:39:49.765303+00', '{}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+
+
+INSERT INTO oncepost.consumer_reset (consumer, remove, run, started_at, receipts, quarantined, effects) VALUES ('retired', true, '3867a8cc-5a58-41f9-ba53-7b9a6acf4a74', '2026-12-31 20:39:49.797959+00', 0, 0, 0);
 
 
 INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('shop', '876000:00:00');
@@ -1701,23 +1874,23 @@ INSERT INTO oncepost.consumer_retention (consumer, retention) VALUES ('checkout'
 INSERT INTO oncepost.consumer_topic (consumer, topic) VALUES ('shop', '{commands}');
 
 
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'pending', '2026-12-31 20:31:17.757627+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'unknown', '2026-12-31 20:31:35.240786+00', NULL, '2026-12-31 20:31:35.196326+00', 1, 1, '2026-12-31 20:31:35.196326+00', NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'answered', '2026-12-31 20:31:36.171604+00', NULL, '2026-12-31 20:31:35.196326+00', 1, 1, '2026-12-31 20:31:35.196326+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'succeeded', '2026-12-31 20:31:50.196326+00', '570aa471-3a3f-4476-bd92-4db5bd6d4649', '2026-12-31 20:31:35.196326+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 20:31:35.262788+00', '2126-12-07 20:31:35.262788+00', NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'declined', '2026-12-31 20:31:50.196326+00', '570aa471-3a3f-4476-bd92-4db5bd6d4649', '2026-12-31 20:31:35.196326+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 20:31:35.287181+00', '2126-12-07 20:31:35.287181+00', NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.337+00', 'running', '2026-12-31 20:32:05.66556+00', '47f4c857-cfe4-410f-9c4a-1f4814697436', '2026-12-31 20:31:50.66556+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, NULL, false, NULL);
-INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, trace_state, tenant, name, recorded_at, local, cancelled_at) VALUES ('b6618c60-0036-8de2-8273-67720068daac', 'cancelled', NULL, NULL, NULL, NULL, '2026-12-31 21:31:50.735743+00', '2026-12-31 20:31:50.731957+00', 'cancelled', '2026-12-31 21:31:50.735743+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, '2026-12-31 20:31:50.739389+00', 'infinity', NULL, 'default', 'charge-1', '2026-12-31 20:31:50.731957+00', false, '2026-12-31 20:31:50.739389+00');
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('4f37dca6-83ec-8e8d-858d-2b732285cc3a', 'pending', '\x70656e64696e67', 4, 1, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'pending', '2026-12-31 20:39:17.83689+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 'answered', '\x616e737765726564', 4, 3, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'answered', '2026-12-31 20:39:35.316959+00', NULL, '2026-12-31 20:39:34.455182+00', 1, 1, '2026-12-31 20:39:34.455182+00', NULL, false, '\x6f6c6420616e73776572', NULL, NULL, NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 'unknown', '\x756e6b6e6f776e', 4, 4, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'unknown', '2026-12-31 20:39:34.468359+00', NULL, '2026-12-31 20:39:34.455182+00', 1, 1, '2026-12-31 20:39:34.455182+00', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 'succeeded', '\x737563636565646564', 4, 5, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'succeeded', '2026-12-31 20:39:49.455182+00', '7481fbad-019a-4543-8d73-aaedf6b0d5a0', '2026-12-31 20:39:34.455182+00', 1, 1, NULL, NULL, false, '\x6f6c6420616e73776572', '2026-12-31 20:39:34.4746+00', '2126-12-07 20:39:34.4746+00', NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 'declined', '\x6465636c696e6564', 4, 6, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'declined', '2026-12-31 20:39:49.455182+00', '7481fbad-019a-4543-8d73-aaedf6b0d5a0', '2026-12-31 20:39:34.455182+00', 1, 1, NULL, NULL, true, '\x6f6c6420616e73776572', '2026-12-31 20:39:34.484292+00', '2126-12-07 20:39:34.484292+00', NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 'running', '\x72756e6e696e67', 4, 2, NULL, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.551+00', 'running', '2026-12-31 20:40:04.662985+00', '388270e0-8a09-4d63-90bc-5b35bcc084e9', '2026-12-31 20:39:49.662985+00', 1, 1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'default', NULL, false, NULL);
+INSERT INTO oncepost.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, created_at, origin_at, state, due_at, token, claimed_at, attempts, tries, ambiguous_since, cleared_at, declined, answer, finished_at, keep_until, name, trace_state, tenant, recorded_at, local, cancelled_at) VALUES ('b6618c60-0036-8de2-8273-67720068daac', 'cancelled', NULL, NULL, NULL, NULL, '2026-12-31 21:39:49.7114+00', '2026-12-31 20:39:49.708029+00', 'cancelled', '2026-12-31 21:39:49.7114+00', NULL, NULL, 0, 0, NULL, NULL, NULL, NULL, '2026-12-31 20:39:49.718338+00', 'infinity', 'charge-1', NULL, 'default', '2026-12-31 20:39:49.708029+00', false, '2026-12-31 20:39:49.718338+00');
 
 
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, '570aa471-3a3f-4476-bd92-4db5bd6d4649', 'runner', '2026-12-31 20:31:35.196326+00', '2026-12-31 20:31:35.240786+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, '570aa471-3a3f-4476-bd92-4db5bd6d4649', 'runner', '2026-12-31 20:31:35.196326+00', '2026-12-31 20:31:35.262068+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, '570aa471-3a3f-4476-bd92-4db5bd6d4649', 'runner', '2026-12-31 20:31:35.196326+00', '2026-12-31 20:31:35.282731+00', 'succeeded', 'call: succeeded', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, '570aa471-3a3f-4476-bd92-4db5bd6d4649', 'runner', '2026-12-31 20:31:35.196326+00', '2026-12-31 20:31:35.320694+00', 'declined', 'call: declined', false);
-INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '47f4c857-cfe4-410f-9c4a-1f4814697436', 'runner', '2026-12-31 20:31:50.66556+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('7c314c90-311e-8822-8085-bd52ed3452b1', 1, '7481fbad-019a-4543-8d73-aaedf6b0d5a0', 'runner', '2026-12-31 20:39:34.455182+00', '2026-12-31 20:39:34.466679+00', 'follow_up_failed', 'call: succeeded; follow-up: the follow-up has a bug', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('64f0b54b-510c-8bdd-adce-cf8faf98b885', 1, '7481fbad-019a-4543-8d73-aaedf6b0d5a0', 'runner', '2026-12-31 20:39:34.455182+00', '2026-12-31 20:39:34.468359+00', 'unknown', 'call: the reply was lost; the call may have landed, and it is not safe to repeat', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('ce36632a-a417-8d23-a850-0359a7d6772f', 1, '7481fbad-019a-4543-8d73-aaedf6b0d5a0', 'runner', '2026-12-31 20:39:34.455182+00', '2026-12-31 20:39:34.485787+00', 'succeeded', 'call: succeeded', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('eb84127e-ce52-85ea-a364-5e0311d2dd80', 1, '7481fbad-019a-4543-8d73-aaedf6b0d5a0', 'runner', '2026-12-31 20:39:34.455182+00', '2026-12-31 20:39:34.498075+00', 'declined', 'call: declined', false);
+INSERT INTO oncepost.effect_attempt (key, number, token, actor, started_at, ended_at, outcome, detail, fenced) VALUES ('575e739c-2980-874f-ac12-0d15036babf4', 1, '388270e0-8a09-4d63-90bc-5b35bcc084e9', 'runner', '2026-12-31 20:39:49.662985+00', NULL, NULL, NULL, false);
 
 
-INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 20:31:17.307325+00', '2026-12-31 20:31:16.310016+00', '2026-12-31 20:31:17.323732+00');
+INSERT INTO oncepost.effect_restore (detected_at, lost_from, resumed_at) VALUES ('2026-12-31 20:39:17.524218+00', '2026-12-31 20:39:16.874193+00', '2026-12-31 20:39:17.537307+00');
 
 
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('running', '876000:00:00');
@@ -1727,71 +1900,74 @@ INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('succeeded', '87
 INSERT INTO oncepost.effect_retention (kind, retention) VALUES ('unknown', '876000:00:00');
 
 
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('51eb8fef-9282-47ba-b086-df98c4de8bff', false, NULL, false, '1798749075.904723/5/16628/725', 1, '2026-12-31 20:31:35.184392+00', 'stopped');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('ca771bc5-10e0-4805-96af-d4a152f3f5ac', true, NULL, false, '1798749075.904723/5/16628/725', 1, '2026-12-31 20:31:50.624989+00', 'running');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('cc39dd12-425b-4c94-af5b-eb9693a7827c', true, NULL, true, 'another', 1, '2026-12-31 20:31:50.724833+00', 'awaited');
-INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('15aac620-5bd8-4a4f-afda-93acd1582859', true, NULL, true, 'another', 1, '2026-12-31 20:31:50.724833+00', 'survived');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('77e779d5-6498-4e97-871c-02d17196bb64', false, NULL, false, '1798749556.555725/5/16634/725', 1, '2026-12-31 20:39:34.443624+00', 'stopped');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('e348085b-3634-42bc-8dce-2a83bcc580b8', true, NULL, false, '1798749556.555725/5/16634/725', 1, '2026-12-31 20:39:49.653572+00', 'running');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('3a1753a8-f689-4ad1-8a05-f40e76690785', true, NULL, true, 'another', 1, '2026-12-31 20:39:49.701553+00', 'awaited');
+INSERT INTO oncepost.effect_runner (id, honours_keys, local_kinds, synchronous, server, renewals, renewed_at, state) VALUES ('4b863a6a-28fe-4f65-955a-669f57ec2072', true, NULL, true, 'another', 1, '2026-12-31 20:39:49.701553+00', 'survived');
 
 
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 20:31:17.432257+00', 1, '2026-12-31 20:31:17.519264+00', NULL, '1798749075.904723/5/16628/725');
-INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-969f79b9-6e2e-421d-b29a-6603c93d5490-heartbeat', '2026-12-31 20:31:18.11336+00', 1, '2026-12-31 20:31:18.246244+00', NULL, '1798749075.904723/5/16628/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('consumer group {group}', '{group}', '2026-12-31 20:39:17.603793+00', 1, '2026-12-31 20:39:17.682686+00', NULL, '1798749556.555725/5/16634/725');
+INSERT INTO oncepost.heartbeat (sender, kafka_group, created_at, beat, beat_at, in_kafka, server) VALUES ('the relay', 'oncepost-relay-734a87fe-595a-4b5c-9536-17b9bad3136b-heartbeat', '2026-12-31 20:39:18.045073+00', 1, '2026-12-31 20:39:18.137633+00', NULL, '1798749556.555725/5/16634/725');
 
 
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (2, '2026-12-31 20:31:17.708795+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (4, '2026-12-31 20:31:17.757627+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '\x', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (5, '2026-12-31 20:31:17.886354+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
-INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, content_hash, caller, credentials) VALUES (6, '2026-12-31 20:31:17.902005+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, key_tags, key_checks, key_slots, after_seq, last_seq, erased, content_hash, caller, credentials) VALUES (2, '2026-12-31 20:39:17.805656+00', 'shop', '{commands}', 0, '{0,1}', '{f,t}', '{NULL,"\\x6e6f"}', '{-896040686,-2108374231,-896040686,-2108374231}', '\xca1bbdcafac231b3a92850f6d539dd37ca1bbdcafac231b3a92850f6d539dd37', '{1,1,2,2}', NULL, NULL, NULL, '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, key_tags, key_checks, key_slots, after_seq, last_seq, erased, content_hash, caller, credentials) VALUES (4, '2026-12-31 20:39:17.83689+00', 'shop', '{commands}', 0, '{7,8,9,10,11,12}', '{f,f,f,f,f,f}', '{NULL,NULL,NULL,NULL,NULL,NULL}', '{413941363,-2108374231,413941363,-2108374231,413941363,-2108374231,413941363,-2108374231,413941363,-2108374231,413941363,-2108374231}', '\x43f016890c510e93a92850f6d539dd3743f016890c510e93a92850f6d539dd3743f016890c510e93a92850f6d539dd3743f016890c510e93a92850f6d539dd3743f016890c510e93a92850f6d539dd3743f016890c510e93a92850f6d539dd37', '{1,1,2,2,3,3,4,4,5,5,6,6}', NULL, NULL, NULL, '\x', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, key_tags, key_checks, key_slots, after_seq, last_seq, erased, content_hash, caller, credentials) VALUES (5, '2026-12-31 20:39:17.931319+00', 'shop', NULL, NULL, NULL, '{f}', '{"\\x74686520666972737420616e73776572"}', '{-2108374231}', '\xa92850f6d539dd37', NULL, NULL, NULL, NULL, '\xaccc83242c9d222939417ee6fcf01b984dc8e967a901166ce4ce994d300b8b40', NULL, NULL);
+INSERT INTO oncepost.inbox_batch (id, received_at, consumer, topic, partition, offsets, refused, results, key_tags, key_checks, key_slots, after_seq, last_seq, erased, content_hash, caller, credentials) VALUES (6, '2026-12-31 20:39:17.93561+00', 'checkout', NULL, NULL, NULL, '{f}', '{NULL}', '{}', '\x', NULL, NULL, NULL, NULL, '\xe3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855', NULL, NULL);
 
 
-INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, resumed_on, resumed_at, original_id) VALUES (true, '969f79b9-6e2e-421d-b29a-6603c93d5490', 2, 1, NULL, NULL, NULL, '2026-12-31 20:31:16.310016+00', '1798749075.904723/5/16628/725', '2026-12-31 20:30:16.310016+00', NULL, NULL, '1798749075.904723/5/16628/725', '2026-12-31 20:31:17.323732+00', NULL);
+INSERT INTO oncepost.installation (only_row, id, version, compatible_with, effects_paused_at, effects_paused_for, restore_detected_at, effects_alive_at, server, checked_at, copy_cause, promoted_at, resumed_on, resumed_at, original_id, cause_salt) VALUES (true, '734a87fe-595a-4b5c-9536-17b9bad3136b', 2, 1, NULL, NULL, NULL, '2026-12-31 20:39:16.874193+00', '1798749556.555725/5/16634/725', '2026-12-31 20:38:16.874193+00', NULL, NULL, '1798749556.555725/5/16634/725', '2026-12-31 20:39:17.537307+00', NULL, '477fb6b2-879d-45ff-a087-585319e775f4');
 
 
-INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 20:31:17.923838+00');
+INSERT INTO oncepost.last_rename (only_row, at) VALUES (true, '2026-12-31 20:39:49.797959+00');
 
 
-INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725568443206882502, 1, 15, 5, 16628, '725');
+INSERT INTO oncepost.location (only_row, system_identifier, timeline, major_version, database_oid, table_oid, written_by) VALUES (true, 7725570510690072488, 1, 15, 5, 16634, '725');
 
 
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 20:31:18.05216+00', NULL, 1, NULL, true, 'a602a2c1-b77d-4863-b864-36edb3ecbf47', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 20:31:18.05216+00', NULL, 2, NULL, true, '3779b391-44ec-4d9b-8db3-89a86c513b25', 'Large', '{small}', '\x6b', '\x4535465046464d5a55335944584654545a423353514c48535733584f4b52454950414f46435832553232563654464d5336425a4e36353558335546505a5344444c524a4a44494a414e47334b4f504f504e47584a4d494b5537524a414444473554414f4c50524e345a4f4c42574c47543543484a4d4e445336533244424b5a43564b4547444c4e5759594f485234333756564d423349565235594a59324d33574a4a4a485233324e564c454f5a5a3244525333594c58334c37515057555150364a475a41354d4a4a32534e4a575041363443474950424a4c5357423243515455434e4c4b493335494e3656334f4e484d334436423441505735463442415644465a583548433255374335564d3454444d3737545949574e424742544743364c59415a4f47324c3335444941535559465a5754345241414d41484b4236555a504e33534d37464d485845354d52324c43494e34374148324c5a435348443356513445564a58325641363651524133364d344842454c4f37525a34545253324d475446465641484d5048554e4d485847514c37504645354941593359364958505854424d55324533574a33533759374d47434351584d444547454c44554141325236445a4151515a54584150474346463346545346574b4a3355424443374f46434435583344424e563559425a455252364652424756454b3557535747333552444c444a52444146594d44474e5a494f534e464a505a364e574358574252454f37534c374a34534e494f5a58494e344148453749584e4e454f3654434953324e5a514e4e494e5052565552573732463553444b424d4650523545565751534f4d41455852415545435456593656514f544a574f4a5146574c5537543756543434574b35475a4247355834413436364a4845374a5759494b51594f4a34463258444d475032585057545655414b32514a4f53585045585247454f354d565055414c545a593437484c4a51374f434c57475958364d4a4147554f4c593542574c5957514c584e4d3446414a5232503336515554424659444f5a51574149485154554b4a3459414850364e334b4c575342334c5859594f485a4a4d33585a4c4953554e4f47595a584b584c5936533355354f5a50483452494d41323559375555485657424e4552374941514453593553434c59353337434c4b5a474e4c504b4c50474e57444f55355347504c4d3745514644464d3441554b43504e5a554c4d454d5132535445324b4c33585733524e333342413537354d4954594f414a4e5a445a423337435758464c4a51464a504e4545505a483452514c484e41594c365743434e4f455053324c4a575a574f4e5a325356584945494c534d474a5547374b4b54564543474c4b33484f413249334d59483346573657454b4f555537564f3543593545575641484d364959494543505257574e4f4c', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 20:31:18.05216+00', NULL, 3, NULL, true, 'c4183db3-3745-487b-bcbe-345f7c988ca1', 'Large', '{small}', NULL, '\x4535465046464d5a55335944584654545a423353514c48535733584f4b52454950414f46435832553232563654464d5336425a4e36353558335546505a5344444c524a4a44494a414e47334b4f504f504e47584a4d494b5537524a414444473554414f4c50524e345a4f4c42574c47543543484a4d4e445336533244424b5a43564b4547444c4e5759594f485234333756564d423349565235594a59324d33574a4a4a485233324e564c454f5a5a3244525333594c58334c37515057555150364a475a41354d4a4a32534e4a575041363443474950424a4c5357423243515455434e4c4b493335494e3656334f4e484d334436423441505735463442415644465a583548433255374335564d3454444d3737545949574e424742544743364c59415a4f47324c3335444941535559465a5754345241414d41484b4236555a504e33534d37464d485845354d52324c43494e34374148324c5a435348443356513445564a58325641363651524133364d344842454c4f37525a34545253324d475446465641484d5048554e4d485847514c37504645354941593359364958505854424d55324533574a33533759374d47434351584d444547454c44554141325236445a4151515a54584150474346463346545346574b4a3355424443374f46434435583344424e563559425a455252364652424756454b3557535747333552444c444a52444146594d44474e5a494f534e464a505a364e574358574252454f37534c374a34534e494f5a58494e344148453749584e4e454f3654434953324e5a514e4e494e5052565552573732463553444b424d4650523545565751534f4d41455852415545435456593656514f544a574f4a5146574c5537543756543434574b35475a4247355834413436364a4845374a5759494b51594f4a34463258444d475032585057545655414b32514a4f53585045585247454f354d565055414c545a593437484c4a51374f434c57475958364d4a4147554f4c593542574c5957514c584e4d3446414a5232503336515554424659444f5a51574149485154554b4a3459414850364e334b4c575342334c5859594f485a4a4d33585a4c4953554e4f47595a584b584c5936533355354f5a50483452494d41323559375555485657424e4552374941514453593553434c59353337434c4b5a474e4c504b4c50474e57444f55355347504c4d3745514644464d3441554b43504e5a554c4d454d5132535445324b4c33585733524e333342413537354d4954594f414a4e5a445a423337435758464c4a51464a504e4545505a483452514c484e41594c365743434e4f455053324c4a575a574f4e5a325356584945494c534d474a5547374b4b54564543474c4b33484f413249334d59483346573657454b4f555537564f3543593545575641484d364959494543505257574e4f4c', NULL, '/shop', NULL, NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 20:31:35.287181+00', 4, NULL, 6, false, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
-INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 20:31:35.262788+00', 4, 4, 5, true, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent, in_batch_range) OVERRIDING SYSTEM VALUE VALUES (10, '2026-12-31 20:39:18.011528+00', NULL, 1, NULL, true, 'fc68d265-2c50-40a0-a3a4-beacbb5d9a99', 'Lost', '{missing}', NULL, '\x7b7d', '{"\\x61","\\x62","\\x6e756c6c",NULL}', '/shop', NULL, NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent, in_batch_range) OVERRIDING SYSTEM VALUE VALUES (11, '2026-12-31 20:39:18.011528+00', NULL, 2, NULL, true, '94dbd0fd-eacf-4ac0-a74d-0846a9f8df2c', 'Large', '{small}', '\x6b', '\x5a5a5a4a4e4e553449345a49425754334b3348453453374a4c35505143375350584f49484d4c4847424d4a3757585953434445414c5643474e5236424c583541564e414249534558374b4a4749343246364e42355a454e363533553633484f374b444a5748584a4d3434484a4f32434d42543543574e5858374d4f454949354554454434534935525848575051524f4143504b5849335a5959485958333359344333594e47534e47365433344d544142484b5344494f583442445251445656554f50474f4a525941525a4932445652365447414450555333594e45544a35475052594446584a35324b323636325548424f4f5757364754354955564b4e3536424a4456373351465a594c51584a3552564e4751463242584f364959533346584553484f4f4d47415734524a365a323759335534504e454250324e56545a37474f324c514c4f554d515a4f5549524a5133495756464c4c554f544858483742494c564559504f554a55355836534a323649374658374555434e3435444b565a554d364151565a4f5952534c5643594a4f58435849594e324f4d54365a37423733454842594945483353544a33344b52424c48374f474446413653545754583433455136354f4a3742364d4747464359424e534d4c5848424e4c58335a4f46535250535452513242324a4f564736584c544f4e5252595549465132494b33534b44535658554e42325150444836374b54574d36584f5948475a5a5a49354251544a4a5650574558454a4c32543241534f493342354c475147365458334734544d464b375742364e584b42364f3336483343374f574737553245595154464942333250454955354f54445642534955565757564b3636365746344b55464942583741563759434b4a574d4334554d324f4d4b33594b3243334a4952594f5342334a5643515855485442464350494e48574e354d3358424736484a323457565559464251584c47323653544453573555525136514b325a5337584b5041424147464553495a55575156514c48424258494c4d573741364b5745453647574e444f4733553753464b335555495136344f554357504b4634464851375358324d444a4b41335754494b4852473245453637464f435234595659584d5a4e36564c49324c3457595441355450465356344b593559594854415335355434334c4245484d34544e35435050514b48554b35375133594e4d37475a5a4843574342484a52465051374f345350495a534543354d5a4b41505650484d5a4448544c51585145474c4649375747594d344748504f5a504d4f4250584f434f5a375746535756324d365950354a544c4f5a584c4e493636523457534e364c37514450524d483558555251514c584657343535324f51344f565055373451554159514959354b53534b5956364f554b4151535247433353325734535847', NULL, '/shop', NULL, NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent, in_batch_range) OVERRIDING SYSTEM VALUE VALUES (12, '2026-12-31 20:39:18.011528+00', NULL, 3, NULL, true, '5e78371e-3f07-4e9f-a1ed-4e0881686b76', 'Large', '{small}', NULL, '\x5a5a5a4a4e4e553449345a49425754334b3348453453374a4c35505143375350584f49484d4c4847424d4a3757585953434445414c5643474e5236424c583541564e414249534558374b4a4749343246364e42355a454e363533553633484f374b444a5748584a4d3434484a4f32434d42543543574e5858374d4f454949354554454434534935525848575051524f4143504b5849335a5959485958333359344333594e47534e47365433344d544142484b5344494f583442445251445656554f50474f4a525941525a4932445652365447414450555333594e45544a35475052594446584a35324b323636325548424f4f5757364754354955564b4e3536424a4456373351465a594c51584a3552564e4751463242584f364959533346584553484f4f4d47415734524a365a323759335534504e454250324e56545a37474f324c514c4f554d515a4f5549524a5133495756464c4c554f544858483742494c564559504f554a55355836534a323649374658374555434e3435444b565a554d364151565a4f5952534c5643594a4f58435849594e324f4d54365a37423733454842594945483353544a33344b52424c48374f474446413653545754583433455136354f4a3742364d4747464359424e534d4c5848424e4c58335a4f46535250535452513242324a4f564736584c544f4e5252595549465132494b33534b44535658554e42325150444836374b54574d36584f5948475a5a5a49354251544a4a5650574558454a4c32543241534f493342354c475147365458334734544d464b375742364e584b42364f3336483343374f574737553245595154464942333250454955354f54445642534955565757564b3636365746344b55464942583741563759434b4a574d4334554d324f4d4b33594b3243334a4952594f5342334a5643515855485442464350494e48574e354d3358424736484a323457565559464251584c47323653544453573555525136514b325a5337584b5041424147464553495a55575156514c48424258494c4d573741364b5745453647574e444f4733553753464b335555495136344f554357504b4634464851375358324d444a4b41335754494b4852473245453637464f435234595659584d5a4e36564c49324c3457595441355450465356344b593559594854415335355434334c4245484d34544e35435050514b48554b35375133594e4d37475a5a4843574342484a52465051374f345350495a534543354d5a4b41505650484d5a4448544c51585145474c4649375747594d344748504f5a504d4f4250584f434f5a375746535756324d365950354a544c4f5a584c4e493636523457534e364c37514450524d483558555251514c584657343535324f51344f565055373451554159514959354b53534b5956364f554b4151535247433353325734535847', NULL, '/shop', NULL, NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent, in_batch_range) OVERRIDING SYSTEM VALUE VALUES (14, '2026-12-31 20:39:34.484292+00', 4, NULL, 6, false, '9b3ac5b9-a59b-875a-821d-279fb812eb37', 'Done', '{events}', '\x6b', '\x656666656374206465636c696e65643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL, NULL);
+INSERT INTO oncepost.outbox (seq, created_at, inbox_batch, hold, inbox_slot, held, id, type, topic, key, value, headers, source, content_type, trace_parent, in_batch_range) OVERRIDING SYSTEM VALUE VALUES (13, '2026-12-31 20:39:34.4746+00', 4, 4, 5, true, '97f2a996-115b-8668-b273-9d3e8f4b4d31', 'Done', '{events}', '\x6b', '\x656666656374207375636365656465643a206f6c6420616e73776572', NULL, '/shop', 'text/plain', NULL, NULL);
 
 
-INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 20:31:18.388708+00', 1, 0, 611, '\x28b52ffd64fc04750d00f2205b213051ea0ff4addfdb1952f6c80a52fa31e02a8acd0d6db86689fa879ae81159dc036ae932337b7d877c79b3fcd65a6a1f4ec6ba72adb376d0a3ec708b47c3f824c32509e7315f4e5fa5dd54f75a3ea89ccd6ae5fe63b89847e5a21d3eb45753f714faa24c6a5d3e37a773e9e542677fd441f7ee09c3b0efd44110aae72b99b396dbcda9ac9ccaf81d5c286e44a2459cb0d4da4aeca936cb567fe91e72c2d736e1be436f91c43798e81e9f9e3564475f4bd9d87222559c6ba5930a29fee42ec68984a565cb8f5ba9cf8208ae3c89bd5cbd9cae9eb3a94bee8d28a202a32fe7ddd5affde4f99b5cae8738ff3097fcab1aee3293774954dcc5e2d0707873e04b47934df426461a616235c6873530f480f4e12409a499506e3a691d436920de051e231002be743410ef822552c1380c784b261106e26dd0efec9ef30bdf1341c6b958391fafa63ba7d7ca454005e23d701a50408c288cc435da1706e2ad40005db95816f7700ac7308eb1600110170060293c381f01225444989ecbdc02ef25c2f4b2d635f05e22981e84066b418000d213206e81f712c1f48048025213407a109a8996a5af6557ab5ab19102c710aec4');
+INSERT INTO oncepost.outbox_archive (delivered_at, delivery, start_byte, size, records) VALUES ('2026-12-31 20:39:18.253092+00', 1, 0, 619, '\x28b52ffd64f604ad0d00f2205b212051ebcf993d8e493c4cfa0a25a107013002c82995a594f10934545643d18d621769d33aee2657bef4ecbda974cee93a6a6dbd4c197f7328c9a41bff7038cd3f171f4940b03d7b2b9762d67dd0298cdbeabd98b2841d59fba940fca3639db97d70e37352b5f8a96c6f7d4f41e5f84da27df1dffd691858be85528c0b3ed3f6cd29bbb76e6febb6962fb2343396f998cf6aca39a61adcf5a6be0ff5c9d81aa1638d2c5f829c229fd1cce7904a368f0d2d744a5de3d6b4ab95318574a5d552fd9bf371cdbb1e3da61cb1982253a41a54e6dcfa4bb6ba7deadf13c554e27c06c9ff25194bf52a593d6530b54ad49eb6e4e591b979e447a6f2208c83a3f1cec1331b8e3af39db938c2043366a81b5a7a70fb8094445a55495921c56fa138c97bc1cf0542e0990d27792f60968ac661e03df22c4df26ee01031232439cad7145b2beb6d85cdabffada0af171195e47d0035a480b9284de431fc992679572088af4018e6399ee235cd5b2c3c00021a00fc85ad8066040ff9bf42c583e9b5cc2df05e1e4cef6a5d03efe581e94168ad5609e0bb049e0740dc02efe5c1f458260e56eb21f05d02cf83d04cb42c7d2dbb5ad58a8d146c4eea5c');
 
 
-INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 20:31:18.388708+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T20:31:18.333732005Z", "topic_id": "44b06a56-c52e-4b3d-a846-6a2a5c073d43", "partition": 0, "leader_epoch": 0}]');
+INSERT INTO oncepost.outbox_delivery (delivered_at, id, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, tags, key_checks, erased, marks) OVERRIDING SYSTEM VALUE VALUES ('2026-12-31 20:39:18.253092+00', 1, '{a4cb28ee-368b-8385-87d1-efd6f00660bc,66dc46f8-a70f-81b5-a26f-e2f65f4eef0c,1cee2a39-8f4e-86c5-b720-5d1d50c25a0e,ae2f8414-0255-8431-8679-29b307dc7f2f,16b1af6d-69bd-8dfa-be3c-7c33b7259927,15daf873-8383-8cc6-97e7-5eb4dd104af6,a30f7ed6-b2aa-8c8f-a642-16ed3ba395c3,e75d8bf6-548c-83db-9ba3-6624f3a5e7b0,f1097e65-5387-80c3-999f-7ce5e1af3f78}', '{{events},{events},{events},{events},{events},{events},{events},{events},{events}}', '{0,0,0,0,0,0,0,0,0}', '{0,1,2,3,4,5,6,7,8}', '{2,2,4,4,4,4,4,4,5}', '{1,2,1,2,3,4,5,6,1}', '{-2108374231,-30213008,-2108374231,1140654908,-2108374231,-2016900423,-2108374231,-750857585,-2108374231,336585628,-2108374231,-1017140002,-2108374231,-1935349668,-2108374231,-692990711,-2108374231,1090873567}', '\xa92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37a92850f6d539dd37', NULL, '[{"topic": "{events}", "offset": 8, "acked_at": "2026-12-31T20:39:18.212988856Z", "topic_id": "7363e144-938f-43c3-8008-36af2b2d8517", "partition": 0, "leader_epoch": 0}]');
 
 
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 20:31:18.337593+00', 1, '2026-12-31 20:31:19.337593+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 20:31:18.337593+00', 1, '2026-12-31 20:31:19.337593+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1245 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1206, compressed_bytes=1206)', '2026-12-31 20:31:18.337593+00', 1, '2026-12-31 20:31:19.337593+00', NULL, NULL, NULL, false);
-INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 20:31:35.366023+00', 1, '2026-12-31 20:31:36.366023+00', NULL, 0, 1, true);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (1, '{missing}', 'topic', NULL, 'the topic does not exist; create it: UNKNOWN_TOPIC_OR_PARTITION: This server does not host this topic-partition.', '2026-12-31 20:39:18.217161+00', 1, '2026-12-31 20:39:19.217161+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (2, '{small}', 'key', '\x8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a', 'the event is too large, at about 1247 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1208, compressed_bytes=1208)', '2026-12-31 20:39:18.217161+00', 1, '2026-12-31 20:39:19.217161+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (3, '{small}', 'event', NULL, 'the event is too large, at about 1246 bytes; raise the topic''s max.message.bytes: MESSAGE_TOO_LARGE: The request included a message larger than the max message size the server will accept (uncompressed_bytes=1207, compressed_bytes=1207)', '2026-12-31 20:39:18.217161+00', 1, '2026-12-31 20:39:19.217161+00', NULL, NULL, NULL, false);
+INSERT INTO oncepost.outbox_hold (id, topic, scope, key_hash, reason, held_at, failures, retry_at, sender, partition, partition_count, healing) OVERRIDING SYSTEM VALUE VALUES (4, '{events}', 'partition', NULL, 'it has no leader', '2026-12-31 20:39:34.576655+00', 1, '2026-12-31 20:39:35.576655+00', NULL, 0, 1, true);
 
 
-INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', '44b06a56-c52e-4b3d-a846-6a2a5c073d43', 0, 0, 8, '2026-12-31 20:31:18.333732+00', '2026-12-31 20:31:18.388708+00', NULL, false);
+INSERT INTO oncepost.outbox_mark (topic, topic_id, partition, leader_epoch, "offset", acked_at, delivered_at, loss, repaired) VALUES ('{events}', '7363e144-938f-43c3-8008-36af2b2d8517', 0, 0, 8, '2026-12-31 20:39:18.212989+00', '2026-12-31 20:39:18.253092+00', NULL, false);
 
 
-INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', '24f38b5f-919c-460e-b4be-bc6d784da40d', '2026-12-31 20:31:24.562137+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T19:31:19.56206945Z"}, "since": "2026-12-31T19:31:19.56206945Z", "topic_id": "075075b2-752e-4925-8c1d-307452585a59", "partitions": 1}', false, NULL);
+INSERT INTO oncepost.outbox_republish (topic, to_topic, actor, token, expires_at, progress, pause_wanted, paused_relay) VALUES ('{events}', '{small}', 'operator', '3c838bde-ccd2-4ca6-8d91-fcb802af8970', '2026-12-31 20:39:24.224825+00', '{"all": {"index": 0, "delivery": 0, "delivered_at": "2026-12-31T19:39:19.222878893Z"}, "since": "2026-12-31T19:39:19.222878893Z", "topic_id": "519d2be8-e853-4258-ba61-7fe3fd1f037e", "partitions": 1}', false, NULL);
 
 
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749077337, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 20:31:17.708795+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798749077337, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:31:17.708795+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749077337, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:31:17.708795+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749077337, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.757627+00', NULL, '[{"at": "2026-12-31T20:31:17.756731783Z", "error": "the handler has a bug"}]', NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749077337, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:31:17.757627+00', NULL, NULL, NULL, NULL);
-INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at) OVERRIDING SYSTEM VALUE VALUES (104, 'paused', 'other', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749077337, 'default', '/till', 'failed', 'postponed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:17.757627+00', '2026-12-31 20:31:50.74793+00', '[{"at": "2026-12-31T20:31:17.756731783Z", "error": "the handler has a bug"}]', '2026-12-31 20:31:50.74793+00');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (1, 'shop', '{commands}', 0, '{commands-id}', 2, 0, '\x61', '\x7b22616d6f756e74223a2033317d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6170706c696564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749557551, 'default', '/till', 'applied', 'conflict', 'its identity was already used for other content', 0, NULL, false, '2026-12-31 20:39:17.805656+00', NULL, NULL, NULL, NULL, -6023536206146845023, 0, '\x1279012cc3dcbd3c257acbe2c83d66a468008aae04600d401910d83dd1cbf7f9');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (2, 'shop', '{commands}', 0, '{commands-id}', 3, 0, '\x62', '\x7b7d', '{}', 1798749557551, NULL, '', NULL, 'no_identity', 'header "ce_id" is missing', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:39:17.805656+00', NULL, NULL, NULL, NULL, -9201907304277614693, 0, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (3, 'shop', '{commands}', 0, '{commands-id}', 4, 0, '\x62', '\x00ff', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x756e6465636f6461626c65","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749557551, 'default', '/till', 'undecodable', 'undecodable', 'jsontext: invalid character ''\x00'' at start of value', 0, '\x3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d', false, '2026-12-31 20:39:17.805656+00', NULL, NULL, NULL, NULL, -6064230221183025513, 0, NULL);
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (4, 'shop', '{commands}', 0, '{commands-id}', 5, 0, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749557551, 'default', '/till', 'failed', 'failed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.83689+00', NULL, '[{"at": "2026-12-31T20:39:17.834160673Z", "error": "the handler has a bug"}]', NULL, -173875008912633409, 0, '\x70f7ec0740f293b00c9b5b4fff2d3929e6d270de1c4c5b6a2c288c55a5cf63c0');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (5, 'shop', '{commands}', 0, '{commands-id}', 6, 0, '\x63', '\x7b7d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x68656c64","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', 1798749557551, 'default', '/till', 'held', 'held', 'an earlier message of its key is in quarantine', 0, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', false, '2026-12-31 20:39:17.83689+00', NULL, NULL, NULL, NULL, 5051884995573535755, 0, '\x27c6e892624e28e164a56cb16e124dfa37413ecd1cdee2d561ced5bef1c6c6e2');
+INSERT INTO oncepost.quarantine (id, consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, tenant, source, message_id, reason, cause, attempts, holds, retry, quarantined_at, failed_at, retry_at, errors, postponed_at, cause_id, edits, payload_hash) OVERRIDING SYSTEM VALUE VALUES (104, 'paused', 'other', 0, '{commands-id}', 5, 0, '\x63', '\x7b7d', '{}', 1798749557551, 'default', '/till', 'failed', 'postponed', 'the handler has a bug', 1, '\x2e7d2c03a9507ae265ecf5b5356885a53393a2029d241394997265a1a25aefc6', true, '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:17.83689+00', '2026-12-31 20:39:49.727656+00', '[{"at": "2026-12-31T20:39:17.834160673Z", "error": "the handler has a bug"}]', '2026-12-31 20:39:49.727656+00', -173875008912633409, 1, '\x70f7ec0740f293b00c9b5b4fff2d3929e6d270de1c4c5b6a2c288c55a5cf63c0');
 
 
-INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, '42891ccc-55e6-496d-8bae-915f13e4f147', 'relay', '2026-12-31 20:31:35.383306+00', '2026-12-31 20:31:40.383306+00', '2026-12-31 20:31:15.904723+00', '876000:00:00', false, NULL, NULL, '42891ccc-55e6-496d-8bae-915f13e4f147', 2147483648, '2026-12-31 20:31:18.388708+00');
+INSERT INTO oncepost.quarantine_edit (id, record_id, number, edited_at, consumer, topic, partition, "offset", key, value_before, headers_before, value_after, headers_after, erased, tenant, source, message_id, tenant_after, message_id_after, stops_repeats, only_this_offset, content_digest, headers_digest, payload_hash) OVERRIDING SYSTEM VALUE VALUES (1, 104, 1, '2026-12-31 20:39:49.774109+00', 'paused', 'other', 0, 5, '\x63', '\x7b226661696c223a20747275657d', '{"\\x63655f7370656376657273696f6e","\\x312e30","\\x63655f6964","\\x6661696c6564","\\x63655f736f75726365","\\x2f74696c6c","\\x63655f74797065","\\x436f6d6d616e64"}', '\x7b7d', '{}', false, 'default', '/till', 'failed', NULL, NULL, true, false, '\x99199a4769ccf4764767d14cef82356f1be39319e6a0a4eac99be3d267dcdb04', '\x0dc0539c9e303947997b2c22eff8fde04d11e07d856c70530cb7c97c15be05ea', '\x70f7ec0740f293b00c9b5b4fff2d3929e6d270de1c4c5b6a2c288c55a5cf63c0');
 
 
-INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, marks, records) VALUES (true, '82b7fd37-ff4d-4f44-9fa0-26f350ec7bca', false, '{14}', '{9b3ac5b9-a59b-875a-821d-279fb812eb37}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '[]', NULL);
+INSERT INTO oncepost.relay_lease (only_row, token, holder, acquired_at, expires_at, server_started_at, delivery_retention, transactional, transactional_id, marker_group, token_v2, archive_size, marks_read_at) VALUES (true, '0c3b610a-23ab-4be4-8231-ddc6436c248e', 'relay', '2026-12-31 20:39:34.585177+00', '2026-12-31 20:39:39.585177+00', '2026-12-31 20:39:16.555725+00', '876000:00:00', false, NULL, NULL, '0c3b610a-23ab-4be4-8231-ddc6436c248e', 2147483648, '2026-12-31 20:39:18.253092+00');
 
 
-INSERT INTO oncepost.timer (due_at, scheduled_at, inbox_batch, inbox_slot, tenant, name, id, type, topic, key, value, headers, source, content_type, trace_parent) VALUES ('2026-12-31 20:31:50.734081+00', '2026-12-31 20:31:50.733088+00', NULL, NULL, 'acme', 'expire-1', '95713503-4c08-4e4c-9743-8bc02f892714', 'Expired', '{events}', NULL, '\x7b7d', '{"\\x61","\\x62"}', '/shop', NULL, NULL);
+INSERT INTO oncepost.relay_unsettled (only_row, marker, held, seqs, event_ids, topics, partitions, offsets, inbox_batches, inbox_slots, tags, key_checks, erased, marks, records) VALUES (true, 'ac58a360-7a0c-4975-8a0c-101176376635', false, '{14}', '{9b3ac5b9-a59b-875a-821d-279fb812eb37}', '{{events}}', '{0}', '{100}', '{0}', '{0}', '{0,-869579158}', '\x0000000000000000', NULL, '[]', NULL);
+
+
+INSERT INTO oncepost.timer (due_at, scheduled_at, inbox_batch, inbox_slot, tenant, name, id, type, topic, key, value, headers, source, content_type, trace_parent) VALUES ('2026-12-31 20:39:49.711406+00', '2026-12-31 20:39:49.710415+00', NULL, NULL, 'acme', 'expire-1', 'a7613f50-9fca-4483-90f3-6506497f00b1', 'Expired', '{events}', NULL, '\x7b7d', '{"\\x61","\\x62"}', '/shop', NULL, NULL);
 
 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (3, 'message applied');
@@ -1807,7 +1983,7 @@ INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (12, 'effect 
 INSERT INTO public.done (seq, what) OVERRIDING SYSTEM VALUE VALUES (13, 'effect declined: old answer');
 
 
-SELECT pg_catalog.setval('oncepost.audit_id_seq', 3, true);
+SELECT pg_catalog.setval('oncepost.audit_id_seq', 4, true);
 
 
 SELECT pg_catalog.setval('oncepost.inbox_batch_id', 6, true);
@@ -1820,6 +1996,9 @@ SELECT pg_catalog.setval('oncepost.outbox_hold_id_seq', 4, true);
 
 
 SELECT pg_catalog.setval('oncepost.outbox_seq_seq', 14, true);
+
+
+SELECT pg_catalog.setval('oncepost.quarantine_edit_id_seq', 1, true);
 
 
 SELECT pg_catalog.setval('oncepost.quarantine_id_seq', 5, true);
@@ -1854,6 +2033,10 @@ ALTER TABLE ONLY oncepost.consumer_owner
 
 ALTER TABLE ONLY oncepost.consumer_position
     ADD CONSTRAINT consumer_position_pkey PRIMARY KEY (consumer, topic, partition);
+
+
+ALTER TABLE ONLY oncepost.consumer_reset
+    ADD CONSTRAINT consumer_reset_pkey PRIMARY KEY (consumer);
 
 
 ALTER TABLE ONLY oncepost.consumer_retention
@@ -1952,6 +2135,10 @@ ALTER TABLE ONLY oncepost.quarantine
     ADD CONSTRAINT quarantine_consumer_topic_partition_offset_topic_id_leader__key UNIQUE (consumer, topic, partition, "offset", topic_id, leader_epoch);
 
 
+ALTER TABLE ONLY oncepost.quarantine_edit
+    ADD CONSTRAINT quarantine_edit_pkey PRIMARY KEY (id);
+
+
 ALTER TABLE ONLY oncepost.quarantine
     ADD CONSTRAINT quarantine_pkey PRIMARY KEY (id);
 
@@ -1972,6 +2159,15 @@ ALTER TABLE ONLY oncepost.timer
     ADD CONSTRAINT timer_pkey PRIMARY KEY (tenant, name);
 
 
+CREATE INDEX audit_key ON oncepost.audit USING btree ((((facts -> 'record'::text) ->> 'key_hash'::text)), id) WHERE (((facts -> 'record'::text) ->> 'key_hash'::text) IS NOT NULL);
+
+
+CREATE INDEX audit_message ON oncepost.audit USING btree ((((facts -> 'record'::text) ->> 'message_id'::text))) WHERE (((facts -> 'record'::text) ->> 'message_id'::text) IS NOT NULL);
+
+
+CREATE INDEX audit_without_facts ON oncepost.audit USING btree (action) WHERE (facts IS NULL);
+
+
 CREATE INDEX console_repair_started_at_id_idx ON oncepost.console_repair USING btree (started_at, id);
 
 
@@ -1987,13 +2183,35 @@ CREATE INDEX effect_keep_until_idx ON oncepost.effect USING btree (keep_until) W
 CREATE INDEX effect_kind_due_at_idx ON oncepost.effect USING btree (kind, due_at) WHERE (state = ANY (ARRAY['pending'::text, 'running'::text, 'answered'::text]));
 
 
+CREATE INDEX effect_name ON oncepost.effect USING btree (name) WHERE (name IS NOT NULL);
+
+
 CREATE INDEX effect_state_created_at_idx ON oncepost.effect USING btree (state, created_at);
 
 
 CREATE INDEX inbox_batch_consumer_received_at_id_idx ON oncepost.inbox_batch USING btree (consumer, received_at, id);
 
 
+CREATE INDEX inbox_batch_events ON oncepost.inbox_batch USING btree (last_seq) WHERE (last_seq IS NOT NULL);
+
+
+CREATE INDEX inbox_batch_keys ON oncepost.inbox_batch USING gin ((ARRAY[(id >> 16)]), (
+CASE
+    WHEN (key_tags IS NULL) THEN '{1}'::integer[]
+    WHEN (cardinality(key_tags) > 64) THEN '{0}'::integer[]
+    ELSE key_tags
+END)) WITH (fastupdate=off) WHERE (key_tags IS DISTINCT FROM '{}'::integer[]);
+
+
 CREATE INDEX outbox_delivery_inbox_batches_idx ON oncepost.outbox_delivery USING gin (inbox_batches);
+
+
+CREATE INDEX outbox_delivery_tags ON oncepost.outbox_delivery USING gin ((ARRAY[(id >> 16)]), (
+CASE
+    WHEN (tags IS NULL) THEN '{1}'::integer[]
+    WHEN (cardinality(tags) > 128) THEN '{0}'::integer[]
+    ELSE tags
+END)) WITH (fastupdate=off);
 
 
 CREATE INDEX outbox_hold_retry_at_idx ON oncepost.outbox_hold USING btree (retry_at);
@@ -2011,7 +2229,16 @@ CREATE UNIQUE INDEX outbox_hold_topic_idx ON oncepost.outbox_hold USING btree (t
 CREATE UNIQUE INDEX outbox_hold_topic_partition_count_partition_idx ON oncepost.outbox_hold USING btree (topic, partition_count, partition) WHERE (scope = 'partition'::text);
 
 
-CREATE INDEX quarantine_consumer_reason_topic_partition_id_idx ON oncepost.quarantine USING btree (consumer, reason, topic, partition, id);
+CREATE INDEX outbox_key ON oncepost.outbox USING btree (SUBSTRING(key FROM 1 FOR 200), seq) WHERE ((held OR (in_batch_range IS NULL)) AND (key IS NOT NULL));
+
+
+CREATE INDEX outbox_receipt ON oncepost.outbox USING btree (inbox_batch) WHERE ((held OR (in_batch_range IS NULL)) AND (inbox_batch IS NOT NULL));
+
+
+CREATE INDEX quarantine_by_cause ON oncepost.quarantine USING btree (cause_id, id) INCLUDE (consumer, reason, quarantined_at, retry_at);
+
+
+CREATE INDEX quarantine_consumer_reason_topic_partition_id_retry_at_fail_idx ON oncepost.quarantine USING btree (consumer, reason, topic, partition, id) INCLUDE (retry_at, failed_at, postponed_at, quarantined_at);
 
 
 CREATE INDEX quarantine_consumer_topic_partition_holds_id_idx ON oncepost.quarantine USING btree (consumer, topic, partition, holds, id) WHERE (holds IS NOT NULL);
@@ -2029,13 +2256,25 @@ CREATE INDEX quarantine_consumer_topic_partition_retry_at_id_idx ON oncepost.qua
 CREATE INDEX quarantine_consumer_topic_partition_retry_at_id_idx1 ON oncepost.quarantine USING btree (consumer, topic, partition, retry_at, id) WHERE (reason = 'postponed'::text);
 
 
+CREATE INDEX quarantine_edit_record_id_idx ON oncepost.quarantine_edit USING btree (record_id);
+
+
+CREATE INDEX quarantine_key ON oncepost.quarantine USING btree (SUBSTRING(key FROM 1 FOR 200), id) WHERE (key IS NOT NULL);
+
+
 CREATE INDEX quarantine_message_id_idx ON oncepost.quarantine USING btree (message_id) WHERE (message_id IS NOT NULL);
 
 
 CREATE INDEX timer_due ON oncepost.timer USING btree (due_at, scheduled_at);
 
 
+CREATE INDEX timer_key ON oncepost.timer USING btree (SUBSTRING(key FROM 1 FOR 200), scheduled_at) WHERE (key IS NOT NULL);
+
+
 CREATE INDEX timer_receipt ON oncepost.timer USING btree (inbox_batch) WHERE (inbox_batch IS NOT NULL);
+
+
+CREATE TRIGGER change_cause_id BEFORE UPDATE OF reason, cause ON oncepost.quarantine FOR EACH ROW WHEN (((new.reason <> old.reason) OR (new.cause <> old.cause))) EXECUTE FUNCTION oncepost.set_cause_id();
 
 
 CREATE CONSTRAINT TRIGGER claim_needs_result AFTER INSERT ON oncepost.open_claim DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION oncepost.refuse_open_claim();
@@ -2048,6 +2287,9 @@ CREATE TRIGGER refuse_old_name AFTER INSERT ON oncepost.consumer_position FOR EA
 
 
 CREATE TRIGGER refuse_old_relay BEFORE UPDATE OF token ON oncepost.relay_lease FOR EACH ROW WHEN (((new.token IS NOT NULL) AND (new.token IS DISTINCT FROM new.token_v2))) EXECUTE FUNCTION oncepost.refuse_old_relay();
+
+
+CREATE TRIGGER set_cause_id BEFORE INSERT ON oncepost.quarantine FOR EACH ROW WHEN ((new.cause_id IS NULL)) EXECUTE FUNCTION oncepost.set_cause_id();
 
 
 ALTER TABLE ONLY oncepost.outbox_archive
