@@ -100,8 +100,25 @@ linters:
             - github.com/oncepost/oncepost/outbox$
           deny:
             - { pkg: github.com/oncepost/oncepost/, desc: "the public packages share only inbox and the floors below" }
-            - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "only programs use internal/admin" }
+            - { pkg: github.com/oncepost/oncepost/internal/admin, desc: "only programs and the console use internal/admin" }
             - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags belong to the programs" }
+        console:
+          list-mode: lax
+          files: ["${config-path}/console/**", "!$test"]
+          allow:
+            - github.com/oncepost/oncepost/console/
+            - github.com/oncepost/oncepost/internal/
+          deny:
+            - { pkg: github.com/oncepost/oncepost/, desc: "the console builds on internal/admin, and on no public package" }
+            - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags belong to the programs" }
+            - { pkg: go.opentelemetry.io/otel/sdk, desc: "the library takes providers, and uses OpenTelemetry's API alone" }
+        console-fronts:
+          list-mode: lax
+          files: ["${config-path}/console/internal/api/**", "${config-path}/console/internal/pages/**", "!$test"]
+          deny:
+            - { pkg: github.com/jackc/pgx, desc: "reads go through view, which checks roles and hides content" }
+            - { pkg: github.com/twmb/franz-go, desc: "reads go through view, which checks roles and hides content" }
+            - { pkg: github.com/oncepost/oncepost/console/internal/backend, desc: "reads go through view, and changes through repair" }
         below-the-inbox:
           list-mode: lax
           files: ["${config-path}/outbox/**", "${config-path}/relay/**", "${config-path}/effect/**", "${config-path}/migrations/**", "${config-path}/health/**", "!$test"]
@@ -127,7 +144,7 @@ linters:
             - { pkg: github.com/oncepost/oncepost/internal/cli, desc: "flags and printing belong to the programs" }
         ground:
           list-mode: lax
-          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/debezium/**", "${config-path}/internal/request/**", "${config-path}/internal/due/**", "${config-path}/internal/failpoint/**", "!$test"]
+          files: ["${config-path}/internal/txn/**", "${config-path}/internal/pg/**", "${config-path}/internal/sqlscan/**", "${config-path}/internal/sqltx/**", "${config-path}/internal/kafka/**", "${config-path}/internal/prose/**", "${config-path}/internal/safetext/**", "${config-path}/internal/outage/**", "${config-path}/internal/telemetry/**", "${config-path}/internal/identity/**", "${config-path}/internal/fingerprint/**", "${config-path}/internal/debezium/**", "${config-path}/internal/request/**", "${config-path}/internal/due/**", "${config-path}/internal/failpoint/**", "${config-path}/internal/moment/**", "${config-path}/internal/reportjson/**", "${config-path}/internal/tokenfile/**", "!$test"]
           allow:
             - github.com/oncepost/oncepost/internal/txn$
             - github.com/oncepost/oncepost/internal/pg$

@@ -180,7 +180,7 @@ APIDIFF         = $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)/apidiff
 # -trimpath keeps the author's directories out of the snapshots.
 RUN_APIDIFF     = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(APIDIFF) -allow-internal
 # The kit exports fakeprovider's types under names of its own.
-PUBLIC          = consumer consumer/consumersql consumer/registry consumer/registry/registrytest effect health inbox inbox/inboxhttp migrations outbox relay test/kit internal/harness/fakeprovider
+PUBLIC          = console consumer consumer/consumersql consumer/registry consumer/registry/registrytest effect health inbox inbox/inboxhttp migrations outbox relay test/kit internal/harness/fakeprovider
 API_SNAPSHOT    = test/compat/testdata/api/$$(basename $$package).export
 
 .PHONY: api-check api-snapshot database-snapshot

@@ -85,6 +85,7 @@ services:
         alter role oncepost_api password 'local-only';
         alter role oncepost_relay password 'local-only';
         alter role oncepost_operator password 'local-only';
+        alter role oncepost_console password 'local-only';
     environment: *environment
     volumes: ["./sql:/sql:ro"]
     depends_on:
@@ -136,6 +137,15 @@ services:
       DATABASE_URL: postgres://oncepost_api@postgres/ledger
     ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
     volumes: ["./compose-tokens.json:/tokens.json:ro"]
+
+  console:
+    <<: *service
+    command: [console, --listen=0.0.0.0:8090, --tokens-file=/tokens.json]
+    environment:
+      <<: *environment
+      DATABASE_URL: postgres://oncepost_console@postgres/ledger
+    ports: ["127.0.0.1:${CONSOLE_PORT:-8090}:8090"]
+    volumes: ["./compose-console-tokens.json:/tokens.json:ro"]
 
   # docker compose run --rm oncepost status
   oncepost:

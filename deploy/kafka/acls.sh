@@ -11,11 +11,15 @@ set -euo pipefail
 # Topics are comma-separated.
 : "${INPUT_TOPICS:=ledger.commands}" "${OUTPUT_TOPICS:=ledger.events}" "${GROUP:=ledger}"
 : "${WORKER:=User:oncepost_worker}" "${RELAY:=User:oncepost_relay}"
-: "${OPERATOR:=User:oncepost_operator}" "${READER:=User:oncepost_reader}"
-# Who may run oncepost outbox republish, and so could write any event.
-: "${REPUBLISHER:=$OPERATOR}"
+: "${OPERATOR:=User:oncepost_operator}" "${CONSOLE:=User:oncepost_console}" "${READER:=User:oncepost_reader}"
+# Who may republish, and so could write any event. By default the operator and the console may.
+: "${REPUBLISHER:=}"
 # For relay --transactional, set this to: select id from oncepost.installation
 : "${INSTALLATION_ID:=}"
+
+lookers=("$OPERATOR" --allow-principal "$CONSOLE" --allow-principal "$READER")
+republishers=("$OPERATOR" --allow-principal "$CONSOLE")
+[ -z "$REPUBLISHER" ] || republishers=("$REPUBLISHER")
 
 connection=("$@") inputs=() outputs=()
 for topic in ${INPUT_TOPICS//,/ }; do inputs+=(--topic "$topic"); done
@@ -43,10 +47,10 @@ allow "$WORKER" --operation Describe --resource-pattern-type prefixed --group "$
 allow "$RELAY" --operation Describe "${inputs[@]}" --group "$GROUP"
 
 # oncepost outbox verify reads the delivered events, and oncepost outbox republish writes them again.
-allow "$OPERATOR" --allow-principal "$READER" --operation Read "${outputs[@]}"
-allow "$REPUBLISHER" --operation Read --operation Write --operation DescribeConfigs "${outputs[@]}"
+allow "${lookers[@]}" --operation Read "${outputs[@]}"
+allow "${republishers[@]}" --operation Read --operation Write --operation DescribeConfigs "${outputs[@]}"
 # oncepost consumer remove deletes the group. Kafka refuses that while it has members.
-allow "$OPERATOR" --operation Delete --group "$GROUP"
+allow "$OPERATOR" --allow-principal "$CONSOLE" --operation Delete --group "$GROUP"
 # Other repairs are made in PostgreSQL, and only look at Kafka.
-allow "$OPERATOR" --allow-principal "$READER" --operation Describe --operation DescribeConfigs "${inputs[@]}" "${outputs[@]}"
-allow "$OPERATOR" --allow-principal "$READER" --operation Describe --group "$GROUP"
+allow "${lookers[@]}" --operation Describe --operation DescribeConfigs "${inputs[@]}" "${outputs[@]}"
+allow "${lookers[@]}" --operation Describe --group "$GROUP"

@@ -105,7 +105,7 @@ grant insert, update, delete on outbox_republish to :"operator";
 grant insert, update on outbox_mark to :"operator";
 grant update (partitions, offsets, marks) on outbox_delivery to :"operator";
 grant update (token) on relay_lease to :"operator";
--- oncepost console.
+-- oncepost console, whose role roles.sql makes a member of this one.
 grant insert, update, delete on console_repair to :"operator";
 -- oncepost prune.
 grant delete on consumer_inbox, inbox_batch, outbox_delivery, outbox_archive, outbox_mark, effect, effect_attempt to :"operator";

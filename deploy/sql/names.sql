@@ -14,4 +14,5 @@
 \set relay    :prefix _relay
 \set enqueuer :prefix _enqueuer
 \set operator :prefix _operator
+\set console  :prefix _console
 \set reader   :prefix _reader

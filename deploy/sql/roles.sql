@@ -9,9 +9,11 @@
 \ir names.sql
 
 select format('create role %I login', name)
-from unnest(array[:'migrator', :'worker', :'api', :'relay', :'enqueuer', :'operator', :'reader']) name
+from unnest(array[:'migrator', :'worker', :'api', :'relay', :'enqueuer', :'operator', :'console', :'reader']) name
 where not exists (select from pg_roles where rolname = name) \gexec
 
-grant connect on database :"DBNAME" to :"migrator", :"worker", :"api", :"relay", :"enqueuer", :"operator", :"reader";
+grant connect on database :"DBNAME" to :"migrator", :"worker", :"api", :"relay", :"enqueuer", :"operator", :"console", :"reader";
+-- The console has the operator's rights, under a password of its own. Its tokens say who may use which.
+grant :"operator" to :"console";
 -- The migrator creates the schemas, and so owns them.
 grant create on database :"DBNAME" to :"migrator";

@@ -46,6 +46,7 @@ var permitted = map[string][]role{
 	"update once.effect set payload = null where false":                      {},
 	"update once.effect set state = 'succeeded' where false":                 {worker, operator},
 	"update once.installation set version = 2 where false":                   {},
+	"delete from once.console_repair where false":                            {operator},
 	"update once.audit set actor = '' where false":                           {},
 	"delete from once.audit where false":                                     {},
 	"truncate once.consumer_inbox":                                           {},
@@ -58,6 +59,11 @@ var permitted = map[string][]role{
 	"update ledger.intent set delta = 1 where false":                         {},
 }
 
+// isAmong counts the console as an operator.
+func (r role) isAmong(allowed []role) bool {
+	return slices.Contains(allowed, r) || r == console && slices.Contains(allowed, operator)
+}
+
 func (s *stack) requirePostgresRefusesTheRest() {
 	const insufficientPrivilege = "42501"
 	for _, r := range roles {
@@ -68,7 +74,7 @@ func (s *stack) requirePostgresRefusesTheRest() {
 			continue
 		}
 		for statement, allowed := range permitted {
-			if _, err := pool.Exec(s.t.Context(), statement); slices.Contains(allowed, r) {
+			if _, err := pool.Exec(s.t.Context(), statement); r.isAmong(allowed) {
 				require.NoError(s.t, err, "%s: %s", r, statement)
 			} else {
 				require.Equal(s.t, insufficientPrivilege, pg.Code(err), "%s: %s: %v", r, statement, err)
@@ -86,7 +92,7 @@ func (s *stack) requireKafkaRefusesTheRest() {
 			return testenv.Cluster{s.kafka.Addr("ROLES")}.Client(s.t, append(options, login)...)
 		}
 		only := func(err error, refusal error, what string, allowed ...role) {
-			if slices.Contains(allowed, r) {
+			if r.isAmong(allowed) {
 				require.NoError(s.t, err, "%s: %s", r, what)
 			} else {
 				require.ErrorIs(s.t, err, refusal, "%s: %s", r, what)

@@ -37,6 +37,7 @@ func TestRolesSufficeAllowNoMoreAndFeedTheDashboard(t *testing.T) {
 	s.enqueueAlone()
 	s.operateTimers()
 	s.republishLostEvents()
+	s.useTheConsole()
 	s.repairQuarantine()
 	s.settlePayouts()
 	s.releaseHeldEvents()
@@ -319,6 +320,7 @@ func (s *stack) editResetAndRemove() {
 func (s *stack) requireTheDoctorAcceptsEachRole() {
 	for r, jobs := range map[role]string{
 		worker: "worker,effects,enqueue,timers", api: "requests,enqueue,timers,sql-claims,sql-effects", relay: "relay", enqueuer: "enqueue,timers", operator: "operator",
+		console: "operator",
 	} {
 		result := s.Run(rig.OncepostProgram, rig.Env("DATABASE_URL="+s.databaseURL(r)), rig.Args("doctor", "--for", jobs))
 		require.Zero(s.t, result.ExitCode, "%s:\n%s", r, result.Stdout)

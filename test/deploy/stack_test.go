@@ -33,10 +33,11 @@ const (
 	relay    role = "relay"
 	enqueuer role = "enqueuer"
 	operator role = "operator"
+	console  role = "console"
 	reader   role = "reader"
 )
 
-var roles = []role{migrator, worker, api, relay, enqueuer, operator, reader}
+var roles = []role{migrator, worker, api, relay, enqueuer, operator, console, reader}
 
 func (r role) String() string { return "oncepost_" + string(r) }
 

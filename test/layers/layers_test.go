@@ -50,6 +50,25 @@ func TestLibraryLinksOnlyWhatItsLayerAllows(t *testing.T) {
 	require.Positive(t, checked, "found none of the library's packages")
 }
 
+func TestOnlyTheOperatorsCommandLinksTheConsole(t *testing.T) {
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
+	list.Stderr = t.Output()
+	output, err := list.Output()
+	require.NoError(t, err)
+
+	var linking []string
+	for line := range strings.Lines(string(output)) {
+		name, dependencies, _ := strings.Cut(line, " ")
+		if name == module+"console" {
+			assert.NotRegexp(t, `kfake|otel/sdk|github.com/aws|kin-openapi|internal/(cli|harness)`, dependencies)
+		}
+		if !strings.HasPrefix(name, module+"console") && strings.Contains(dependencies, module+"console") {
+			linking = append(linking, name)
+		}
+	}
+	require.Equal(t, []string{module + "cmd/oncepost"}, linking)
+}
+
 func TestOnlyTheStoresAndMigrationsNameATable(t *testing.T) {
 	root := os.DirFS("../..")
 	namesTable := regexp.MustCompile(`\{schema\}\.\w|txn\.NewTable\(`)

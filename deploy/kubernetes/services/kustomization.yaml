@@ -1,4 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [worker.yaml, relay.yaml, api.yaml]
+resources: [worker.yaml, relay.yaml, api.yaml, console.yaml]
 components: [../common]

@@ -19,6 +19,8 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
 
+const api, console = "http://127.0.0.1:8080/v1/", "http://127.0.0.1:8090/api/v1/"
+
 func output(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
@@ -29,9 +31,9 @@ func output(t *testing.T, program string, args ...string) string {
 	return strings.TrimSpace(string(stdout))
 }
 
-func request(t *testing.T, method, path, body string) (status int, answer string) {
+func request(t *testing.T, method, url, body string) (status int, answer string) {
 	t.Helper()
-	r, err := http.NewRequestWithContext(t.Context(), method, "http://127.0.0.1:8080/v1/"+path, strings.NewReader(body))
+	r, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	require.NoError(t, err)
 	r.Header = http.Header{"Authorization": {"Bearer local-only"}, "Content-Type": {"application/json"}, "Idempotency-Key": {"by-http"}}
 	response, err := http.DefaultClient.Do(r)
@@ -57,7 +59,7 @@ func TestTheStackTurnsCommandsIntoAnExactBalanceAndEvents(t *testing.T) {
 	compose("down", "--volumes", "--timeout", "0") // the engine keeps what an interrupted run left
 	compose("up", "--build", "--wait")
 	testenv.Eventually(t, "the API to open an account", func() bool {
-		status, _ := request(t, http.MethodPut, "accounts/acc-1", "")
+		status, _ := request(t, http.MethodPut, api+"accounts/acc-1", "")
 		return status == http.StatusCreated
 	})
 
@@ -66,7 +68,7 @@ func TestTheStackTurnsCommandsIntoAnExactBalanceAndEvents(t *testing.T) {
 		value := fmt.Appendf(nil, `{"message_id": %q, "account_id": "acc-1", "delta": %d}`, id, delta)
 		kafka.Produce(t, &kgo.Record{Topic: "ledger.commands", Key: []byte("acc-1"), Value: value})
 	}
-	status, answer := request(t, http.MethodPost, "accounts/acc-1/changes", `{"delta": 100}`)
+	status, answer := request(t, http.MethodPost, api+"accounts/acc-1/changes", `{"delta": 100}`)
 	require.Equal(t, http.StatusCreated, status, answer)
 	send("by-http", 100)
 	send("m-1", 30)
@@ -79,16 +81,18 @@ func TestTheStackTurnsCommandsIntoAnExactBalanceAndEvents(t *testing.T) {
 	require.JSONEq(t, fmt.Sprintf(event, "by-http", 100, 100, 1), string(events[0].Value))
 	require.JSONEq(t, fmt.Sprintf(event, "m-1", 30, 130, 2), string(events[1].Value))
 	require.JSONEq(t, fmt.Sprintf(event, "m-2", -5, 125, 3), string(events[2].Value))
-	_, answer = request(t, http.MethodGet, "accounts/acc-1", "")
+	_, answer = request(t, http.MethodGet, api+"accounts/acc-1", "")
 	require.Contains(t, answer, `"balance":125,`)
 	require.Contains(t, compose("run", "--rm", "--no-TTY", "oncepost", "inspect", "m-1"), "ledger.events")
+	_, answer = request(t, http.MethodGet, console+"messages/m-1", "")
+	require.Contains(t, answer, `"outcome":"applied"`)
 
 	for address := range strings.Lines(compose("ps", "--format", "{{range .Publishers}}{{if .PublishedPort}}{{.URL}}\n{{end}}{{end}}")) {
 		require.Contains(t, []string{"127.0.0.1", ""}, strings.TrimSpace(address))
 	}
-	services := strings.Fields(compose("ps", "--quiet", "worker", "relay", "api"))
-	require.Len(t, services, 5)
-	compose("stop", "worker", "relay", "api")
+	services := strings.Fields(compose("ps", "--quiet", "worker", "relay", "api", "console"))
+	require.Len(t, services, 6)
+	compose("stop", "worker", "relay", "api", "console")
 	for _, id := range services {
 		require.Equal(t, "user 65532:65532, 0 restarts, exit 0",
 			output(t, "docker", "inspect", "--format", "user {{.Config.User}}, {{.RestartCount}} restarts, exit {{.State.ExitCode}}", id))

@@ -76,7 +76,7 @@ func TestEveryPodIsRestrictedAndBounded(t *testing.T) {
 	for _, deployment := range all[*apps.Deployment](t) {
 		pods = append(pods, deployment.Spec.Template.Spec)
 	}
-	require.Len(t, pods, 4)
+	require.Len(t, pods, 5)
 	secrets := map[string]bool{}
 	for _, pod := range pods {
 		require.True(t, *pod.SecurityContext.RunAsNonRoot)
@@ -122,17 +122,18 @@ func TestEveryDeploymentIsProbedAndStopsInTime(t *testing.T) {
 	}
 }
 
-func TestTheServiceReachesTheAPIAlone(t *testing.T) {
-	service := all[*core.Service](t)[0].Spec
-	var reached []string
-	for _, deployment := range all[*apps.Deployment](t) {
-		if pod := deployment.Spec.Template; selects(t, &meta.LabelSelector{MatchLabels: service.Selector}, pod) {
-			reached = append(reached, deployment.Name)
-			container := pod.Spec.Containers[0]
-			require.Contains(t, container.Command, "--listen=0.0.0.0:"+port(t, container, service.Ports[0].TargetPort.StrVal))
+func TestEachServiceReachesItsOwnDeploymentAlone(t *testing.T) {
+	reached := map[string][]string{}
+	for _, service := range all[*core.Service](t) {
+		for _, deployment := range all[*apps.Deployment](t) {
+			if pod := deployment.Spec.Template; selects(t, &meta.LabelSelector{MatchLabels: service.Spec.Selector}, pod) {
+				reached[service.Name] = append(reached[service.Name], deployment.Name)
+				container := pod.Spec.Containers[0]
+				require.Contains(t, container.Command, "--listen=0.0.0.0:"+port(t, container, service.Spec.Ports[0].TargetPort.StrVal))
+			}
 		}
 	}
-	require.Equal(t, []string{"ledger-api"}, reached)
+	require.Equal(t, map[string][]string{"ledger-api": {"ledger-api"}, "ledger-console": {"ledger-console"}}, reached)
 }
 
 func selects(t *testing.T, selector *meta.LabelSelector, pod core.PodTemplateSpec) bool {
