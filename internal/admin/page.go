@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"iter"
+	"slices"
 
 	effectstore "github.com/oncepost/oncepost/internal/store/effect"
 	installstore "github.com/oncepost/oncepost/internal/store/install"
@@ -23,22 +25,38 @@ type (
 	TimerPlace = timerstore.Place
 )
 
-// keyBytesPerPage ends a page of records early, since a key can be as long as a record.
-const keyBytesPerPage = 1 << 20
+// bytesPerPage ends a page early, since a key can be as long as a record, and an edit has two records.
+const bytesPerPage = 1 << 20
 
 // RecordsPage lists quarantined records, oldest first.
-func (a *Admin) RecordsPage(ctx context.Context, filter RecordFilter, after int64, limit int) (records []Record, next *int64, err error) {
-	keyBytes := 0
-	for record, err := range a.Records(ctx, filter, after) {
+func (a *Admin) RecordsPage(ctx context.Context, filter RecordFilter, after int64, limit int) ([]Record, *int64, error) {
+	return takePage(a.positions.RecordsInSteps(ctx, a.pool, filter, after, limit+1), limit, func(r Record) (int64, int) { return r.ID, len(r.Key) })
+}
+
+// EditsPage lists edits, oldest first.
+func (a *Admin) EditsPage(ctx context.Context, filter EditFilter, after int64, limit int) ([]Edit, *int64, error) {
+	return takePage(a.Edits(ctx, filter, after), limit, func(e Edit) (id int64, size int) {
+		for _, header := range slices.Concat(e.Before.Headers, e.After.Headers) {
+			size += len(header.Name) + len(header.Value)
+		}
+		return e.ID, size + len(e.Key) + len(e.Before.Value) + len(e.After.Value)
+	})
+}
+
+func takePage[Item any](all iter.Seq2[Item, error], limit int, measure func(Item) (id int64, size int)) (items []Item, next *int64, err error) {
+	var last int64
+	total := 0
+	for item, err := range all {
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(records) == limit || keyBytes >= keyBytesPerPage {
-			return records, new(records[len(records)-1].ID), nil
+		if len(items) == limit || total >= bytesPerPage {
+			return items, &last, nil
 		}
-		records, keyBytes = append(records, record), keyBytes+len(record.Key)
+		id, size := measure(item)
+		items, last, total = append(items, item), id, total+size
 	}
-	return records, nil, nil
+	return items, nil, nil
 }
 
 // HoldsPage lists holds, oldest first.
@@ -67,7 +85,7 @@ func (a *Admin) EffectsPage(ctx context.Context, filter EffectFilter, after Effe
 	return a.effects.After(ctx, a.pool, filter.stored(limit), after)
 }
 
-// AuditPage lists the audit trail, newest first and without the entries' facts. It ignores the filter's limit.
+// AuditPage lists the audit trail, newest first. It ignores the filter's limit.
 func (a *Admin) AuditPage(ctx context.Context, filter AuditFilter, before int64, limit int) ([]AuditEntry, *int64, error) {
 	filter.Limit = int64(limit)
 	return installstore.EntriesBefore(ctx, a.pool, a.schema, filter, before)

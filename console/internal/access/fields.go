@@ -42,6 +42,7 @@ func summarized[T any](r rule, field string, summarize func(T) string) rule {
 var enumerations = []reflect.Type{
 	reflect.TypeFor[admin.Outcome](), reflect.TypeFor[admin.Reason](), reflect.TypeFor[admin.Pause](), reflect.TypeFor[admin.EffectState](),
 	reflect.TypeFor[effectstore.Outcome](), reflect.TypeFor[outboxstore.Scope](), reflect.TypeFor[installstore.Action](), reflect.TypeFor[doctor.Level](),
+	reflect.TypeFor[admin.EntryKind](), reflect.TypeFor[admin.MatchKind](), reflect.TypeFor[admin.EffectsChoice](),
 }
 
 var rules = map[reflect.Type]rule{
@@ -63,26 +64,37 @@ var rules = map[reflect.Type]rule{
 	reflect.TypeFor[doctor.Finding](): show("Check Detail Remedy"),
 
 	// Messages.
-	reflect.TypeFor[admin.Story]():           show("Consumer Tenant Source MessageID Topic").hide("Result ResultBytes"),
-	reflect.TypeFor[admin.KeyStory]():        show("Key"),
-	reflect.TypeFor[admin.Record]():          show("Consumer Topic Key Tenant Source MessageID").hide("Cause"),
+	reflect.TypeFor[admin.Story]():        show("Consumer Tenant Source MessageID Topic").hide("Result ResultBytes"),
+	reflect.TypeFor[admin.KeyStory]():     show("Key Next Unknown"),
+	reflect.TypeFor[admin.MessageName]():  show("Consumer Tenant Source MessageID"),
+	reflect.TypeFor[admin.Receipt]():      show("Topic").hide("Result ResultBytes"),
+	reflect.TypeFor[admin.Discard]():      show("Topic Actor Reason"),
+	reflect.TypeFor[admin.SearchResult](): show("Unknown"),
+	reflect.TypeFor[admin.Match]():        show("Text"),
+	reflect.TypeFor[admin.Record](): summarized(show("Consumer Topic Key Tenant Source MessageID"), "Cause",
+		func(r admin.Record) string { return admin.CauseLabel(r.Reason, r.Cause) }),
+	reflect.TypeFor[admin.Cause]():           show("Consumer Label").hide("Example"),
+	reflect.TypeFor[admin.Edit]():            show("Consumer Topic Key Tenant Source MessageID"),
+	reflect.TypeFor[admin.Content]():         rule{}.hide("Value Headers"),
 	reflect.TypeFor[admin.RecordDetail]():    rule{}.hide("Value Headers"),
 	reflect.TypeFor[positionstore.Failure](): rule{}.hide("Error"),
 
 	// Events, timers and effects.
 	reflect.TypeFor[admin.Event]():         summarized(show("ID State Topic"), "Reason", func(e admin.Event) string { return kafkaError(e.Reason) }),
 	reflect.TypeFor[admin.Hold]():          summarized(show("Topic Key FirstEvent"), "Reason", func(h admin.Hold) string { return kafkaError(h.Reason) }),
+	reflect.TypeFor[admin.KeyHold]():       summarized(show("Topic"), "Reason", func(h admin.KeyHold) string { return kafkaError(h.Reason) }),
 	reflect.TypeFor[admin.WaitingEvent]():  show("ID Type Topic Key"),
 	reflect.TypeFor[admin.Timer]():         show("Tenant Name EventID Type Topic Key"),
 	reflect.TypeFor[admin.TimerDetail]():   show("Consumer MessageID").hide("Value Headers Source ContentType TraceParent"),
 	reflect.TypeFor[admin.Effect]():        show("Key Name Kind Tenant MessageID").hide("Detail"),
 	reflect.TypeFor[admin.EffectDetail]():  rule{}.hide("Payload Answer"),
+	reflect.TypeFor[admin.EffectOutcome](): rule{}.hide("Answer AnswerBytes"),
 	reflect.TypeFor[admin.EffectAnswer]():  rule{}.hide("Body"),
 	reflect.TypeFor[effectstore.Attempt](): show("Actor").hide("Detail"),
 
 	// The audit trail.
 	reflect.TypeFor[admin.AuditEntry]():             show("Actor Subject Reason"),
-	reflect.TypeFor[installstore.DiscardedRecord](): show("Reason Topic Consumer Tenant Source MessageID"),
+	reflect.TypeFor[installstore.DiscardedRecord](): show("Reason Topic Consumer Tenant Source MessageID KeyHash"),
 	reflect.TypeFor[installstore.RetriedHolds]():    show("Topic"),
 	reflect.TypeFor[installstore.DiscardedEvents](): show("Topic FirstID LastID"),
 	reflect.TypeFor[installstore.TimerChange]():     show("Tenant Name EventID Topic"),
@@ -104,6 +116,11 @@ var rules = map[reflect.Type]rule{
 	reflect.TypeFor[admin.Republished]():      show("Topic ToTopic"),
 	reflect.TypeFor[admin.AcceptLossPlan]():   show("Topic"),
 	reflect.TypeFor[locationstore.Outgoing](): show("Working"),
+	reflect.TypeFor[admin.EditPlan]():         show("Notes"),
+	reflect.TypeFor[admin.EditFacts]():        show("Consumer Topic Tenant Source MessageID"),
+	reflect.TypeFor[admin.ResetPlan]():        show("Consumer Groups Notes"),
+	reflect.TypeFor[admin.ResetPartition]():   show("Topic"),
+	reflect.TypeFor[admin.ResetResult]():      show("Consumer Groups"),
 	reflect.TypeFor[admin.Resolved]():         show("Key"),
 	reflect.TypeFor[admin.Fired]():            show("EventID"),
 	reflect.TypeFor[inboxstore.Expiry]():      show("Consumer"),

@@ -97,6 +97,8 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, admin.ErrNotFound):
 		return http.StatusNotFound
+	case errors.Is(err, admin.ErrStale), errors.Is(err, admin.ErrInUse):
+		return http.StatusConflict
 	case isNetwork, isKafka, isConnect, isAboutServer(code), errors.Is(err, context.Canceled), errors.Is(err, io.EOF),
 		errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, txn.ErrUnknown), errors.Is(err, pg.ErrIncompatible):
 		return http.StatusServiceUnavailable

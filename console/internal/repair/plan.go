@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -56,11 +58,20 @@ func (p *Plan) warnf(format string, args ...any) {
 	p.Notes = append(p.Notes, Note{Text: fmt.Sprintf(format, args...), Warning: true})
 }
 
+// capitals are how the admin's own notes mark a risk.
+var capitals = regexp.MustCompile(`\b[A-Z]{3,}\b`)
+
+func (p *Plan) addAdminNotes(notes []string) {
+	for _, note := range notes {
+		p.Notes = append(p.Notes, Note{Text: note, Warning: capitals.MatchString(note)})
+	}
+}
+
 // pins are what the first planning fixes, so that the second has the same scope on a live system.
 type pins struct {
 	// At is the "now" of times ago.
 	At time.Time `json:"at"`
-	// Last is the highest ID among the records or events.
+	// Last is the highest ID among the records or events, or the latest effect's time.
 	Last int64 `json:"last,omitzero"`
 	// Offsets are where each partition goes.
 	Offsets map[int32]int64 `json:"offsets,omitempty"`
@@ -94,6 +105,8 @@ type planning struct {
 	admin  *admin.Admin
 	viewer access.Viewer
 	pins   pins
+	// starting says that the plan is to be carried out, not shown.
+	starting bool
 }
 
 // withKafka fails promptly if the brokers are down.
@@ -104,12 +117,24 @@ func (p *planning) withKafka(ctx context.Context) (err error) {
 	return nil
 }
 
+// withKafkaIfNeeded is for a plan that needs Kafka only in some cases, and so must not always fail while that is down.
+func withKafkaIfNeeded[AdminPlan any](ctx context.Context, p *planning, makePlan func() (AdminPlan, error)) (AdminPlan, error) {
+	plan, err := makePlan()
+	if !errors.Is(err, admin.ErrNoKafka) {
+		return plan, err
+	}
+	if err := p.withKafka(ctx); err != nil {
+		return plan, err
+	}
+	return makePlan()
+}
+
 // Plan changes nothing.
 func (r *Runner) Plan(ctx context.Context, viewer access.Viewer, request Request) (Plan, error) {
 	if err := viewer.Require(request.Kind().Roles()...); err != nil {
 		return Plan{}, err
 	}
-	p := r.newPlanning(viewer, pins{At: time.Now()})
+	p := &planning{backend: r.backend, admin: r.backend.Admin, viewer: viewer, pins: pins{At: time.Now()}}
 	ready, digest, err := p.prepare(ctx, request)
 	if err != nil {
 		return Plan{}, err
@@ -117,10 +142,6 @@ func (r *Runner) Plan(ctx context.Context, viewer access.Viewer, request Request
 	encoded, err := json.Marshal(token{Run: rand.Text(), Digest: digest, Pins: p.pins})
 	ready.Kind, ready.Token = request.Kind(), base64.RawURLEncoding.EncodeToString(encoded)
 	return ready.Plan, err
-}
-
-func (r *Runner) newPlanning(viewer access.Viewer, fixed pins) *planning {
-	return &planning{backend: r.backend, admin: r.backend.Admin, viewer: viewer, pins: fixed}
 }
 
 func (p *planning) prepare(ctx context.Context, request Request) (ready prepared, digest []byte, err error) {

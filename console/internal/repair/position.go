@@ -136,15 +136,9 @@ type acceptGap struct {
 }
 
 func (g acceptGap) plan(ctx context.Context, p *planning) (admin.GapPlan, error) {
-	// Only a topic that was re-created needs Kafka.
-	plan, err := p.admin.PlanAcceptGap(ctx, g.Admin(), g.From.Time(p.pins.At))
-	if !errors.Is(err, admin.ErrNoKafka) {
-		return plan, err
-	}
-	if err := p.withKafka(ctx); err != nil {
-		return plan, err
-	}
-	return p.admin.PlanAcceptGap(ctx, g.Admin(), g.From.Time(p.pins.At))
+	return withKafkaIfNeeded(ctx, p, func() (admin.GapPlan, error) {
+		return p.admin.PlanAcceptGap(ctx, g.Admin(), g.From.Time(p.pins.At))
+	})
 }
 
 func (acceptGap) describe(gaps admin.GapPlan) Plan {

@@ -3,7 +3,6 @@ package repair
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/oncepost/oncepost/console/internal/view"
@@ -19,16 +18,13 @@ type recordSelection struct {
 
 func (s recordSelection) plan(ctx context.Context, p *planning) (admin.RecordsPlan, error) {
 	filter, err := s.Admin(p.viewer, p.pins.At)
-	if filter.IDs = s.IDs; err != nil {
+	if filter.IDs, filter.MaxID = s.IDs, p.pins.Last; err != nil {
 		return admin.RecordsPlan{}, err
 	}
 	if filter.MatchesAll() && !s.All {
 		return admin.RecordsPlan{}, badRequestf("Say which records: give id, a filter, or all.")
 	}
 	plan, err := p.admin.PlanRecords(ctx, filter, s.All)
-	if p.pins.Last != 0 {
-		plan.IDs = slices.DeleteFunc(plan.IDs, func(id int64) bool { return id > p.pins.Last })
-	}
 	if len(plan.IDs) > 0 {
 		p.pins.Last = plan.IDs[len(plan.IDs)-1]
 	}
@@ -47,7 +43,7 @@ func describeRecords(format string, records admin.RecordsPlan) Plan {
 		}
 	}
 	which := fmt.Sprintf("%s (%s)", prose.Plural(len(records.IDs), "record"), strings.Join(parts, ", "))
-	return Plan{Summary: fmt.Sprintf(format, which), Count: int64(len(records.IDs)), basis: records.IDs}
+	return Plan{Summary: fmt.Sprintf(format, which), Count: int64(len(records.IDs)), basis: records.Digest()}
 }
 
 type retryRecords struct{ recordSelection }

@@ -122,7 +122,7 @@ func (r *Runner) start(ctx context.Context, viewer access.Viewer, request Reques
 	if time.Since(confirmed.Pins.At) > planLifetime {
 		return access.Problemf(http.StatusConflict, "Nothing was changed: the plan is over an hour old. Make it again.")
 	}
-	p := r.newPlanning(viewer, confirmed.Pins)
+	p := &planning{backend: r.backend, admin: r.backend.Admin, viewer: viewer, pins: confirmed.Pins, starting: true}
 	ready, digest, err := p.prepare(ctx, request)
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ type Page[Item any] struct {
 // Paging says which page of a list is wanted. The zero value is the first.
 type Paging struct {
 	Cursor string `json:"cursor" doc:"The last page's next."`
-	Limit  int    `json:"limit" doc:"At most so many items: 50 unless given, and never over 500."`
+	Limit  int    `json:"limit" doc:"At most so many items: 50 unless given (100 of a story), and never over 500."`
 }
 
 // Paginate turns the cursor into the place that list takes, and the place that it returns into a cursor.

@@ -22,6 +22,7 @@ type RecordFilter struct {
 	MessageID  string         `json:"message_id"`
 	WithReason []admin.Reason `json:"with_reason"`
 	Cause      string         `json:"cause" doc:"Text in the cause. It needs the role payloads."`
+	CauseID    admin.CauseID  `json:"cause_id,omitzero" doc:"A group's ID, from the list of causes."`
 	Since      moment.Moment  `json:"since"`
 	Until      moment.Moment  `json:"until"`
 }
@@ -37,7 +38,7 @@ func (f RecordFilter) Admin(viewer access.Viewer, now time.Time) (admin.RecordFi
 	reasons, err := oneOfEach("with_reason", f.WithReason, admin.Reasons)
 	return admin.RecordFilter{
 		Consumer: f.Consumer, Topic: strings.TrimSpace(f.Topic), Partition: f.Partition, Key: f.Key, Tenant: f.Tenant, MessageID: f.MessageID,
-		Reasons: reasons, Cause: f.Cause, Since: f.Since.Time(now), Until: f.Until.Time(now),
+		Reasons: reasons, Cause: f.Cause, CauseID: f.CauseID, Since: f.Since.Time(now), Until: f.Until.Time(now),
 	}, err
 }
 
@@ -73,6 +74,53 @@ func (v View) Records(ctx context.Context, q RecordQuery) (Page[admin.Record], e
 // Record returns one record.
 func (v View) Record(ctx context.Context, id int64) (admin.RecordDetail, error) {
 	return read(ctx, v, func(ctx context.Context, a *admin.Admin) (admin.RecordDetail, error) { return a.Record(ctx, id) })
+}
+
+// CauseQuery asks for a page of the groups that the matching records fall into.
+type CauseQuery struct {
+	RecordFilter
+	Paging
+}
+
+// Causes is such a page.
+type Causes struct {
+	Page[admin.Cause]
+	// Ungrouped is how many records from schema version 1 are not counted yet. Each listing groups more of them.
+	Ungrouped int64 `json:"ungrouped"`
+}
+
+// Causes lists the largest group first.
+func (v View) Causes(ctx context.Context, q CauseQuery) (causes Causes, err error) {
+	causes.Page, err = readPage(ctx, v, q.Paging, func(ctx context.Context, a *admin.Admin, skip uint32, limit int) ([]admin.Cause, *uint32, error) {
+		filter, err := q.Admin(v.viewer, time.Now())
+		if err != nil {
+			return nil, nil, err
+		}
+		page, err := a.Causes(ctx, filter, int(skip), limit)
+		if causes.Ungrouped = page.Ungrouped; !page.More {
+			return page.Causes, nil, err
+		}
+		return page.Causes, new(skip + uint32(limit)), err
+	})
+	return causes, err
+}
+
+// EditQuery asks for a page of the edits that were made to quarantined records.
+type EditQuery struct {
+	ID        int64  `json:"id"`
+	RecordID  int64  `json:"record_id"`
+	Consumer  string `json:"consumer"`
+	MessageID string `json:"message_id"`
+	Key       string `json:"key"`
+	Paging
+}
+
+// Edits lists the oldest first.
+func (v View) Edits(ctx context.Context, q EditQuery) (Page[admin.Edit], error) {
+	filter := admin.EditFilter{ID: q.ID, RecordID: q.RecordID, Consumer: q.Consumer, MessageID: q.MessageID, Key: q.Key}
+	return readPage(ctx, v, q.Paging, func(ctx context.Context, a *admin.Admin, after int64, limit int) ([]admin.Edit, *int64, error) {
+		return a.EditsPage(ctx, filter, after, limit)
+	})
 }
 
 // NextStep says what an operator can do about the record.

@@ -25,11 +25,22 @@ type KeyQuery struct {
 	Key      string `json:"key"`
 	Consumer string `json:"consumer"`
 	Tenant   string `json:"tenant"`
+	Paging
 }
 
-// Key returns a key's story.
+// Key returns the latest part of a key's story, whose Next leads to the earlier ones.
 func (v View) Key(ctx context.Context, q KeyQuery) (admin.KeyStory, error) {
 	return read(ctx, v, func(ctx context.Context, a *admin.Admin) (admin.KeyStory, error) {
-		return a.InspectKey(ctx, admin.KeyQuery{Key: q.Key, Consumer: q.Consumer, Tenant: q.Tenant})
+		return a.InspectKey(ctx, admin.KeyQuery{Key: q.Key, Consumer: q.Consumer, Tenant: q.Tenant, Before: q.Cursor, Limit: min(q.Limit, MaxLimit)})
 	})
+}
+
+// SearchQuery is what somebody has typed or pasted.
+type SearchQuery struct {
+	Q string `json:"q" doc:"A key, a message ID, an idempotency key, an event ID or an effect's key."`
+}
+
+// Search finds all that has the text as its key or ID. It looks in no stored content.
+func (v View) Search(ctx context.Context, q SearchQuery) (admin.SearchResult, error) {
+	return read(ctx, v, func(ctx context.Context, a *admin.Admin) (admin.SearchResult, error) { return a.Search(ctx, q.Q) })
 }

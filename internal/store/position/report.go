@@ -140,9 +140,14 @@ const (
 // Records yields the matches that have an ID above after, in order. It reads in
 // pages, so that a slow reader holds no snapshot open.
 func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
+	return s.RecordsInSteps(ctx, db, filter, after, RecordsPerPage)
+}
+
+// RecordsInSteps is [Store.Records] for a reader that wants only so many.
+func (s *Store) RecordsInSteps(ctx context.Context, db pg.Querier, filter RecordFilter, after int64, step int) iter.Seq2[RecordSummary, error] {
 	return func(yield func(RecordSummary, error) bool) {
 		for last := after; ; {
-			page, err := s.recordsAfter(ctx, db, filter, last)
+			page, err := s.recordsAfter(ctx, db, filter, last, step)
 			if err != nil {
 				yield(RecordSummary{}, err)
 				return
@@ -154,15 +159,15 @@ func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter,
 					return
 				}
 			}
-			if len(page) < RecordsPerPage && keyBytes < keyBytesPerPage {
+			if len(page) < step && keyBytes < keyBytesPerPage {
 				return
 			}
 		}
 	}
 }
 
-func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64) ([]RecordSummary, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), f.arguments(after, RecordsPerPage, keyBytesPerPage)...)
+func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64, limit int) ([]RecordSummary, error) {
+	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), f.arguments(after, limit, keyBytesPerPage)...)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
 }
 
