@@ -25,7 +25,7 @@ grant select, insert, update, delete on timer to :"enqueuer", :"worker", :"api";
 -- Claiming, replaying and pruning receipts, and recording or cancelling an effect.
 grant usage on sequence inbox_batch_id to :"worker", :"api";
 grant select, insert, delete on consumer_inbox, inbox_batch to :"worker", :"api";
-grant update (refused, results) on inbox_batch to :"worker", :"api";
+grant update (refused, results, key_tags, key_checks, key_slots) on inbox_batch to :"worker", :"api";
 grant select, insert, update (retention) on consumer_retention to :"worker", :"api";
 grant select on consumer_name to :"worker", :"api";
 grant insert on effect to :"worker", :"api";

@@ -3,7 +3,7 @@ import pg from 'pg'
 
 async function placeOrder(db, messageId, order) {
   const { rows: [claim] } = await db.query(
-    `select * from oncepost.claim('orders', $1, $2::jsonb)`, [messageId, order])
+    `select * from oncepost.claim('orders', $1, $2::jsonb, key => $3)`, [messageId, order, order.id])
   if (!claim.is_new) return JSON.parse(claim.result)
 
   const result = { order: order.id, accepted: order.total > 0 }

@@ -9,10 +9,11 @@ from psycopg.types.json import Json
 
 
 def place_order(db, message_id, order):
-    is_new, refused, stored = db.execute(
-        "select * from oncepost.claim('orders', %s, %s)", [message_id, Json(order)]).fetchone()
+    is_new, stored = db.execute(
+        "select is_new, result from oncepost.claim('orders', %s, %s, key => %s)",
+        [message_id, Json(order), order["id"]]).fetchone()
     if not is_new:
-        return json.loads(stored)
+        return stored and json.loads(stored)
 
     result = {"order": order["id"], "accepted": order["total"] > 0}
     if result["accepted"]:

@@ -38,6 +38,11 @@ func TestAnIdentityClaimedFromSQLAndGoAppliesOnce(t *testing.T) {
 		insert into oncepost.inbox_batch (id, consumer, refused, results, content_hash) values (100, 'shop', '{f,t}', '{one,two}', '')`)
 	f.requireDuplicate(claimed{Refused: true, Result: []byte("two")}, `'shop', 'kafka', 'a'`)
 
+	// As erasing a message from quarantine leaves it.
+	f.exec(`update oncepost.inbox_batch set erased = '{2}', results[2] = null where id = 100;
+		update oncepost.consumer_inbox set payload_hash = decode(repeat('00', 32), 'hex') where batch = 100`)
+	f.requireDuplicate(claimed{Refused: true, Erased: true}, `'shop', 'kafka', 'anything'`)
+
 	owned := request.With(ctx, &request.Details{Sender: request.Sender{Caller: "ann"}})
 	require.Equal(t, inbox.Applied, box.Do(owned, inbox.Identity{ID: "ann's"}, []byte("a"), answer(inbox.Result{Value: []byte("secret")})).Outcome)
 	f.requireFails(conflict, "only its sender", `select oncepost.claim('shop', 'ann''s', 'a')`)

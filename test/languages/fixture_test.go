@@ -80,6 +80,7 @@ func (f *fixture) inbox(consumer string) *inbox.Inbox {
 type claimed struct {
 	New, Refused bool
 	Result       []byte
+	Erased       bool
 }
 
 func claim(ctx context.Context, db pg.Querier, arguments string, args ...any) (claimed, error) {

@@ -84,6 +84,26 @@ func TestWorkFromSQLGetsTheIDsThatGoWouldGiveIt(t *testing.T) {
 	f.requireFails(keyTaken, "an earlier effect", `select oncepost.claim('shop', 'é-1', '', 'acme', '/till'), oncepost.enqueue_effect('d')`)
 }
 
+func TestAClaimIsInTheStoryOfEachKeyThatItUsed(t *testing.T) {
+	f := newFixture(t)
+	f.exec(`select oncepost.claim('shop', 'other', ''), oncepost.set_result();
+		select oncepost.claim('shop', 'm', '', key => 'own-é'), oncepost.enqueue('t', 'T', 'event', 'v'), oncepost.enqueue('t', 'T', 'event', 'v'),
+			oncepost.enqueue_effect('c', name => 'effect'), oncepost.set_result(),
+			oncepost.schedule('n', now(), 't', 'T', 'timer', 'v'), oncepost.enqueue('t', 'T', 'last', 'v')`)
+	for _, key := range []string{"own-é", "event", "effect", "timer", "last"} {
+		story, err := admin.New(f.pool, defaultSchema(t), nil).InspectKey(t.Context(), admin.KeyQuery{Key: key})
+		require.NoError(t, err)
+		require.Empty(t, story.Unknown)
+		var messages []string
+		for _, entry := range story.Entries {
+			if entry.Message != nil {
+				messages = append(messages, entry.Message.MessageID)
+			}
+		}
+		require.Equal(t, []string{"m"}, messages, key)
+	}
+}
+
 func TestEachClaimOfATransactionHasItsOwnWork(t *testing.T) {
 	f := newFixture(t)
 	work := func(id, tenant string) string {

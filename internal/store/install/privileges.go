@@ -33,7 +33,7 @@ var grants = map[Job]map[string]string{
 		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canInsert, "consumer_name": canRead,
 	},
 	"sql-claims": {
-		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canInsert, "consumer_name": canRead,
+		"installation": canRead, "inbox_batch_id": "USAGE", "consumer_inbox": canInsert, "inbox_batch": canUpsert, "consumer_name": canRead,
 		"open_claim": canInsert + " DELETE",
 	},
 	"sql-effects": {"effect": "INSERT", "stop_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE"},

@@ -12,7 +12,10 @@ create type {schema}.claim_state as (
     content     bytea, -- its hash
     sent_at     timestamptz,
     batch       bigint,
-    open_row    tid,
+    place       tid, -- of its row in open_claim, and then in inbox_batch
+    -- The keys in whose stories it is, as inbox_batch has them. The tags are joined by commas, since an array is slow to save.
+    key_tags    text,
+    key_checks  bytea,
     -- How many IDs of each kind have been derived.
     events      integer,
     effects     integer
@@ -57,8 +60,9 @@ deferrable initially deferred for each row execute function {schema}.refuse_open
 -- Writes the identity's receipt, or returns what its first use stored. It waits for a transaction that
 -- is claiming the same identity. A conflict is an error, so that no caller can take it for either.
 create function {schema}.claim(
-    consumer text, message_id text, content bytea, tenant text default null, source text default null, sent_at timestamptz default null,
-    out is_new boolean, out refused boolean, out result bytea
+    consumer text, message_id text, content bytea,
+    tenant text default null, source text default null, sent_at timestamptz default null, key text default null,
+    out is_new boolean, out refused boolean, out result bytea, out erased boolean
 ) language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     state   {schema}.claim_state := {schema}.current_claim();
@@ -99,7 +103,9 @@ begin
         on conflict do nothing returning batch into state.batch;
         is_new := found;
         exit when is_new;
-        select coalesce(nullif(b.content_hash, ''), i.payload_hash) as content, coalesce(b.refused[i.slot], false) as refused, b.results[i.slot] as result,
+        -- A hash of zeros stands for a message that was erased from quarantine, and matches any content.
+        select state.content = coalesce(nullif(b.content_hash, ''), i.payload_hash) or i.payload_hash = decode(repeat('00', 32), 'hex') as matches,
+            coalesce(b.refused[i.slot], false) as refused, b.results[i.slot] as result, coalesce(i.slot = any(b.erased), false) as erased,
             b.caller is not null or cardinality(b.credentials) > 0 as has_owner
         into stored from {schema}.consumer_inbox i left join {schema}.inbox_batch b on b.id = i.batch
         where (i.message_id, i.consumer, i.tenant, i.source) = (state.message_id, state.consumer, state.tenant, state.source);
@@ -109,9 +115,10 @@ begin
     if is_new then
         state.first_name := coalesce((select first_name from {schema}.consumer_name where name = state.consumer), state.consumer);
         set constraints {schema}.claim_needs_result deferred; -- the caller may have made all constraints immediate
-        insert into {schema}.open_claim values (state.batch) returning ctid into state.open_row;
-        refused := false;
-    elsif stored.has_owner or stored.content <> state.content then
+        insert into {schema}.open_claim values (state.batch) returning ctid into state.place;
+        select false, false, '' into refused, erased, state.key_checks;
+        state := {schema}.with_key(state, convert_to(key, 'UTF8'));
+    elsif stored.has_owner or not stored.matches then
         -- Not unique_violation, which callers take for a harmless duplicate.
         raise sqlstate 'OP001' using message = format('inbox: conflict: the identity %L was already used %s', message_id,
             case when stored.has_owner then 'by a request whose result only its sender may read' else 'for other content' end);
@@ -124,7 +131,7 @@ begin
                 perform set_config('synchronous_commit', 'on', true);
             end if;
         end if;
-        select 'duplicate', stored.refused, stored.result into state.status, refused, result;
+        select 'duplicate', stored.refused, stored.result, stored.erased into state.status, refused, result, erased;
     end if;
     perform {schema}.save_claim(state);
 end $$;
@@ -134,6 +141,7 @@ create function {schema}.set_result(result bytea, refused boolean default false)
 language plpgsql set enable_seqscan = off as $$
 declare
     state {schema}.claim_state := {schema}.current_claim();
+    tags  integer[] := concat('{', state.key_tags, '}');
 begin
     if state.status is distinct from 'new' then
         raise invalid_transaction_state using message = 'inbox: cannot set a result: ' || case state.status
@@ -146,9 +154,10 @@ begin
         raise invalid_parameter_value using message =
             'inbox: invalid operation: the result is over the limit of 1048576 bytes; store it in a table and return its key';
     end if;
-    insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash)
-    values (state.batch, state.consumer, array[refused], array[result], state.content);
-    delete from {schema}.open_claim where ctid = state.open_row;
+    delete from {schema}.open_claim where ctid = state.place;
+    insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, key_tags, key_checks, key_slots)
+    values (state.batch, state.consumer, array[refused], array[result], state.content, tags, state.key_checks, array_fill(1, array[cardinality(tags)]))
+    returning ctid into state.place;
     state.status := 'done';
     perform {schema}.save_claim(state);
 end $$;

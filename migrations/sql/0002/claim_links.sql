@@ -35,8 +35,24 @@ begin
     return encode(bytes, 'hex')::uuid::text;
 end $$;
 
--- Ties an event or an effect to the latest claim's receipt, and derives its ID unless it has one. With no claim it changes nothing.
-create function {schema}.link_to_claim(kind text, inout id text, out batch bigint, out slot integer) language plpgsql as $$
+-- Puts a new claim in the story of a key.
+create function {schema}.with_key(state {schema}.claim_state, key bytea) returns {schema}.claim_state
+language plpgsql set enable_seqscan = off as $$
+begin
+    if coalesce(key, '') = '' or position({schema}.key_check(key) in state.key_checks) > 0 then
+        return state;
+    end if;
+    state.key_tags := concat_ws(',', state.key_tags, {schema}.key_tag(key));
+    state.key_checks := state.key_checks || {schema}.key_check(key);
+    if state.status = 'done' then
+        update {schema}.inbox_batch set key_tags = key_tags || {schema}.key_tag(key), key_checks = state.key_checks, key_slots = key_slots || 1
+        where ctid = state.place returning ctid into strict state.place;
+    end if;
+    return state;
+end $$;
+
+-- Ties an event or an effect and its key to the latest claim's receipt, and derives its ID unless it has one. With no claim it changes nothing.
+create function {schema}.link_to_claim(kind text, key bytea, inout id text, out batch bigint, out slot integer) language plpgsql as $$
 declare
     state {schema}.claim_state := {schema}.current_claim();
 begin
@@ -52,6 +68,6 @@ begin
         id := {schema}.derive_id(kind, state.first_name, state.tenant, state.source, state.message_id, case kind when 'event' then state.events else state.effects end);
         state.events := state.events + (kind = 'event')::integer;
         state.effects := state.effects + (kind = 'effect')::integer;
-        perform {schema}.save_claim(state);
     end if;
+    perform {schema}.save_claim({schema}.with_key(state, key));
 end $$;

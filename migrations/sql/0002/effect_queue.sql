@@ -30,7 +30,7 @@ begin
         raise invalid_parameter_value using message = 'effect: invalid effect: ' || problem;
     end if;
     tenant := {schema}.acting_tenant(tenant, 'effect: invalid effect: ');
-    link := {schema}.link_to_claim('effect', coalesce(key, {schema}.key_of_name(tenant, name)));
+    link := {schema}.link_to_claim('effect', convert_to(coalesce(name, key), 'UTF8'), coalesce(key, {schema}.key_of_name(tenant, name)));
 
     insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, origin_at, tenant, name, due_at, created_at, recorded_at)
     values (link.id, kind, payload, link.batch, link.slot, trace_parent, origin, tenant, name, due, due, case when due > now() then now() end)

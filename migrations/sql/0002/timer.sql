@@ -45,7 +45,7 @@ begin
     end if;
     perform {schema}.check_event(topic, type, key, value, id, content_type, headers, source, trace_parent, max_bytes);
 
-    link := {schema}.link_to_claim('event', nullif(id, ''));
+    link := {schema}.link_to_claim('event', key, nullif(id, ''));
     id := coalesce(link.id, gen_random_uuid()::text);
     insert into {schema}.timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
     values (tenant, name, at, id, type, topic, key, value, nullif(array(select unnest(headers)), '{}'),

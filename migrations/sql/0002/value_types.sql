@@ -101,10 +101,11 @@ begin
     loop
         execute format($sql$
 create function {schema}.claim(
-    consumer text, message_id text, content %1$s, tenant text default null, source text default null, sent_at timestamptz default null,
-    out is_new boolean, out refused boolean, out result bytea
+    consumer text, message_id text, content %1$s,
+    tenant text default null, source text default null, sent_at timestamptz default null, key text default null,
+    out is_new boolean, out refused boolean, out result bytea, out erased boolean
 ) language sql as $$
-    select * from {schema}.claim(consumer, message_id, convert_to(%2$s, 'UTF8'), tenant, source, sent_at)
+    select * from {schema}.claim(consumer, message_id, convert_to(%2$s, 'UTF8'), tenant, source, sent_at, key)
 $$;
 create function {schema}.set_result(result %1$s %3$s, refused boolean default false) returns void language sql as $$
     select {schema}.set_result(convert_to(result::text, 'UTF8'), refused)
