@@ -185,6 +185,9 @@ func mountsAnywhere(t *testing.T, pool *pgxpool.Pool) {
 		got = signIn(t, newBrowser(t, nil), server.URL+mount.sent, "token=reader&next=/audit%3Fsearch%3Dx")
 		require.Equal(t, "/ops/once/audit?search=x", got.header.Get("Location"), name)
 	}
+	response := httptest.NewRecorder()
+	newConsole(t, pool, console.Config{Prefix: "/bü ro"}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/b%C3%BC%20ro?q=1", nil))
+	require.Equal(t, "/b%C3%BC%20ro/?q=1", response.Header().Get("Location"))
 }
 
 func badRequestsAreExplained(t *testing.T, pool *pgxpool.Pool) {

@@ -2,8 +2,12 @@
 package demo_test
 
 import (
+	"io"
+	"net/http"
+	"net/http/cookiejar"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,8 +16,8 @@ import (
 )
 
 func TestTheDemoReconcilesAndWhatItPrintsWorks(t *testing.T) {
-	demo := rig.New(t).Start(rig.LedgerProgram, rig.Args("demo", "--keep", "--commands", "2000"))
-	demo.AwaitLog("The log is")
+	demo := rig.New(t).Start(rig.LedgerProgram, rig.Args("demo", "--console", rig.OncepostProgram.Path(t), "--commands", "2000"))
+	demo.AwaitLog("/login?code=")
 	require.Contains(t, demo.Log(), "SIGKILL to the worker")
 	require.Contains(t, demo.Log(), "Every balance is exact")
 
@@ -32,5 +36,21 @@ func TestTheDemoReconcilesAndWhatItPrintsWorks(t *testing.T) {
 	require.Contains(t, operator.MustRun(rig.OncepostProgram, "inspect", "payout"), "succeeded after 2 attempts")
 	require.Contains(t, operator.MustRun(rig.OncepostProgram, "quarantine", "list"), "conflict")
 	require.Contains(t, operator.Run(rig.OncepostProgram, rig.Args("status")).Stdout, "ledger.commands")
+
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	open := func(url string) string {
+		response, err := (&http.Client{Jar: jar}).Get(url)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		return string(body)
+	}
+	open(printed(`(http:.*/login\?code=.*)`))
+	status := printed(`The console is at (\S+)`) + "api/v1/status"
+	for _, kind := range []string{"events-held", "effect-unknown", "messages-held"} {
+		demo.Await("the console to show "+kind, func() bool { return strings.Contains(open(status), kind) })
+	}
 	demo.Terminate()
 }

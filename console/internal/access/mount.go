@@ -6,19 +6,18 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 )
 
-var prefixForm = regexp.MustCompile(`^(/[A-Za-z0-9._~@:=+,-]+)*$`)
-
-// CleanPrefix gives "/ops" for "ops/", and "" for "/".
+// CleanPrefix gives "/ops" for "ops/", and "" for "/". It escapes what a path must have escaped.
 func CleanPrefix(written string) (string, error) {
 	prefix := strings.TrimSuffix("/"+strings.Trim(strings.TrimSpace(written), "/"), "/")
-	if !prefixForm.MatchString(prefix) || prefix != "" && path.Clean(prefix) != prefix {
+	parsed, err := url.Parse(prefix)
+	// A semicolon would end the cookie's path, and braces are a route's wildcard.
+	if err != nil || strings.ContainsAny(prefix, "?#;{}") || prefix != "" && path.Clean(prefix) != prefix {
 		return "", fmt.Errorf("%q is not a plain path, such as /ops/oncepost", written)
 	}
-	return prefix, nil
+	return parsed.EscapedPath(), nil
 }
 
 type baseKey struct{}

@@ -76,9 +76,9 @@ func Explain(viewer Viewer, err error) *Problem {
 	case viewer.Has(Payloads) || !mayQuoteContent(err):
 		return Problemf(statusOf(err), "%s", prose.Explain(err))
 	case code != "":
-		return Problemf(statusOf(err), "PostgreSQL failed with SQLSTATE %s. Its message may quote stored content, so it needs the role payloads.", code)
+		return Problemf(statusOf(err), "PostgreSQL failed with SQLSTATE %s. Its message may quote stored content, so it is left to the console's log.", code)
 	}
-	return Problemf(statusOf(err), "This failed. The error may quote stored content, so it needs the role payloads.")
+	return Problemf(statusOf(err), "This failed. The error may quote stored content, so it is left to the console's log.")
 }
 
 // serverClasses are the SQLSTATE classes that are about the server, a lock or a grant, and never about a value.

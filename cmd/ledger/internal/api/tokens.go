@@ -30,7 +30,7 @@ type caller struct {
 }
 
 // Tokens says who holds each bearer token.
-type Tokens struct{ callers tokenfile.Tokens[caller] }
+type Tokens tokenfile.Tokens[caller]
 
 // ParseTokens reads a tokens file.
 func ParseTokens(file []byte) (Tokens, error) {
@@ -39,7 +39,7 @@ func ParseTokens(file []byte) (Tokens, error) {
 			err := c.normalize()
 			return c.SHA256, c, err
 		})
-	return Tokens{callers}, err
+	return Tokens(callers), err
 }
 
 func (c *caller) normalize() error {
@@ -69,7 +69,7 @@ func callerOf(r *http.Request) caller {
 // require checks the role before the middleware runs, since that answers a repeat without calling the handler.
 func (t Tokens) require(needed role, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c, known := t.callers.Holder(tokenfile.Bearer(r))
+		c, known := tokenfile.Tokens[caller](t).Holder(tokenfile.Bearer(r))
 		switch {
 		case !known:
 			w.Header().Set("WWW-Authenticate", "Bearer")
