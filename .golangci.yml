@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deploy, languages, long, snapshot, versions]
+  build-tags: [deploy, languages, long, screenshot, snapshot, versions]
   allow-parallel-runners: true
   relative-path-mode: cfg
 

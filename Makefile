@@ -77,6 +77,27 @@ $(DRIVERS)/node_modules: | tools
 	$(DRIVERS)/bin/pip install --quiet --requirement $(DRIVERS)/requirements.txt
 	cd $(DRIVERS) && npm ci --ignore-scripts --no-audit --no-fund
 
+AXE_VERSION  = 4.14.1
+AXE          = $(CURDIR)/bin/axe-core-$(AXE_VERSION)/axe.min.js
+BROWSER_TEST = ONCEPOST_TEST_AXE=$(AXE) $(WITH_SERVERS) go -C test/browser test -count=1 -timeout 30m -parallel 6
+
+.PHONY: test-browser bench-pages screenshot browser-tools
+test-browser: browser-tools ## Do the operator's jobs in the console's pages, with Chromium and axe-core
+	$(BROWSER_TEST) .
+
+bench-pages: browser-tools ## Time each page of the console with a million quarantined records
+	$(BROWSER_TEST) -v -tags long -run Million .
+
+screenshot: browser-tools ## Redraw the README's screenshot after five minutes of traffic (PAGES=DIR adds every page)
+	$(BROWSER_TEST) -tags screenshot -run Screenshots . -args -screenshot $(CURDIR)/docs/console.webp $(if $(PAGES),-every-page $(abspath $(PAGES)))
+
+browser-tools: $(AXE)
+	@test/scripts/install-tools browser
+
+$(AXE): | tools
+	mkdir -p $(dir $@)
+	cd $(dir $@) && tar -xzf "$$(npm pack --silent axe-core@$(AXE_VERSION))" --strip-components 1 package/axe.min.js
+
 servers: ## Start the test servers and print their variables, for plain go test
 	@$(WITH_SERVERS)
 
@@ -125,7 +146,7 @@ DURATION ?= 10m
 RELAY    ?= both
 
 # Only the tests in files with the tag, so that the others of their packages do not run again.
-LONG_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?long( |$$)' .)
+LONG_FILES = $(shell grep -rlE --include='*_test.go' --exclude-dir=browser '^//go:build (.* )?long( |$$)' .)
 LONG_TESTS = $(shell grep -hoE '^func Test[A-Za-z0-9_]+' $(LONG_FILES) | cut -c6- | paste -sd '|' -)
 
 .PHONY: chaos chaos-run test-long

@@ -24,7 +24,6 @@ type Console struct {
 	handler http.Handler
 	repairs *repair.Runner
 	brokers *kgo.Client // nil without Kafka
-	close   context.CancelFunc
 }
 
 // New checks the config, and connects to nothing. The pool's role needs the operator's grants.
@@ -58,9 +57,8 @@ func assemble(pool *pgxpool.Pool, config Config) (*Console, error) {
 	}
 	installation := backend.New(pool, schema, brokers)
 	views := view.NewSource(installation, admin.Limits{Stale: config.Stale, Postponed: config.Postponed}, config.QueryTimeout)
-	closed, cancel := context.WithCancel(context.Background())
-	c := &Console{repairs: repair.NewRunner(installation, config.Logger), brokers: brokers, close: cancel}
-	html, err := pages.New(pages.Config{Views: views, Repairs: c.repairs, Gate: gate, Logger: config.Logger, Closed: closed})
+	c := &Console{repairs: repair.NewRunner(installation, config.Logger), brokers: brokers}
+	html, err := pages.New(pages.Config{Views: views, Repairs: c.repairs, Gate: gate, Logger: config.Logger})
 	if err != nil {
 		return nil, errors.Join(err, c.Shutdown(context.Background()))
 	}
@@ -82,7 +80,6 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.
 // first it interrupts them, and returns ctx's error. Each can be planned again for what is left. The pool stays open.
 func (c *Console) Shutdown(ctx context.Context) error {
 	err := c.repairs.Shutdown(ctx)
-	c.close()
 	if c.brokers != nil {
 		c.brokers.Close()
 	}
