@@ -191,7 +191,7 @@ SQLC_VERSION = v1.31.1
 .PHONY: test-orm sqlc
 
 test-orm: tools ## Run handlers that are written with GORM, sqlx and sqlc
-	$(WITH_SERVERS) go -C test/orm test -count=1 $(TESTFLAGS) ./...
+	$(WITH_SERVERS) sh -c 'for module in test/orm examples/pricing; do go -C $$module test -count=1 $(TESTFLAGS) ./... || exit; done'
 
 sqlc: ## Generate test/orm/sqlcstore again, from its SQL
 	cd test/orm/sqlcstore && CGO_ENABLED=0 go run github.com/sqlc-dev/sqlc/cmd/sqlc@$(SQLC_VERSION) generate

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
@@ -68,7 +67,18 @@ type Kit struct {
 func New(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
 	t.Helper()
 	k := newKit(t, pool, config)
-	if err := k.startConsumer(); err != nil {
+	if err := k.startConsumer(k.startFakeKafka); err != nil {
+		t.Fatalf("kit: %v", err)
+	}
+	return k
+}
+
+// NewOnKafka is [New] on a real cluster: that of the config's Brokers and KafkaOptions.
+// Each of its Topics must be new, empty and of one partition.
+func NewOnKafka(t testing.TB, pool *pgxpool.Pool, config consumer.Config) *Kit {
+	t.Helper()
+	k := newKit(t, pool, config)
+	if err := k.startConsumer(k.checkTopics); err != nil {
 		t.Fatalf("kit: %v", err)
 	}
 	return k
@@ -117,8 +127,11 @@ func (k *Kit) openDatabase() (err error) {
 	return nil
 }
 
-func (k *Kit) startConsumer() error {
-	if err := k.startKafka(); err != nil {
+func (k *Kit) startConsumer(prepareKafka func() error) error {
+	if len(k.config.Topics) == 0 {
+		return errors.New("the config needs a name in Topics; for a service with no consumer, use NewWithoutConsumer")
+	}
+	if err := prepareKafka(); err != nil {
 		return err
 	}
 	c, err := consumer.New(k.faulty.pool, k.config)
@@ -134,23 +147,6 @@ func (k *Kit) run(ctx context.Context, part func(context.Context) error) {
 	var running sync.WaitGroup
 	running.Go(func() { k.ended(part(ctx)) })
 	k.t.Cleanup(running.Wait)
-}
-
-func (k *Kit) startKafka() error {
-	if len(k.config.Topics) == 0 {
-		return errors.New("the config needs a name in Topics; for a service with no consumer, use NewWithoutConsumer")
-	}
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, k.config.Topics...))
-	if err != nil {
-		return err
-	}
-	k.t.Cleanup(cluster.Close)
-	k.config.Brokers, k.config.KafkaOptions = cluster.ListenAddrs(), []kgo.Opt{kgo.FetchMaxWait(20 * time.Millisecond)}
-	// Flushing by hand makes one delivery arrive as one batch.
-	if k.client, err = kgo.NewClient(kgo.SeedBrokers(k.config.Brokers...), kgo.ManualFlushing()); err == nil {
-		k.t.Cleanup(k.client.Close)
-	}
-	return err
 }
 
 func unique() string { return strings.ToLower(rand.Text()[:10]) }
