@@ -121,7 +121,7 @@ func TestPricingRunsThroughAnOutageAndANewSchema(t *testing.T) {
 	f.outage.Store(4)
 	testenv.Produce(t, f.twoOrders("o")...)
 	testenv.Produce(t,
-		f.record("OrderPaid", sent{EventID: "o-3", OrderID: "o-a", Amount: 10, SKU: "a repeat"}, `, {"name": "sku", "type": "string", "default": ""}`),
+		f.record("OrderPaid", sent{EventID: "o-3", OrderID: "o-a", Amount: 10}, `, {"name": "sku", "type": "string", "default": ""}`),
 		f.record("OrderPlaced", sent{EventID: "o-6", OrderID: "o-c", SKU: "unknown"}),
 		f.record("OrderPlaced", sent{EventID: "o-7", OrderID: "o-d", SKU: "book & pen"}))
 
