@@ -63,13 +63,13 @@ var (
 
 	selectTimers = `
 		select ` + timerColumns + ` from (
-			select * from {schema}.timer t where` + hasKey + `and @tenant in ('', tenant) and (` + timerPlace + `) <= (@major::bigint, @minor::bigint)
+			select * from {schema}.timer t where` + hasKey + `and (` + timerPlace + `) <= (@major::bigint, @minor::bigint)
 			order by scheduled_at desc, hashtextextended(tenant || ' ' || name, 0) desc
-		) t` + timerOrigin + ` where ` + ofConsumer + ` limit @limit`
+		) t` + timerOrigin + ` where` + timerOfTenant + `and` + ofConsumer + `limit @limit`
 
 	selectEffects = `
 		select ` + effectColumns + ` from {schema}.effect e` + effectOrigin + `
-		where (e.key = @text or e.name = @text) and @tenant in ('', ` + effectTenant + `) and ` + ofConsumer + `
+		where (e.key = @text or e.name = @text) and` + effectOfTenant + `and ` + ofConsumer + `
 			and (` + effectPlace + `) <= (@major::bigint, @minor::bigint)
 		order by 1 desc, 2 desc limit @limit`
 )

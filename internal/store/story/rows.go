@@ -76,8 +76,10 @@ const (
 
 	effectPlace   = `(extract(epoch from coalesce(e.finished_at, e.recorded_at, e.created_at)) * 1000000)::bigint, hashtextextended(e.key, 0)`
 	effectColumns = effectPlace + `, coalesce(e.finished_at, e.recorded_at, e.created_at), e.key, substring(e.answer for 4097), ` + originColumn
-	// effectTenant allows for an effect of schema version 1, which has none of its own.
-	effectTenant = `coalesce(e.tenant, origin.tenant, 'default')`
+
+	// An effect of schema version 1 has no tenant, and one made in the user's own transaction has the default. Its receipt knows better.
+	effectOfTenant = ` @tenant in ('', coalesce(nullif(e.tenant, 'default'), origin.tenant, 'default')) `
+	timerOfTenant  = ` @tenant in ('', coalesce(nullif(t.tenant, 'default'), origin.tenant, 'default')) `
 )
 
 func scanTimer(row pgx.CollectableRow) (Entry, error) {
