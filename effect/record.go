@@ -111,18 +111,20 @@ func (a *attempt) followUp(ctx context.Context, answer effectstore.Answer) error
 		// The previous try's commit, whose outcome was unknown, went through.
 		return tx.Commit(ctx, nil)
 	}
+	operation := a.operation()
 	if a.kind.FollowUp != nil || a.hasWork() {
-		if err := a.callFollowUp(ctx, tx, answer); err != nil {
+		if err := a.callFollowUp(ctx, tx, operation, answer); err != nil {
 			return err
 		}
 	}
 	return tx.Commit(ctx, func(batch *pgx.Batch) {
 		a.runner.store.QueueFinish(batch, a.claimed, answer, a.detail(), a.runner.config.Retention)
+		a.runner.store.QueueKeys(batch, a.claimed, operation.OtherKeys())
 	})
 }
 
-func (a *attempt) callFollowUp(ctx context.Context, tx *txn.Tx, answer effectstore.Answer) error {
-	operation, effect := a.operation(), a.effect()
+func (a *attempt) callFollowUp(ctx context.Context, tx *txn.Tx, operation *txn.Operation, answer effectstore.Answer) error {
+	effect := a.effect()
 	if err := a.kind.followUps.Admit(&operation.Identity); err != nil {
 		return err
 	}

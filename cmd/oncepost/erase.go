@@ -11,10 +11,9 @@ import (
 	"github.com/oncepost/oncepost/internal/prose"
 )
 
-// An empty variable must not widen an erase, so neither flag is read from the environment, and neither may be empty.
 type eraseCommand struct {
-	Key    *string `env:"-" placeholder:"TEXT" help:"The Kafka key, or effect's name, whose content to erase."`
-	Tenant *string `env:"-" placeholder:"NAME" help:"The tenant whose content to erase; with --key, only that key's."`
+	Key    *string `placeholder:"TEXT" help:"The Kafka key, or effect's name, whose content to erase."`
+	Tenant *string `placeholder:"NAME" help:"The tenant whose content to erase; with --key, only that key's."`
 	DryRun bool    `help:"Show the plan, and change nothing."`
 	cli.Confirm
 	cli.Report
@@ -26,6 +25,7 @@ func (eraseCommand) Help() string {
 		"It exits with status 1 if it is interrupted or has to leave something; run it again then."
 }
 
+// request refuses an empty flag, as from an unset shell variable, which would widen the erase to all keys or all tenants.
 func (c *eraseCommand) request() (request admin.EraseRequest, err error) {
 	if c.Key != nil {
 		if request.Key = *c.Key; request.Key == "" {

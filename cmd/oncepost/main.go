@@ -17,6 +17,7 @@ type commands struct {
 	Effect     effectCommand     `cmd:"" help:"List, retry and resolve outside calls, and pause them."`
 	Database   databaseCommand   `cmd:"" help:"Say whether a copy of the database replaces its original or is a new installation."`
 	Prune      pruneCommand      `cmd:"" help:"Remove what has passed its retention."`
+	Erase      eraseCommand      `cmd:"" help:"Erase all stored content of a key or a tenant, while repeats still change nothing."`
 	Audit      auditCommand      `cmd:"" help:"Show who skipped, discarded or moved what, and why."`
 	Outbox     outboxCommand     `cmd:"" help:"List, retry and discard held events; verify and republish delivered ones."`
 	Timer      timerCommand      `cmd:"" help:"List, show, cancel and fire timers."`

@@ -86,6 +86,9 @@ func describeRepublish(app *cli.App, plan admin.RepublishPlan) {
 		app.Notef("%s CANNOT BE SENT: not archived. The archive %s, and lacks what an older release delivered or a relay with --archive-size 0.",
 			prose.Plural(plan.NotArchived, "event"), reach)
 	}
+	if plan.Erased > 0 {
+		app.Notef("It leaves out %s.", prose.Plural(plan.Erased, "erased event"))
+	}
 	if plan.Gaps > 0 {
 		app.Notef("%s that followed these are not archived, so a key's last record MAY NOT BE ITS LATEST afterwards.", prose.Plural(plan.Gaps, "event"))
 	}

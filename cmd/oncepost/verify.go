@@ -34,8 +34,9 @@ func (c *outboxVerifyCommand) Run(ctx context.Context, app *cli.App) error {
 	} else if err != nil {
 		return err
 	}
-	var delivered int64
+	var delivered, erased int64
 	for _, p := range verified.Partitions {
+		erased += p.Erased
 		if delivered += p.Delivered; p.OpenTransaction != nil {
 			app.Notef("A transaction that began at %s/%d@%d is still open, and read_committed readers wait for it. "+
 				"If it hangs, abort it with Kafka's kafka-transactions.sh, and verify again.", topic, p.Partition, *p.OpenTransaction)
@@ -45,6 +46,9 @@ func (c *outboxVerifyCommand) Run(ctx context.Context, app *cli.App) error {
 	err = printList(app, c.Report, table, verified.Partitions, func(p admin.PartitionVerdict) {
 		table.Row(p.Partition, p.Delivered, p.Present, p.Moved, p.Expired, p.Compacted, p.Lost, p.NotArchived, p.FirstLostAt, p.Cause)
 	})
+	if erased > 0 {
+		app.Notef("%s also lacks %s, which is no loss.", topic, prose.Plural(erased, "erased event"))
+	}
 	republish := suggest(app, "outbox republish --topic %s --lost", topic)
 	switch lost, notArchived := verified.Lost(); {
 	case err != nil:

@@ -54,6 +54,7 @@ grant select, delete on effect to :"worker";
 grant update (state, due_at, token, claimed_at, attempts, tries, ambiguous_since, declined, answer, finished_at, keep_until, local) on effect to :"worker";
 grant select, insert, update, delete on effect_attempt to :"worker";
 grant select, insert on effect_restore to :"worker";
+grant execute on function add_follow_up_keys to :"worker";
 grant select, insert, update, delete on effect_runner to :"worker";
 grant select, insert, update (retention) on effect_retention to :"worker";
 grant update (effects_alive_at, promoted_at) on installation to :"worker";
@@ -107,6 +108,11 @@ grant update (partitions, offsets, marks) on outbox_delivery to :"operator";
 grant update (token) on relay_lease to :"operator";
 -- oncepost console, whose role roles.sql makes a member of this one.
 grant insert, update, delete on console_repair to :"operator";
+-- oncepost erase. The functions only remove. The archive's rows are compressed, so the command has to write them again.
+grant execute on function erase_results, erase_quarantined, erase_effects, erase_reasons to :"operator";
+grant update (records) on outbox_archive to :"operator";
+grant update (erased) on outbox_delivery to :"operator";
+grant update (records, erased) on relay_unsettled to :"operator";
 -- oncepost prune.
 grant delete on consumer_inbox, inbox_batch, outbox_delivery, outbox_archive, outbox_mark, effect, effect_attempt to :"operator";
 grant update (partition) on inbox_batch to :"operator"; -- lock

@@ -35,6 +35,8 @@ type RepublishPlan struct {
 	Lost   int64 `json:"lost"`
 	// NotArchived counts the events that were asked for and cannot be sent.
 	NotArchived int64 `json:"not_archived"`
+	// Erased counts the events that were asked for, and are left out because an operator erased them.
+	Erased int64 `json:"erased"`
 	// Gaps counts the events that are not archived, though earlier ones of their partition
 	// are sent. A key's last record may then not be its latest.
 	Gaps int64 `json:"gaps"`
@@ -178,7 +180,7 @@ func (a *Admin) countRepublish(ctx context.Context, plan *RepublishPlan) error {
 			return err
 		}
 	}
-	if plan.skipped, plan.Gaps = s.skipped, s.gaps; plan.Since != nil {
+	if plan.skipped, plan.Gaps, plan.Erased = s.skipped, s.gaps, s.erased; plan.Since != nil {
 		plan.NotArchived = s.skipped
 	}
 	return nil
@@ -193,12 +195,13 @@ type Republished struct {
 	Lost        int64 `json:"lost"`
 	NotArchived int64 `json:"not_archived"`
 	Gaps        int64 `json:"gaps"`
+	Erased      int64 `json:"erased"`
 	Finished    bool  `json:"finished"`
 }
 
 // Republish writes the audit entry, and sends the events. It returns what it has done, even if it fails.
 func (a *Admin) Republish(ctx context.Context, by By, plan RepublishPlan, progress Progress) (Republished, error) {
-	done := Republished{Topic: plan.Topic, ToTopic: plan.ToTopic, Lost: plan.Lost, NotArchived: plan.NotArchived, Gaps: plan.Gaps, Finished: plan.Idle()}
+	done := Republished{Topic: plan.Topic, ToTopic: plan.ToTopic, Lost: plan.Lost, NotArchived: plan.NotArchived, Gaps: plan.Gaps, Erased: plan.Erased, Finished: plan.Idle()}
 	if plan.Idle() {
 		return done, nil
 	}
@@ -219,6 +222,7 @@ func (a *Admin) Republish(ctx context.Context, by By, plan RepublishPlan, progre
 	r := &republisher{selector: newSelector(a.outbox, plan), plan: plan, lease: lease, sender: sender, report: progress}
 	err = r.run(ctx)
 	done.Sent, done.Gaps, done.Finished = r.sent, max(done.Gaps, r.gaps), err == nil
+	done.Erased = max(done.Erased, r.erased)
 	done.NotArchived += max(r.skipped-plan.skipped, 0)
 	if err != nil {
 		return done, fmt.Errorf("the republish stopped, and a key's last record may not be its latest until it is run again: %w", err)

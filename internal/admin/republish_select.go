@@ -24,7 +24,9 @@ type selector struct {
 	// skipped counts the events that it would have picked if they were archived,
 	// and gaps those of them that follow one that it did pick.
 	skipped, gaps int64
-	picked        bool
+	// erased counts those that it would have picked if an operator had not erased them.
+	erased int64
+	picked bool
 }
 
 // selected is an event to send, to its record's Partition.
@@ -63,7 +65,7 @@ func (s *selector) pickFrom(d *outboxstore.Delivered, pick func(selected) error)
 		wanted := ours && covers(s.progress, d.Partitions[i], place)
 		if !d.Archived {
 			if wanted {
-				s.skip()
+				s.skip(d.IsErased(i))
 			}
 			continue
 		}
@@ -71,7 +73,10 @@ func (s *selector) pickFrom(d *outboxstore.Delivered, pick func(selected) error)
 		if err != nil {
 			return err
 		}
-		if !ours {
+		if d.IsErased(i) && wanted {
+			s.skip(true)
+		}
+		if !ours || d.IsErased(i) {
 			continue
 		}
 		if record.Partition = d.Partitions[i] % s.progress.Partitions; record.Key != nil {
@@ -91,8 +96,10 @@ func (s *selector) pickFrom(d *outboxstore.Delivered, pick func(selected) error)
 	return nil
 }
 
-func (s *selector) skip() {
-	if s.skipped++; s.picked {
+func (s *selector) skip(erased bool) {
+	if erased {
+		s.erased++
+	} else if s.skipped++; s.picked {
 		s.gaps++
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/admin"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 	"github.com/oncepost/oncepost/internal/identity"
@@ -71,6 +73,48 @@ func TestAKeyIsFollowedFromItsRequestToTheOffsetAndTheProvidersAnswer(t *testing
 		require.Empty(t, must(s.Search(t.Context(), text)).Matches)
 	}
 	require.ErrorIs(t, errorOf(s.Search(t.Context(), " \n")), admin.ErrInvalid)
+}
+
+func TestARequestIsInAKeysStoryHoweverItUsedTheKey(t *testing.T) {
+	t.Parallel()
+	s, ctx := newShop(t), t.Context()
+	claim := func(orders ...order) {
+		require.NoError(t, pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+			for _, o := range orders {
+				claimed := must(s.requests.Claim(ctx, tx, inbox.Identity{ID: o.id}, nil))
+				require.NoError(t, s.handle(ctx, tx, o))
+				require.NoError(t, claimed.SetResult(ctx, inbox.Result{Value: []byte("done")}))
+			}
+			return nil
+		}))
+	}
+	s.request(order{id: "by-sql", steps: "sql:a emit:b sql:b"})
+	s.request(order{id: "by-follow-up", steps: "pay:c"})
+	s.runEffects()()
+	claim(order{id: "claimed", steps: "emit:d remind:e later:f sql:g"})
+	claim(order{id: "first"}, order{id: "second", steps: "emit:h"})
+	s.exec(`select oncepost.claim('shop', 'from-python', '', key => 'i'); select oncepost.enqueue('t', 'T', 'j', ''); select oncepost.set_result();
+		select oncepost.enqueue('t', 'T', 'k', '');
+		select oncepost.claim('shop', 'next', ''); select oncepost.set_result()`)
+
+	for keys, want := range map[string][]string{"a b": {"by-sql"}, "c": {"by-follow-up"}, "d e f g": {"claimed"}, "h": nil, "i j k": {"from-python"}} {
+		for key := range strings.FieldsSeq(keys) {
+			story := s.story(admin.KeyQuery{Key: key})
+			var requests []string
+			for _, e := range story.Entries {
+				if e.Message != nil {
+					requests = append(requests, e.Message.MessageID)
+				} else {
+					require.Equal(t, want != nil, e.Origin != nil, key)
+				}
+			}
+			require.Equal(t, want, requests, key)
+			require.Greater(t, len(story.Entries), len(requests), key)
+		}
+	}
+	require.Empty(t, s.story(admin.KeyQuery{Key: "j"}).Unknown)
+	_, err := s.pool.Exec(ctx, `select oncepost.note_key(min(id), true, 'z') from oncepost.inbox_batch`)
+	require.ErrorContains(t, err, "only to a receipt of this transaction")
 }
 
 func TestKeysThatShareATagKeepTheirOwnStoriesInLargeBatchesAndSmall(t *testing.T) {

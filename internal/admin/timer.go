@@ -78,7 +78,7 @@ func (a *Admin) changeTimer(ctx context.Context, by By, action installstore.Acti
 			return err
 		}
 		return installstore.Record(ctx, tx, a.schema, by, action, installstore.Facts{Timer: &installstore.TimerChange{
-			Tenant: timer.Tenant, Name: timer.Name, DueAt: timer.DueAt, EventID: timer.EventID, Topic: timer.Topic,
+			Tenant: timer.Tenant, Name: timer.Name, DueAt: timer.DueAt, EventID: timer.EventID, Topic: timer.Topic, KeyHash: auditedKey(timer.Key),
 		}})
 	})
 	if err == nil && !changed {

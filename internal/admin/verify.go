@@ -28,7 +28,7 @@ const (
 type PartitionVerdict struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
-	// Delivered counts those that have a delivery record. It is the sum of the next five.
+	// Delivered counts those that have a delivery record. It is the sum of the next six.
 	Delivered int64 `json:"delivered"`
 	// Present are at their recorded offsets, and Moved are elsewhere in the topic.
 	Present int64 `json:"present"`
@@ -36,7 +36,9 @@ type PartitionVerdict struct {
 	// Expired were removed by the topic's retention or by DeleteRecords.
 	Expired   int64 `json:"expired"`
 	Compacted int64 `json:"compacted"`
-	Lost      int64 `json:"lost"`
+	// Erased are not in the topic, and were erased from the archive, so nobody wants them back.
+	Erased int64 `json:"erased"`
+	Lost   int64 `json:"lost"`
 	// NotArchived counts the delivered events that cannot be sent again, and LostNotArchived the lost ones among them.
 	NotArchived     int64 `json:"not_archived"`
 	LostNotArchived int64 `json:"lost_not_archived"`
@@ -76,12 +78,12 @@ func (a *Admin) Verify(ctx context.Context, topic string, progress Progress) (Ve
 
 // expected is a delivered event.
 type expected struct {
-	place     outboxstore.Place
-	offset    int64
-	id        uint64 // a hash
-	content   uint64 // a hash of the key and the value, or 0; only a search sets it
-	partition int32
-	archived  bool
+	place            outboxstore.Place
+	offset           int64
+	id               uint64 // a hash
+	content          uint64 // a hash of the key and the value, or 0; only a search sets it
+	partition        int32
+	archived, erased bool
 	// overwritten says that its offset is known to mean another record now, or none.
 	overwritten, otherTopic bool
 	found                   bool
@@ -218,7 +220,8 @@ func (v *verifier) appendExpected(events []expected, d *outboxstore.Delivered) [
 		if topic != v.log.Name {
 			continue
 		}
-		e := expected{place: d.Place(i), offset: d.Offsets[i], id: maphash.String(v.seed, d.IDs[i]), partition: d.Partitions[i], archived: d.Archived}
+		e := expected{place: d.Place(i), offset: d.Offsets[i], id: maphash.String(v.seed, d.IDs[i]), partition: d.Partitions[i], erased: d.IsErased(i)}
+		e.archived = d.Archived && !e.erased
 		from, lost := lostFrom[e.partition]
 		e.otherTopic = otherTopic[e.partition]
 		e.overwritten = e.otherTopic || lost && e.offset >= from

@@ -51,6 +51,8 @@ func (v *verifier) search(ctx context.Context) error {
 			if verdict.Moved++; e.overwritten && !e.otherTopic {
 				verdict.noteResend(e)
 			}
+		case e.erased:
+			verdict.Erased++
 		case e.place.DeliveredAt.Before(expiredBefore): // the topic would not have it by now in any case
 			verdict.Expired++
 		default:
@@ -95,7 +97,10 @@ func (v *verifier) addContents(ctx context.Context, events []expected) error {
 				return err
 			}
 			if events[0].place.Compare(d.Place(index)) == 0 {
-				events[0].content, events = v.contentOf(record), events[1:]
+				if !d.IsErased(index) {
+					events[0].content = v.contentOf(record)
+				}
+				events = events[1:]
 			}
 			index++
 		}

@@ -98,6 +98,25 @@ func (w *ArchiveWriter) Bytes() []byte {
 	return w.frames
 }
 
+// EraseFromArchive returns an archive of count records in which those at the places, from 1,
+// have no key, value or headers. They keep their places, by which a delivery record describes them.
+func EraseFromArchive(archive []byte, count int, places []int32) ([]byte, error) {
+	var reader ArchiveReader
+	var writer ArchiveWriter
+	reader.Reset(archive)
+	for place := range int32(count) {
+		record, err := reader.Next()
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(places, place+1) {
+			record = &kgo.Record{}
+		}
+		writer.Add(record)
+	}
+	return writer.Bytes(), nil
+}
+
 // ArchiveReader decodes what an [ArchiveWriter] wrote, a record at a time. The zero value is ready to use.
 type ArchiveReader struct {
 	decoder  *zstd.Decoder

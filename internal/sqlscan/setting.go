@@ -32,8 +32,9 @@ func SettingName(text string) string {
 
 func (e *Effects) set(s Setting) {
 	// The seed cannot be read, so it cannot be put back. The SQL function enqueue changes
-	// oncepost.claim only after a call of claim, which gets a transaction of its own.
-	if s.Name != "seed" && s.Name != "oncepost.claim" {
+	// oncepost.claim and the keys' settings only after a claim. One from SQL gets a transaction
+	// of its own, and one from Go starts the keys afresh.
+	if s.Name != "seed" && s.Name != "oncepost.claim" && !strings.HasPrefix(s.Name, "oncepost.key_") {
 		e.Settings = append(e.Settings, s)
 	}
 }

@@ -40,6 +40,12 @@ func NewTable(schema pg.Schema, name string, columns ...string) *Table {
 	return t
 }
 
+// WithInsert replaces the statement that writes one row, which takes the same parameters. COPY does without it.
+func (t *Table) WithInsert(statement string) *Table {
+	t.insert = statement
+	return t
+}
+
 // NewTableFunc is for rows that are not plain inserts. queue adds the statements that write some, which it gets in order.
 func NewTableFunc(schema pg.Schema, name string, queue func(*pgx.Batch, []Row)) *Table {
 	t := NewTable(schema, name)

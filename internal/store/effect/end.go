@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
@@ -45,6 +46,8 @@ const (
 		update {schema}.effect e set state = $3, declined = $4, answer = $5, finished_at = now(),
 			keep_until = now() + coalesce(nullif($6::interval, '0'), ` + retentionOfKind + `)
 		where key = $1`
+
+	addFollowUpKeys = `select {schema}.add_follow_up_keys($1, $2, $3)`
 
 	release = `
 		with released as (
@@ -86,6 +89,22 @@ func (s *Store) QueueFinish(batch *pgx.Batch, c ClaimedEffect, answer Answer, de
 		batch.Queue(s.schema.SQL(finish), c.Key, c.Number, answer.State(), answer.Declined, answer.Body, retention, detail)
 	})
 }
+
+// QueueKeys puts the request that the effect came from in the stories of the keys that its follow-up used.
+func (s *Store) QueueKeys(batch *pgx.Batch, c ClaimedEffect, keys []identity.KeyHash) {
+	if c.Batch == 0 || len(keys) == 0 {
+		return
+	}
+	keys = keys[:min(len(keys), maxFollowUpKeys)]
+	tags, checks := make([]int32, len(keys)), make([][]byte, len(keys))
+	for i := range keys {
+		tags[i], checks[i] = keys[i].Tag(), keys[i].Check()
+	}
+	batch.Queue(s.schema.SQL(addFollowUpKeys), c.Batch, tags, checks)
+}
+
+// maxFollowUpKeys bounds the updates of one row, of which each key takes one.
+const maxFollowUpKeys = 1000
 
 // AttemptEnd is the end of an attempt that did not finish its effect.
 type AttemptEnd struct {

@@ -28,10 +28,11 @@ type Intent struct {
 
 const (
 	intentValues = `
-		$1::text, $2::text, $3::bytea, nullif($4::bigint, 0), nullif($5::integer, 0), nullif($6::text, ''), nullif($7::text, ''),
+		$1::text, $2::text, $3::bytea, batch, case when batch is not null then greatest($5::integer, 1) end, nullif($6::text, ''), nullif($7::text, ''),
 		least($8::timestamptz, now()), $9::text, nullif($10::text, ''), due_at`
 	fromDueAt = `
-		from greatest(now(), $11::timestamptz, clock_timestamp() + nullif($12::bigint, 0) * interval '1 microsecond') due_at`
+		from greatest(now(), $11::timestamptz, clock_timestamp() + nullif($12::bigint, 0) * interval '1 microsecond') due_at,
+			coalesce(nullif($4::bigint, 0), {schema}.link_to_request(convert_to(coalesce(nullif($10, ''), $1), 'UTF8'))) batch`
 	insert = `
 		insert into {schema}.effect (key, kind, payload, inbox_batch, inbox_slot, trace_parent, trace_state,
 			origin_at, tenant, name, due_at, created_at, recorded_at)

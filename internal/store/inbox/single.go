@@ -35,14 +35,19 @@ func NewSingle(schema pg.Schema) *Single {
 			insert into {schema}.consumer_inbox (batch, slot, consumer, tenant, source, message_id, payload_hash)
 			values (nextval('{schema}.inbox_batch_id'), 1, $1, $2, $3, $4, $5)
 			on conflict do nothing returning batch`
+		// These tell the function link_to_request of a new receipt. With several claims in the user's
+		// transaction, what follows could belong to any of them, so it is linked to none.
+		noteRequest = `set_config('oncepost.request', '{schema} ' || batch || ' false', true)`
+		noteClaim   = `set_config('oncepost.request', case when current_setting('oncepost.request', true) <> '' then '?' else '{schema} ' || id || ' true' end, true),
+			set_config('oncepost.key_tags', '', true), set_config('oncepost.key_checks', '', true)`
 		byIdentity = ` where (i.consumer, tenant, source, message_id) = ($1, $2, $3, $4)`
 	)
 	return &Single{
-		claim: schema.SQL(claim + `, coalesce((select first_name from {schema}.consumer_name where name = $1), '')`),
+		claim: schema.SQL(claim + `, coalesce((select first_name from {schema}.consumer_name where name = $1), ''), ` + noteRequest),
 		claimWithBatch: schema.SQL(`
 			with claimed as (` + claim + `)
 			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, key_tags)
-			select batch, $1, '{f}', '{null}', $5, '{}' from claimed returning id`),
+			select batch, $1, '{f}', '{null}', $5, '{}' from claimed returning id, ` + noteClaim),
 		release: schema.SQL(`delete from {schema}.consumer_inbox i` + byIdentity),
 		// The credentials come as text, since database/sql cannot scan an array.
 		read: schema.SQL(`
@@ -52,8 +57,8 @@ func NewSingle(schema pg.Schema) *Single {
 		// FOR KEY SHARE is the weakest row lock, so repeats do not wait for each other.
 		lock: schema.SQL(`select ` + pg.WaitForSyncStandby + ` from {schema}.consumer_inbox i` + byIdentity + ` for key share`),
 		result: schema.SQL(`
-			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials, key_tags, key_checks, key_slots)
-			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7, $8, $9, $10)`),
+			insert into {schema}.inbox_batch (id, consumer, refused, results, content_hash, caller, credentials, key_tags, key_checks)
+			values ($1, $2, array[$3::boolean], array[$4::bytea], $5, nullif($6, ''), $7, $8::integer[] || {schema}.noted_tags(), $9::bytea || {schema}.noted_checks())`),
 		// An upsert always uses the index. An UPDATE planned while the table was empty would go on scanning it.
 		replaceResult: schema.SQL(`
 			insert into {schema}.inbox_batch (id, consumer, refused, results) values ($1, $2, array[$3::boolean], array[$4::bytea])
@@ -131,7 +136,7 @@ func claimArguments(id identity.Identity, hash Hash) []any {
 // must then follow. It waits for a transaction that is claiming the same identity.
 // For a consumer that was renamed it also sets *firstName, for [identity.Identity.Under].
 func (s *Single) QueueClaim(batch *pgx.Batch, id identity.Identity, hash Hash, batchID *int64, firstName *string) {
-	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return ignoreNoRows(row.Scan(batchID, firstName)) })
+	batch.Queue(s.claim, claimArguments(id, hash)...).QueryRow(func(row pgx.Row) error { return ignoreNoRows(row.Scan(batchID, firstName, new(string))) })
 }
 
 // QueueRelease takes back a claim that this transaction made.
@@ -153,7 +158,7 @@ type Outcome struct {
 func (s *Single) QueueResult(batch *pgx.Batch, batchID int64, consumer string, o Outcome) {
 	keys := newKeyColumns(1)
 	keys.add(SingleSlot, nil, o.Keys)
-	batch.Queue(s.result, batchID, consumer, o.Refused, o.Result, o.Content[:], o.Owner.Caller, o.Owner.Credentials, keys.tags, keys.checks, keys.storedSlots())
+	batch.Queue(s.result, batchID, consumer, o.Refused, o.Result, o.Content[:], o.Owner.Caller, o.Owner.Credentials, keys.tags, keys.checks)
 }
 
 // QueueRead fills in stored.
@@ -178,7 +183,7 @@ type UserTx struct {
 // receipt. A new receipt gets its inbox_batch row at once, since the user may never call SetResult.
 func (s *Single) Claim(ctx context.Context, tx UserTx, id identity.Identity, hash Hash) (batchID int64, stored Stored, err error) {
 	for range 2 { // the receipt that the claim collided with may be pruned before it is read
-		if err = ignoreNoRows(tx.QueryRow(ctx, s.claimWithBatch, claimArguments(id, hash)...).Scan(&batchID)); err != nil || batchID != 0 {
+		if err = ignoreNoRows(tx.QueryRow(ctx, s.claimWithBatch, claimArguments(id, hash)...).Scan(&batchID, new(string), new(string), new(string))); err != nil || batchID != 0 {
 			return batchID, stored, err
 		}
 		if stored, err = s.readInUserTx(ctx, tx, id); err != nil || stored.Found {

@@ -30,6 +30,7 @@ type Facts struct {
 	Replacement  *Replacement     `json:"replacement,omitzero"`
 	Detachment   *Detachment      `json:"detachment,omitzero"`
 	Pruned       *Pruned          `json:"pruned,omitzero"`
+	Erasure      *Erasure         `json:"erasure,omitzero"`
 }
 
 func (f Facts) subject() string {
@@ -64,6 +65,8 @@ func (f Facts) subject() string {
 		return f.Replacement.String()
 	case f.Detachment != nil:
 		return f.Detachment.String()
+	case f.Erasure != nil:
+		return f.Erasure.String()
 	case f.Pause != nil:
 		return "all effects"
 	case f.Pruned != nil:
@@ -186,6 +189,7 @@ type TimerChange struct {
 	DueAt   time.Time `json:"due_at"`
 	EventID string    `json:"event_id"`
 	Topic   string    `json:"topic"`
+	KeyHash string    `json:"key_hash,omitzero"`
 }
 
 func (t TimerChange) String() string {

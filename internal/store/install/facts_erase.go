@@ -30,7 +30,9 @@ type EraseCounts struct {
 }
 
 // Lost sums the work that has not been done.
-func (c EraseCounts) Lost() int64 { return c.Quarantined + c.WaitingEvents + c.Timers + c.PendingEffects }
+func (c EraseCounts) Lost() int64 {
+	return c.Quarantined + c.WaitingEvents + c.Timers + c.PendingEffects
+}
 
 // Total sums all the counts.
 func (c EraseCounts) Total() int64 {

@@ -52,7 +52,7 @@ var grants = map[Job]map[string]string{
 	"effects": {
 		"installation": canUpdate, "audit": "INSERT", "effect": canDelete, "effect_attempt": canWrite, "effect_restore": canInsert,
 		"effect_retention": canUpsert, "effect_runner": canWrite, "heartbeat": canRead, "consumer_inbox": canRead,
-		"stop_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE",
+		"stop_effect": "EXECUTE", "replace_cancelled_effect": "EXECUTE", "add_follow_up_keys": "EXECUTE",
 	},
 	"read": {
 		"installation": canRead, "audit": canRead, "consumer_inbox": canRead, "inbox_batch": canRead, "consumer_retention": canRead,
@@ -65,9 +65,10 @@ var grants = map[Job]map[string]string{
 	"operator": {
 		"installation": canUpdate, "audit": canInsert, "consumer_inbox": canDelete, "inbox_batch": canDelete, "consumer_retention": canWrite,
 		"consumer_position": canDelete, "quarantine": canDelete, "outbox": "SELECT DELETE", "outbox_hold": canDelete, "outbox_delivery": canDelete,
-		"outbox_archive": "SELECT DELETE", "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
+		"outbox_archive": canDelete, "outbox_mark": canWrite, "outbox_republish": canWrite, "timer": canDelete,
 		"relay_lease": canUpdate, "effect": canDelete, "effect_attempt": canInsert + " DELETE", "effect_restore": canInsert,
 		"consumer_name": canWrite, "consumer_group": canWrite, "consumer_topic": canDelete, "consumer_owner": canDelete, "last_rename": "UPDATE",
+		"relay_unsettled": canUpdate, "erase_results": "EXECUTE", "erase_quarantined": "EXECUTE", "erase_effects": "EXECUTE", "erase_reasons": "EXECUTE",
 		"quarantine_edit": canWrite, "consumer_reset": canWrite, "heartbeat": "SELECT DELETE",
 		"console_repair": canWrite,
 	},

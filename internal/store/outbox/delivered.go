@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -18,7 +19,7 @@ const (
 	// A record that has none of the topics is returned empty, so that a reader can go on after it.
 	selectDeliveries = `
 		select delivered_at, id, case when wanted then event_ids end, case when wanted then topics end,
-			case when wanted then partitions end, case when wanted then offsets end, case when wanted then marks end,
+			case when wanted then partitions end, case when wanted then offsets end, case when wanted then marks end, erased,
 			size is not null, case when wanted and $4 then records end, count(*) over () = 1000 or weight + before >= 4000000
 		from (
 			select *, coalesce(sum(weight) over (order by delivered_at, id rows between unbounded preceding and 1 preceding), 0) as before
@@ -60,7 +61,9 @@ type Delivered struct {
 	Partitions  []int32
 	Offsets     []int64
 	// Marks is empty if a relay of schema version 1 wrote the record.
-	Marks    []Mark
+	Marks []Mark
+	// Erased has the places, from 1, of the events whose content an operator has erased. The archive has an empty record for each.
+	Erased   []int32
 	Archived bool
 	// Records is the events' archive, if it was asked for.
 	Records []byte
@@ -70,6 +73,9 @@ type Delivered struct {
 
 // Place is that of its event at the index.
 func (d *Delivered) Place(index int) Place { return Place{d.At, d.ID, int32(index)} }
+
+// IsErased reports whether its event at the index was erased.
+func (d *Delivered) IsErased(index int) bool { return slices.Contains(d.Erased, int32(index+1)) }
 
 // End is the place after its events.
 func (d *Delivered) End() Place { return Place{DeliveredAt: d.At, Delivery: d.ID + 1} }

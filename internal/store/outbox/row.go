@@ -8,10 +8,18 @@ import (
 	"github.com/oncepost/oncepost/internal/txn"
 )
 
+// An event that the user's own transaction enqueues belongs to the request that the transaction has claimed, if any.
+const insertEvent = `
+	insert into {schema}.outbox (id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot, in_batch_range)
+	select $1::text, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea[], $7::text, $8::text, $9::text,
+		batch, case when batch is not null then coalesce($11::integer, 1) end, $12::boolean
+	from coalesce($10::bigint, {schema}.link_to_request($4)) batch`
+
 // Table is where a [Row] is inserted.
 func Table(schema pg.Schema) *txn.Table {
 	return txn.NewTable(schema, "outbox",
-		"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot", "in_batch_range")
+		"id", "type", "topic", "key", "value", "headers", "source", "content_type", "trace_parent", "inbox_batch", "inbox_slot", "in_batch_range",
+	).WithInsert(schema.SQL(insertEvent))
 }
 
 // Row is an event to insert. Empty optional text and a zero InboxBatch are stored as null.

@@ -21,7 +21,8 @@ const (
 	timerMatches   = `(@key::bytea = '' or facts->'timer'->>'key_hash' = @hash) and @tenant in ('', facts->'timer'->>'tenant')`
 
 	eraseReasons = `select cardinality($1::bigint[]) from {schema}.erase_reasons($1, $2)`
-	selectReason = `select regexp_replace($1, $2, '[erased]', 'g')`
+	// A console has stored the erase's own reason by now.
+	eraseOwnReason = `select regexp_replace($1, $2, '[erased]', 'g') from {schema}.erase_reasons(null, $2)`
 )
 
 // The second column says that the entry is about something that is being erased, and the third that it only names the key.
@@ -80,7 +81,7 @@ func (e *eraser) eraseAudit(ctx context.Context) error {
 // RecordErasure writes the audit entry of an erase, with the key taken out of its reason.
 func (s *Store) RecordErasure(ctx context.Context, tx pgx.Tx, by installstore.By, key string, facts installstore.Erasure) error {
 	if mention := mentionOf(key); mention != "" {
-		if err := tx.QueryRow(ctx, selectReason, safetext.Escape(by.Reason), mention).Scan(&by.Reason); err != nil {
+		if err := tx.QueryRow(ctx, s.schema.SQL(eraseOwnReason), safetext.Escape(by.Reason), mention).Scan(&by.Reason); err != nil {
 			return err
 		}
 	}

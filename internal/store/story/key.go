@@ -24,7 +24,7 @@ const (
 
 	// slotsWithKey are those of the batch b.
 	slotsWithKey = `array(
-		select coalesce(slot, n::integer) from unnest(b.key_tags, b.key_slots) with ordinality k(tag, slot, n)
+		select least(coalesce(slot, n::integer), cardinality(b.refused)) from unnest(b.key_tags, b.key_slots) with ordinality k(tag, slot, n)
 		where tag = @tag and substring(b.key_checks from n::integer * 8 - 7 for 8) = @check)`
 	// A delivery's odd tags are its keys'.
 	placesWithKey = `

@@ -22,10 +22,11 @@ const (
 	scheduleMany = `
 		insert into {schema}.timer (tenant, name, due_at, id, type, topic, key, value, headers, source, content_type, trace_parent, inbox_batch, inbox_slot)
 		select tenant, name, ` + dueAt + `, id, type, topic, key, value, nullif(headers, '{}')::bytea[],
-			nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), nullif(batch, 0), case when batch <> 0 then slot end
+			nullif(source, ''), nullif(content_type, ''), nullif(trace_parent, ''), linked, case when linked is not null then greatest(slot, 1) end
 		from unnest($1::text[], $2::text[], $3::boolean[], $4::bigint[], $5::text[], $6::text[], $7::text[], $8::bytea[], $9::bytea[],
 			$10::text[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::integer[])
-			t(tenant, name, relative, micros, id, type, topic, key, value, headers, source, content_type, trace_parent, batch, slot)
+			t(tenant, name, relative, micros, id, type, topic, key, value, headers, source, content_type, trace_parent, batch, slot),
+			coalesce(nullif(batch, 0), {schema}.link_to_request(key)) linked
 		on conflict (tenant, name) do update set
 			due_at = excluded.due_at, scheduled_at = excluded.scheduled_at, inbox_batch = excluded.inbox_batch, inbox_slot = excluded.inbox_slot,
 			id = excluded.id, type = excluded.type, topic = excluded.topic, key = excluded.key, value = excluded.value, headers = excluded.headers,

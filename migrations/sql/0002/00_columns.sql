@@ -11,7 +11,7 @@ alter table {schema}.inbox_batch
     -- The keys of the messages, and of what they made. Null if version 1 wrote the row.
     add column if not exists key_tags   integer[],
     add column if not exists key_checks bytea,
-    -- The slot of each key. Null if the nth key is the nth slot's.
+    -- The slot of each key. Null if the nth key is the nth slot's, or there is only one slot.
     add column if not exists key_slots  integer[],
     -- A large batch's events have a seq above the first of these, and up to the second.
     add column if not exists after_seq  bigint,

@@ -51,7 +51,8 @@ begin
     return state;
 end $$;
 
--- Ties an event or an effect and its key to the latest claim's receipt, and derives its ID unless it has one. With no claim it changes nothing.
+-- Ties an event or an effect and its key to the latest claim's receipt, and derives its ID unless it has one. With no claim from SQL,
+-- it ties it to any request that Go has claimed.
 create function {schema}.link_to_claim(kind text, key bytea, inout id text, out batch bigint, out slot integer) language plpgsql as $$
 declare
     state {schema}.claim_state := {schema}.current_claim();
@@ -60,6 +61,8 @@ begin
         raise invalid_transaction_state using message = format('inbox: %L is a duplicate, so it can have no new %s; check is_new', state.message_id, kind),
             hint = 'If it belongs to no message, give an event an id, or an effect a key or a name.';
     elsif state.batch is null then
+        batch := {schema}.link_to_request(key);
+        slot := case when batch is not null then 1 end;
         return;
     end if;
     batch := state.batch;

@@ -81,9 +81,12 @@ begin
     end loop;
 end $$;
 
--- Replaces what matches the pattern in the reasons of these entries. Who did what, and when, stays.
+-- Replaces what matches the pattern in the reasons of these entries of the audit trail, and in the console's
+-- copies of them; or, if ids is null, in all of the console's. Who did what, and when, stays.
 create function {schema}.erase_reasons(ids bigint[], pattern text) returns void
 language sql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
+    update {schema}.console_repair set reason = regexp_replace(reason, pattern, '[erased]', 'g')
+    where reason ~ pattern and (ids is null or reason in (select reason from {schema}.audit where id = any(ids)));
     update {schema}.audit set reason = regexp_replace(reason, pattern, '[erased]', 'g') where id = any(ids)
 $$;
 
