@@ -36,7 +36,8 @@ func ExampleHandler() {
 	env.Deliver("orders", exampleenv.Record("ada", `{"id": "o-1"}`), exampleenv.Record("bob", `{"id": "o-2"}`))
 
 	for _, path := range []string{"/healthz", "/readyz"} {
-		answer := exampleenv.Must(http.Get(server.URL + path))
+		answer, err := http.Get(server.URL + path)
+		exampleenv.Check(err)
 		fmt.Printf("%s %d\n%.104s\n", path, answer.StatusCode, exampleenv.Must(io.ReadAll(answer.Body)))
 		_ = answer.Body.Close()
 	}

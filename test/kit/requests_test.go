@@ -51,7 +51,7 @@ func faultsOf(t *testing.T, err error) (faults []string) {
 func TestKitCatchesEachWayOfBreakingARequest(t *testing.T) {
 	t.Parallel()
 	// Each serves the key, which is also the customer, and has a memory that a restart wipes.
-	type serve func(w http.ResponseWriter, ctx context.Context, pool *pgxpool.Pool, memory *sync.Map, key string) //nolint:revive // w comes first in a handler
+	type serve func(w http.ResponseWriter, ctx context.Context, pool *pgxpool.Pool, memory *sync.Map, key string)
 	for name, c := range map[string]struct {
 		serve          serve
 		caught, passes string
