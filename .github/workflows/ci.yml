@@ -25,7 +25,7 @@ jobs:
           - vet lint api-check
           - test
           - test-library POSTGRES=15
-          - test-interop test-openapi
+          - test-interop test-openapi test-orm
           - test-install
           - dist
     steps:

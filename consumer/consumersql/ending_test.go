@@ -3,6 +3,7 @@ package consumersql_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"testing"
 	"time"
@@ -13,6 +14,10 @@ import (
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
 )
+
+type faultyValuer struct{}
+
+func (faultyValuer) Value() (driver.Value, error) { panic("no currency") }
 
 func TestHandlerThatEndsItsTransactionFailsAloneAndStoresNothing(t *testing.T) {
 	t.Parallel()
@@ -34,14 +39,18 @@ func TestHandlerThatEndsItsTransactionFailsAloneAndStoresNothing(t *testing.T) {
 		"COMMIT":   exec(`commit`),
 		"ROLLBACK": exec(`rollback`),
 		"panic":    func(context.Context, *sql.Tx, *message) error { panic("out of range") },
+		"panic in Value": func(_ context.Context, tx *sql.Tx, _ *message) error {
+			return tx.QueryRow(`select $1::text`, faultyValuer{}).Scan(new(string))
+		},
 	})
-	f.run("a", "commit", "ignored commit", "b", "deferred rollback", "goes on", "COMMIT", "ROLLBACK", "panic", "c")
+	f.run("a", "commit", "ignored commit", "b", "deferred rollback", "goes on", "COMMIT", "ROLLBACK", "panic", "panic in Value", "c")
 
 	f.requireApplied("a", "b", "c")
 	for id, cause := range map[string]string{
 		"commit": "return nil in place of calling Commit", "ignored commit": "return nil in place of calling Commit",
 		"deferred rollback": "do not defer it", "goes on": "return an error in place of calling Rollback",
 		"COMMIT": "its own COMMIT or ROLLBACK", "ROLLBACK": "its own COMMIT or ROLLBACK", "panic": "out of range",
+		"panic in Value": "panic: no currency",
 	} {
 		assert.Contains(t, f.failure(id), cause, id)
 	}

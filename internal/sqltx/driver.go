@@ -34,9 +34,7 @@ func sharedDB(closed *sql.DB) *sql.DB {
 
 type callKey struct{}
 
-func begin(c *call) (*sql.Tx, error) {
-	// If this context could end, database/sql would roll back from a goroutine of its own.
-	ctx := context.WithValue(context.Background(), callKey{}, c)
+func begin(ctx context.Context) (*sql.Tx, error) {
 	db := sharedDB(nil)
 	if tx, err := db.BeginTx(ctx, nil); err == nil {
 		return tx, nil
@@ -132,10 +130,7 @@ func appendValues(values []any, arguments []driver.NamedValue) []any {
 // Prepare sends nothing. pgx prepares and caches statements as its query mode says,
 // which spares two round trips for each message, and leaves nothing behind a pooler.
 func (c *conn) Prepare(query string) (driver.Stmt, error) {
-	if c.call == nil {
-		return nil, errNoCall
-	}
-	return &stmt{c, query}, nil
+	return &stmt{c, query}, c.send(context.Background(), func(context.Context, pgx.Tx) error { return nil })
 }
 
 type stmt struct {

@@ -40,14 +40,17 @@ var calls sync.Map
 // through it. If code calls Commit or Rollback, tx is left as it is and Run returns an error.
 func Run(ctx context.Context, tx pgx.Tx, code func(*sql.Tx) error) (err error) {
 	c := &call{ctx: ctx, tx: tx}
-	sqlTx, err := begin(c)
+	// database/sql frees a Tx from a goroutine of its own once this context ends, which is after c.end.
+	// Calling Rollback instead would wait for ever for the lock that a query keeps when its Valuer panics.
+	lifetime, free := context.WithCancel(context.WithValue(context.Background(), callKey{}, c))
+	defer free()
+	sqlTx, err := begin(lifetime)
 	if err != nil {
 		return err
 	}
 	calls.Store(sqlTx, c)
 	defer func() {
 		refused := c.end(nil)
-		_ = sqlTx.Rollback() // frees what database/sql holds, and sends nothing
 		calls.Delete(sqlTx)
 		switch {
 		case refused == nil:

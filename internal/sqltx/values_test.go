@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"net/netip"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -153,5 +154,25 @@ func TestScannersAndResultsAreAsWithPgxsDriver(t *testing.T) {
 			fmt.Sprint(id, viaPq, viaPgx, string(document), missing, sum, noRows),
 			fmt.Sprint(result.RowsAffected()), fmt.Sprint(result.LastInsertId()), fmt.Sprint(empty.Columns()),
 		}
+	})
+}
+
+// Before Go 1.27 both drivers refuse most of these, and from then on both fill them.
+func TestSlicesMapsAndStructsScanAsWithPgxsDriver(t *testing.T) {
+	type amount int64
+	compare(t, func(tx *sql.Tx) (seen []string) {
+		for _, c := range []struct {
+			expression string
+			target     any
+		}{
+			{`array[1, 2]`, new([]int64)}, {`null::text[]`, new([]string)}, {`array['a']`, new(pgtype.FlatArray[string])},
+			{`'{"a": 1}'::jsonb`, new(map[string]int)}, {`'{"a": 1}'::jsonb`, new(struct{ A int })}, {`int4range(1, 5)`, new(pgtype.Range[int32])},
+			{`'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid`, new([16]byte)}, {`1.5`, new([]byte)}, {`7`, new(amount)}, {`7`, new(string)},
+			{`date '2024-02-29'`, new(time.Time)}, {`null::int`, new(int)},
+		} {
+			err := tx.QueryRow(`select ` + c.expression).Scan(c.target)
+			seen = append(seen, fmt.Sprint(c.expression, reflect.ValueOf(c.target).Elem(), err))
+		}
+		return seen
 	})
 }
