@@ -100,12 +100,6 @@ func newSite(t *testing.T, pool *pgxpool.Pool, config console.Config) *site {
 	return &site{t, pool, c, server.URL}
 }
 
-// in returns the site for use in a subtest.
-func (s site) in(t *testing.T) *site {
-	s.t = t
-	return &s
-}
-
 type answer struct {
 	status int
 	header http.Header
@@ -115,19 +109,23 @@ type answer struct {
 // send may be called from any goroutine. The headers are names and values in turn.
 func send(t *testing.T, client *http.Client, method, url, body string, headers ...string) answer {
 	request, err := http.NewRequestWithContext(context.WithoutCancel(t.Context()), method, url, strings.NewReader(body))
-	if !assert.NoError(t, err) {
+	if err != nil {
+		t.Error(err)
 		return answer{}
 	}
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	response, err := client.Do(request)
-	if !assert.NoError(t, err) {
+	if err != nil {
+		t.Error(err)
 		return answer{}
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
-	assert.NoError(t, err)
+	if err != nil {
+		t.Error(err)
+	}
 	return answer{response.StatusCode, response.Header, string(content)}
 }
 

@@ -63,8 +63,8 @@ func (s *sessions) begin(w http.ResponseWriter, r *http.Request, viewer Viewer) 
 	if s.byHash == nil {
 		s.byHash, s.byName = map[[sha256.Size]byte]session{}, map[string][][sha256.Size]byte{}
 	}
-	own := append(s.byName[viewer.Name], hash)
-	if len(own) > sessionsPerName {
+	own := s.byName[viewer.Name]
+	if own = append(own, hash); len(own) > sessionsPerName {
 		delete(s.byHash, own[0])
 		own = slices.Delete(own, 0, 1)
 	}

@@ -101,17 +101,21 @@ func fieldsOf(pointers ...any) map[string]reflect.Value {
 	return fields
 }
 
-// decodeMember takes a lone value for a list of one. It refuses an empty list, which as a filter would match all.
+// decodeMember takes a lone value for a list of one. It refuses what is null or empty, as
+// from an unset variable, since that would drop a filter or a plan and so widen the repair.
 func decodeMember(value jsontext.Value, field reflect.Value) error {
-	isFilter := field.Kind() == reflect.Slice && field.Type().Elem().Kind() != reflect.Uint8 && value.Kind() != 'n'
-	if isFilter && value.Kind() != '[' {
+	isList := field.Kind() == reflect.Slice && field.Type().Elem().Kind() != reflect.Uint8
+	if value.Kind() == 'n' {
+		return errors.New("it is null; give it a value, or leave it out")
+	}
+	if isList && value.Kind() != '[' {
 		value = slices.Concat([]byte("["), value, []byte("]"))
 	}
 	if err := json.Unmarshal(value, field.Addr().Interface(), json.RejectUnknownMembers(true)); err != nil {
 		return err
 	}
-	if isFilter && field.Len() == 0 {
-		return errors.New("the list is empty; leave it out, or give at least one")
+	if (field.Kind() == reflect.Slice || field.Kind() == reflect.String) && field.Len() == 0 {
+		return errors.New("it is empty; give it a value")
 	}
 	return nil
 }

@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	// Consumer is the worker's name, and Checkout that of the requests' inbox.
-	Consumer, Checkout = "orders", "checkout"
+	// Consumer is the worker's name.
+	Consumer = "orders"
+	// Checkout is that of the requests' inbox.
+	Checkout = "checkout"
 	// InvoiceLimit is the setting that Config.Invoices needs, for Kafka to refuse a long invoice.
 	InvoiceLimit = "2000"
 )
