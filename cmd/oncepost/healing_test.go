@@ -37,8 +37,9 @@ func TestStatusTellsHealingFromWhatNeedsAPerson(t *testing.T) {
 // fillQuarantine adds rows for the reason, each with a key of so many bytes.
 func (s *site) fillQuarantine(reason string, rows, keyBytes int) {
 	s.exec(`
-		insert into oncepost.quarantine (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, reason, cause)
-		select consumer, topic, partition, topic_id, -n, 0, rpad(n::text, $3, 'k')::bytea, repeat('v', 100)::bytea, '{id,1}', 0, $1, 'a cause'
+		insert into oncepost.quarantine (consumer, topic, partition, topic_id, "offset", leader_epoch, key, value, headers, timestamp_ms, reason, cause, cause_id)
+		select consumer, topic, partition, topic_id, -n, 0, rpad(n::text, $3, 'k')::bytea, repeat('v', 100)::bytea, '{id,1}', 0, $1, 'a cause',
+			(select oncepost.cause_id_of('shop', $1, 'a cause'))
 		from oncepost.consumer_position, generate_series(1, $2) n`, reason, rows, keyBytes)
 }
 

@@ -42,7 +42,13 @@ func TestAMillionQuarantinedRecordsHideNothingAndStopNothing(t *testing.T) {
 	timed("the first page", func() {
 		require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", "--limit=100")), 100)
 	})
-	for _, filter := range []string{"--with-reason=failed", "--key=b", "--cause=swallow"} {
+	var causes []admin.Cause
+	timed("the causes", func() { causes = s.causes() })
+	require.Equal(t, []int64{1_000_000, 1}, []int64{causes[0].Records, causes[1].Records})
+	timed("the large cause's first page", func() {
+		require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", "--limit=100", "--cause-id", causes[0].ID.String())), 100)
+	})
+	for _, filter := range []string{"--cause-id=" + causes[1].ID.String(), "--with-reason=failed", "--key=b", "--cause=swallow"} {
 		timed(filter, func() { require.Len(t, jsonLines[admin.Record](t, s.must("quarantine", "list", "--json", filter)), 1) })
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/oncepost/oncepost/inbox"
 	"github.com/oncepost/oncepost/internal/admin"
@@ -207,4 +208,21 @@ func TestARemovalSparesAGroupThatIsNotItsOwnToDelete(t *testing.T) {
 	s.must("consumer", "remove", "shop", "--yes")
 	require.Zero(t, testenv.Value[int](t, s.pool, `select count(*) from oncepost.consumer_position`))
 	require.True(t, committed(), "the group is the original's")
+}
+
+func TestAWorkerThatTheBrokersDoNotShowStopsARemovalAndSurvivesAReset(t *testing.T) {
+	s := newPayments(t)
+	s.start()
+	s.send(s.pay("1", "a", `{"amount": 1}`))
+	testenv.Eventually(t, "a heartbeat", func() bool { return testenv.Value[bool](t, s.pool, `select beat > 0 from oncepost.heartbeat`) })
+	other, err := kfake.NewCluster(kfake.NumBrokers(1))
+	require.NoError(t, err)
+	t.Cleanup(other.Close)
+	wrongBrokers := "--brokers=" + other.ListenAddrs()[0]
+
+	s.refuses("these brokers do not show it", "consumer", "remove", "shop", "--yes", wrongBrokers)
+	s.must("consumer", "reset", "shop", "--yes", wrongBrokers)
+	s.send(s.pay("2", "a", `{"amount": 2}`))
+	require.Equal(t, []string{"1:1", "1:1", "2:2"}, s.applied())
+	s.requireNoRestore()
 }

@@ -124,7 +124,7 @@ const (
 	// reasonCountLimit applies to each consumer and reason, so that a flood of one kind hides no other.
 	reasonCountLimit = 100_000
 
-	// The order keeps the planner to the index, which reads no more rows than it counts.
+	// As in [selectOfReasons], the order keeps the planner to quarantine_by_reason, which reads no more rows than it counts.
 	countByReason = `
 		select c.consumer, r.reason, q.records, q.records >= $2, q.retrying, q.next_retry, q.failing_since, q.postponed_since
 		from (select distinct consumer from {schema}.consumer_position) c, unnest($1::text[]) r (reason), lateral (
@@ -134,14 +134,13 @@ const (
 				min(coalesce(postponed_at, quarantined_at)) filter (where reason = 'postponed') as postponed_since
 			from (
 				select reason, retry_at, failed_at, postponed_at, quarantined_at from {schema}.quarantine
-				where consumer = c.consumer and reason = r.reason order by topic, partition, id limit $2) q) q
+				where consumer = c.consumer and (reason, id) > (r.reason, 0) and reason <= r.reason order by reason, id limit $2) q) q
 		where q.records > 0 order by 1, 2`
 )
 
 // CountByReason sums up every consumer's quarantine, quickly however large it is.
-func (s *Store) CountByReason(ctx context.Context, db pg.Querier) ([]ReasonCount, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(countByReason), reasonNames(Reasons[:]), reasonCountLimit)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[ReasonCount])
+func (s *Store) CountByReason(ctx context.Context, db Session) ([]ReasonCount, error) {
+	return collectInIndexOrder[ReasonCount](ctx, db, s.schema.SQL(countByReason), reasonNames(Reasons[:]), reasonCountLimit)
 }
 
 // reasonNames returns nil for none.

@@ -124,11 +124,25 @@ const (
 		id, consumer, topic, partition, "offset", key, coalesce(tenant, ''), coalesce(source, ''), coalesce(message_id, ''),
 		reason, cause, coalesce(cause_id, 0), attempts, retry, quarantined_at, case when reason in ('failed', 'postponed') then retry_at end,
 		case when reason = 'postponed' then postponed_at end, edits `
-	selectMatches   = `select * from {schema}.quarantine where` + matchesFilter + `and id > $14 order by id limit $15`
-	selectIDs       = `select id, reason from {schema}.quarantine where` + matchesFilter + `order by id`
+	// These choose a page. Given an equality, the planner expects matches all through the table, and filters the primary key.
+	// A flood that came late then has it read every earlier row. So the last two ask for a range, in an order that only their index has.
+	selectMatches = `select id from {schema}.quarantine where` + matchesFilter + `and id > $14 order by id limit $15`
+	selectOfCause = `
+		select id from {schema}.quarantine where` + matchesFilter + `and (cause_id, id) > ($17, $14) and cause_id <= $17 order by cause_id, id limit $15`
+	selectOfReasons = `
+		with recursive consumers as (
+			select min(consumer) as name from {schema}.quarantine
+			union all select (select min(consumer) from {schema}.quarantine where consumer > name) from consumers where name is not null)
+		select id from consumers, (select distinct unnest($17::text[]) as wanted) reasons, lateral (
+			select id from {schema}.quarantine where` + matchesFilter + `and consumer = name and (reason, id) > (wanted, $14) and reason <= wanted
+			order by reason, id limit $15) q
+		where $18 in ('', name) order by id limit $15`
+
+	selectIDs = `select id, reason from {schema}.quarantine where` + matchesFilter + `order by id`
+	// selectSummaries follows a "page" of IDs.
 	selectSummaries = `select` + summaryColumns + `from (
-			select *, sum(octet_length(key)) over (order by id rows unbounded preceding exclude current row) as bytes_before
-			from (` + selectMatches + `) matches) sized
+			select *, sum(octet_length(key)) over (order by id rows between unbounded preceding and 1 preceding) as bytes_before
+			from {schema}.quarantine where id = any(array(table page))) sized
 		where coalesce(bytes_before, 0) < $16 order by id`
 	selectDetail = `select` + summaryColumns + `, value, headers, timestamp_ms, coalesce(errors, '[]'),
 			(select count(*) from {schema}.quarantine o where ` + holdsSameKey + ` and o.id > q.id),
@@ -139,12 +153,12 @@ const (
 
 // Records yields the matches that have an ID above after, in order. It reads in
 // pages, so that a slow reader holds no snapshot open.
-func (s *Store) Records(ctx context.Context, db pg.Querier, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
+func (s *Store) Records(ctx context.Context, db Session, filter RecordFilter, after int64) iter.Seq2[RecordSummary, error] {
 	return s.RecordsInSteps(ctx, db, filter, after, RecordsPerPage)
 }
 
 // RecordsInSteps is [Store.Records] for a reader that wants only so many.
-func (s *Store) RecordsInSteps(ctx context.Context, db pg.Querier, filter RecordFilter, after int64, step int) iter.Seq2[RecordSummary, error] {
+func (s *Store) RecordsInSteps(ctx context.Context, db Session, filter RecordFilter, after int64, step int) iter.Seq2[RecordSummary, error] {
 	return func(yield func(RecordSummary, error) bool) {
 		for last := after; ; {
 			page, err := s.recordsAfter(ctx, db, filter, last, step)
@@ -166,9 +180,44 @@ func (s *Store) RecordsInSteps(ctx context.Context, db pg.Querier, filter Record
 	}
 }
 
-func (s *Store) recordsAfter(ctx context.Context, db pg.Querier, f RecordFilter, after int64, limit int) ([]RecordSummary, error) {
-	rows, _ := db.Query(ctx, s.schema.SQL(selectSummaries), f.arguments(after, limit, keyBytesPerPage)...)
+func (s *Store) recordsAfter(ctx context.Context, db Session, f RecordFilter, after int64, limit int) ([]RecordSummary, error) {
+	summariesOf := func(page string) string { return s.schema.SQL(`with page as (` + page + `) ` + selectSummaries) }
+	switch rest := f; {
+	case len(f.IDs) > 0, f.MessageID != "", f.Key != "", f.Tenant != "", f.Cause != "": // these decide the plan
+	case f.CauseID != 0:
+		rest.CauseID = 0
+		return collectInIndexOrder[RecordSummary](ctx, db, summariesOf(selectOfCause), rest.arguments(after, limit, keyBytesPerPage, int64(f.CauseID))...)
+	case f.Consumer != "", len(f.Reasons) > 0:
+		if rest.Consumer, rest.Reasons = "", nil; len(f.Reasons) == 0 {
+			f.Reasons = Reasons[:]
+		}
+		return collectInIndexOrder[RecordSummary](ctx, db, summariesOf(selectOfReasons),
+			rest.arguments(after, limit, keyBytesPerPage, reasonNames(f.Reasons), f.Consumer)...)
+	}
+	rows, _ := db.Query(ctx, summariesOf(selectMatches), f.arguments(after, limit, keyBytesPerPage)...)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[RecordSummary])
+}
+
+// Session is a pool or a transaction.
+type Session interface {
+	pg.Querier
+	Begin(context.Context) (pgx.Tx, error)
+}
+
+// collectInIndexOrder is for a statement that reads the start of an index's range. Without statistics, as
+// just after a flood, the planner would sort the whole range. With them, it would spend a second on compiling.
+func collectInIndexOrder[Row any](ctx context.Context, db Session, statement string, args ...any) ([]Row, error) {
+	tx, err := db.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.Rollback(ctx)
+	if _, err := tx.Exec(ctx, `select
+		set_config('enable_sort', 'off', true), set_config('enable_incremental_sort', 'off', true), set_config('jit', 'off', true)`); err != nil {
+		return nil, err
+	}
+	rows, _ := tx.Query(ctx, statement, args...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Row])
 }
 
 // MatchingIDs returns the IDs of all the matches at one moment, in order, and their count for each reason.

@@ -6,6 +6,7 @@ alter table {schema}.quarantine
     -- The handler's last errors, newest first: [{"at": ..., "error": ...}].
     add column errors    jsonb;
 create index on {schema}.quarantine (consumer, topic, partition, retry_at, id) where retry_at is not null and reason = 'failed';
+create index on {schema}.quarantine (consumer, reason, topic, partition, id);
 
 alter table {schema}.consumer_position
     drop constraint consumer_position_pause_reason_check,
