@@ -187,6 +187,7 @@ func (s *Store) recordsAfter(ctx context.Context, db Session, f RecordFilter, af
 	case f.CauseID != 0:
 		rest.CauseID = 0
 		return collectInIndexOrder[RecordSummary](ctx, db, summariesOf(selectOfCause), rest.arguments(after, limit, keyBytesPerPage, int64(f.CauseID))...)
+	case f.Topic != "", f.Partition != nil: // quarantine_by_reason lacks these
 	case f.Consumer != "", len(f.Reasons) > 0:
 		if rest.Consumer, rest.Reasons = "", nil; len(f.Reasons) == 0 {
 			f.Reasons = Reasons[:]
