@@ -50,8 +50,10 @@ type ChangeSource struct {
 // {"schema", "payload"} around it. Rows are decoded as strictly as by [JSON].
 //
 // A repeat is compared by its operation, table and rows, so it is a duplicate although
-// Debezium gives it a new time. Debezium follows each delete with a tombstone: see
-// [Handler.OnTombstone].
+// Debezium gives it a new time.
+//
+// Debezium follows each delete with a tombstone, which is quarantined unless the handler has
+// [Handler.OnTombstone]. Do nothing there: a tombstone that is sent again looks new.
 func Debezium[Row any](r *kgo.Record) (Change[Row], error) {
 	data, header, err := readChange(r)
 	if err != nil {
