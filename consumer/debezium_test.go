@@ -71,7 +71,7 @@ func TestChangesThatDebeziumSendsAgainApplyOnce(t *testing.T) {
 	k, records := startChanges(t, consumer.DebeziumID()), recordedChanges(t)
 	result := k.Deliver(records...)
 	assert.Equal(t, everyChange, changesIn(t, result))
-	assert.Equal(t, "0/17B3050:ID", result.Receipts[1].MessageID, "the ID is a stored format")
+	assert.Equal(t, "0/17B3050:56b3722dc862c21c3f724d26a44e2cc1", result.Receipts[1].MessageID, "the ID is a stored format")
 
 	update := records[2]
 	assert.Empty(t, changesIn(t, k.Deliver(edited(update, "3.7.1.Final", "3.8.0.Final"), edited(update, `"sequence":"[\"24850704\"`, `"sequence":"[null`))))

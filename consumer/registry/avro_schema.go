@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,11 +49,11 @@ func parseAvro(text *schemaText) (*avroSchema, error) {
 	lax := avro.WithLaxNames(nil)
 	var named avro.SchemaCache
 	for _, imported := range text.imports {
-		if _, err := named.Parse(imported.text, lax); err != nil {
+		if _, err := named.Parse(withoutVoidDefaults(imported.text), lax); err != nil {
 			return nil, fmt.Errorf("reference %q: %w", imported.Name, err)
 		}
 	}
-	codec, err := named.Parse(text.Schema.Schema, lax)
+	codec, err := named.Parse(withoutVoidDefaults(text.Schema.Schema), lax)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +68,45 @@ func parseAvro(text *schemaText) (*avroSchema, error) {
 		}
 	}
 	return &avroSchema{codec, root}, nil
+}
+
+// withoutVoidDefaults drops "default": null from the fields that cannot be null. Registries
+// take that common mistake and the library does not, and no record's bytes depend on it.
+func withoutVoidDefaults(text string) string {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	var tree any
+	if decoder.Decode(&tree) != nil || !dropVoidDefaults(tree) {
+		return text
+	}
+	mended, _ := json.Marshal(tree) // it was JSON a moment ago
+	return string(mended)
+}
+
+func dropVoidDefaults(node any) (dropped bool) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			dropped = dropVoidDefaults(item) || dropped
+		}
+	case map[string]any:
+		if value, has := node["default"]; has && value == nil && !isNullable(node["type"]) {
+			delete(node, "default")
+			dropped = true
+		}
+		dropped = dropVoidDefaults([]any{node["type"], node["fields"], node["items"], node["values"]}) || dropped
+	}
+	return dropped
+}
+
+func isNullable(typ any) bool {
+	switch typ := typ.(type) {
+	case []any:
+		return slices.ContainsFunc(typ, isNullable)
+	case map[string]any:
+		return isNullable(typ["type"])
+	}
+	return typ == atype.Null
 }
 
 type avroLinker struct {

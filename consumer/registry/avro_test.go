@@ -223,3 +223,24 @@ func FuzzAvroDecodingNeverPanics(f *testing.F) {
 		require.NotEqual(t, value == nil, err == nil)
 	})
 }
+
+func TestAvroSchemasThatRegistriesTakeAreRead(t *testing.T) {
+	f := newFixture(t)
+	for _, c := range []struct{ field, payload string }{
+		{`"type": {"type": "array", "items": "Order"}, "default": []`, "\x00"},
+		{`"type": {"type": "enum", "name": "my-shop.orders.State", "symbols": ["A"]}, "default": "A"`, "\x00"},
+		{`"type": {"type": "string", "avro.java.string": "String", "logicalType": "unheard-of"}`, "\x00"},
+		{`"type": "long", "logicalType": "timestamp-millis", "default": 0`, "\x00"},
+		{`"type": ["null", "string"], "default": "x"`, "\x02\x02x"},
+		{`"type": ["string", "null"], "default": null`, "\x02"},
+		{`"type": "string", "default": null`, "\x00"},
+		{`"type": {"type": "array", "items": {"type": "record", "name": "R", "fields": [{"name": "n", "type": "int", "default": null}]}}, "default": null`, "\x00"},
+	} {
+		r := f.raw(sr.TypeAvro, record("Order", orderFields+`, {"name": "x", `+c.field+`}`), "\x06o-1\x3c"+c.payload)
+		got, err := registry.Avro[Order](f.Client)(r)
+		if assert.NoError(t, err, c.field) {
+			assert.Equal(t, Order{"o-1", 30}, got)
+			assert.Equal(t, "avro r5:Order{2:id3:o-15:total#30;}", fingerprintOf(t, registry.Avro[Order](f.Client), r), c.field)
+		}
+	}
+}

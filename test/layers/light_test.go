@@ -16,9 +16,9 @@ var optional = regexp.MustCompile(`^` + regexp.QuoteMeta(module) + `(consumer/re
 
 // coreModules are all that the other public packages may link. Every user pays for an addition.
 var coreModules = []string{
-	"github.com/cenkalti/backoff/v5", "github.com/cespare/xxhash/v2", "github.com/go-json-experiment/json", "github.com/go-logr/",
+	"github.com/cenkalti/backoff/v5", "github.com/cespare/xxhash/v2", "github.com/go-json-experiment/json",
 	"github.com/google/uuid", "github.com/jackc/", "github.com/klauspost/compress", "github.com/pierrec/lz4/v4", "github.com/twmb/franz-go",
-	"github.com/twmb/franz-go/pkg/kadm", "github.com/twmb/franz-go/pkg/kmsg", "go.opentelemetry.io/auto/sdk", "go.opentelemetry.io/otel",
+	"github.com/twmb/franz-go/pkg/kadm", "github.com/twmb/franz-go/pkg/kmsg", "go.opentelemetry.io/otel",
 	"go.opentelemetry.io/otel/metric", "go.opentelemetry.io/otel/trace", "golang.org/x/",
 }
 
