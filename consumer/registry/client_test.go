@@ -88,11 +88,11 @@ func TestRegistryThatHangsOrRefusesIsAnOutage(t *testing.T) {
 	defer hanging.Close()
 	_, err := connect(t, registry.Config{URL: hanging.URL, Timeout: 10 * time.Millisecond})(r)
 	assert.Equal(t, pg.Outage, pg.FaultOf(err), err)
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 
 	broken := httptest.NewServer(http.HandlerFunc(cutOff))
 	defer broken.Close()
-	assert.NoError(t, failure(connect(t, registry.Config{URL: broken.URL + ", " + f.URL() + "/"})(r)), "a replica answers")
+	require.NoError(t, failure(connect(t, registry.Config{URL: broken.URL + ", " + f.URL() + "/"})(r)), "a replica answers")
 
 	f.Close()
 	_, err = registry.Avro[Order](f.Client)(r)

@@ -100,9 +100,7 @@ func checkConfluentsRecords(t *testing.T, client *registry.Client, records []rec
 		default:
 			require.Fail(t, "an unknown record", r.Name)
 		}
-		if !assert.NoError(t, err, r.Name) {
-			continue
-		}
+		require.NoError(t, err, r.Name)
 		if message, is := want.(proto.Message); is {
 			assert.True(t, proto.Equal(message, got.(proto.Message)), "%s: %v", r.Name, got)
 		} else {

@@ -85,10 +85,10 @@ func TestEncoderThatCouldNotWorkFailsAtTheStartAndRegistersNothing(t *testing.T)
 		`shop.Order has no field "total"`: {Topic: "orders", Schema: record("Order", `{"name": "id", "type": "string"}`)},
 		`taggedOrder has no field "note"`: {Topic: "orders", Schema: record("Order", orderFields+`, {"name": "note", "type": "string"}`)},
 	} {
-		assert.ErrorContains(t, failure(registry.AvroEncoder[taggedOrder](t.Context(), f.Client, config)), cause)
+		require.ErrorContains(t, failure(registry.AvroEncoder[taggedOrder](t.Context(), f.Client, config)), cause)
 	}
 	_, err = registry.ProtobufEncoder[shoppb.Order](t.Context(), f.Client, registry.EncoderConfig{Topic: "orders", Schema: shopProto(`message Other {}`)})
-	assert.ErrorContains(t, err, "has no message shop.Order")
+	require.ErrorContains(t, err, "has no message shop.Order")
 	assert.False(t, f.SubjectExists("orders-value"))
 }
 
@@ -101,9 +101,9 @@ func TestValueThatItsSchemaCannotHoldIsNotEncoded(t *testing.T) {
 	protobuf, err := registry.ProtobufEncoder[shoppb.Order](t.Context(), f.Client, registry.EncoderConfig{Topic: "p", Schema: protoOrderV1})
 	require.NoError(t, err)
 
-	assert.ErrorContains(t, failure(avro.Event(nil, taggedOrder{Total: 1 << 40})), "total")
-	assert.ErrorContains(t, failure(json.Event(nil, taggedOrder{Total: -1})), `"/total" breaks the rule "minimum"`)
-	assert.ErrorContains(t, failure(protobuf.Event(nil, &shoppb.Order{Total: 1 << 40})), "int64 does not fit the int32")
-	assert.ErrorContains(t, failure(protobuf.Event(nil, &shoppb.Order{Lines: protoOrder.GetLines()})), `no field number 5, for "lines"`)
-	assert.ErrorContains(t, failure(protobuf.Event(nil, nil)), "is nil")
+	require.ErrorContains(t, failure(avro.Event(nil, taggedOrder{Total: 1 << 40})), "total")
+	require.ErrorContains(t, failure(json.Event(nil, taggedOrder{Total: -1})), `"/total" breaks the rule "minimum"`)
+	require.ErrorContains(t, failure(protobuf.Event(nil, &shoppb.Order{Total: 1 << 40})), "int64 does not fit the int32")
+	require.ErrorContains(t, failure(protobuf.Event(nil, &shoppb.Order{Lines: protoOrder.GetLines()})), `no field number 5, for "lines"`)
+	require.ErrorContains(t, failure(protobuf.Event(nil, nil)), "is nil")
 }

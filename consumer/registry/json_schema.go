@@ -53,7 +53,7 @@ func compilePattern(pattern string) (jsonschema.Regexp, error) {
 	if compiled, err := regexp.Compile(pattern); err == nil {
 		return compiled, nil
 	}
-	return regexp.Compile("")
+	return regexp.MustCompile(""), nil
 }
 
 // referenceLoader finds a $ref among the schema's references. Unlike the library's own loader, it opens no file.

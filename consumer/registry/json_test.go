@@ -27,8 +27,8 @@ func TestJSONIsValidatedThroughReferencesAndAUnionOfTypes(t *testing.T) {
 	got, err := read(`{"id": "o-1", "total": 30}`)
 	require.NoError(t, err)
 	assert.Equal(t, Order{"o-1", 30}, got)
-	assert.ErrorContains(t, failure(read(`{"id": "o-1", "reason": "late"}`)), `type is "Refund"`)
-	assert.ErrorContains(t, failure(read(`{"id": "o-1000", "total": 30}`)), `breaks the rule "oneOf"`)
+	require.ErrorContains(t, failure(read(`{"id": "o-1", "reason": "late"}`)), `type is "Refund"`)
+	require.ErrorContains(t, failure(read(`{"id": "o-1000", "total": 30}`)), `breaks the rule "oneOf"`)
 }
 
 func TestJSONThatBreaksItsSchemaIsRefusedWithoutBeingQuoted(t *testing.T) {
