@@ -62,7 +62,8 @@ func TestStoredContentNeedsThePayloadsRoleOnEveryRoute(t *testing.T) {
 	get("/search?q=", `select unnest('{order-1013, place-1001}'::text[]) union all select min(id) from oncepost.outbox`)
 	plans := map[string]string{
 		"/consumers/paused/accept-gap": ``, s.effectNamed("receipt-order-1009") + "/resolve": `"as": "declined"`, "/timers/expire-order-1004/fire": ``,
-		"/outbox/holds/" + s.text(`select min(id) from oncepost.outbox_hold`) + "/discard": ``, "/quarantine/discard": `"all": true`, "/effects/retry": `"state": "unknown"`,
+		"/outbox/holds/" + s.text(`select min(id) from oncepost.outbox_hold`) + "/discard": ``, "/quarantine/discard": `"all": true`,
+		"/erase": `"tenant": "default"`, "/effects/retry": `"state": "unknown"`,
 	}
 	for path, arguments := range plans {
 		requests = append(requests, request{post, path + "/plan", "{" + arguments + "}"})
@@ -102,6 +103,7 @@ func TestStoredContentNeedsThePayloadsRoleOnEveryRoute(t *testing.T) {
 	s.refuses(http.StatusForbidden, "payloads", repairer, post, s.recordOf("place-1013")+"/edit/plan", `{"value": "x"}`)
 
 	require.False(t, s.pagesHaveMarker(repairer))
+	require.True(t, s.pagesHaveMarker(onCall))
 }
 
 // pagesHaveMarker follows the links from the first page, to a few pages of each shape.

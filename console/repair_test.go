@@ -26,6 +26,7 @@ func TestEveryRepairDoesItsWorkUnderTheTokensName(t *testing.T) {
 	s.repairQuarantine()
 	s.repairTimersAndEffects()
 	s.repairOutbox()
+	s.erase()
 	s.stopShop()
 	s.stopRelay()
 	s.movePositions()
@@ -85,6 +86,19 @@ func (s *shopSite) repairOutbox() {
 	sent := decode[struct{ Sent int }](s.t, s.repair("/outbox/republish", fmt.Sprintf(`"topic": %q, "since": "1h", "to_topic": %q`, s.shop.Invoices, copies))).Sent
 	require.Len(s.t, testenv.ConsumeAll(s.t, copies), len(testenv.ConsumeAll(s.t, s.shop.Invoices)))
 	require.Positive(s.t, sent)
+}
+
+func (s *shopSite) erase() {
+	_, erase := s.plan(repairer, "/erase", `"key": "order-1016"`)
+	s.exec(`select oncepost.schedule('later', now() + '1 hour', 'orders', 'Expired', 'order-1016', '{}')`)
+	s.refuses(http.StatusConflict, "still stored", onCall, post, "/erase", erase)
+	require.Zero(s.t, s.count(`oncepost.quarantine where key = 'order-1016'`))
+	require.Equal(s.t, 1, s.count(`oncepost.timer where name = 'later'`), "work that came after the plan is left alone")
+
+	require.True(s.t, hasMarker(s.get(support, "/keys/order-1002")))
+	require.Contains(s.t, s.repair("/erase", `"key": "order-1002"`), `"finished":true`)
+	require.False(s.t, hasMarker(s.get(support, "/keys/order-1002")))
+	require.Zero(s.t, s.count(`oncepost.console_repair r where r::text like '%order-1002%'`))
 }
 
 func (s *shopSite) movePositions() {

@@ -68,6 +68,7 @@ func Routes() []Route {
 		change("/database/replace", "replaceDatabase", "Let a copy of the database take its original's place", repair.DatabaseReplace),
 		change("/database/detach", "detachDatabase", "Make a copy of the database a new installation", repair.DatabaseDetach),
 		change("/prune", "prune", "Remove what has passed its retention", repair.Prune),
+		change("/erase", "erase", "Erase a key's or a tenant's stored content", repair.Erase),
 	)
 }
 

@@ -75,6 +75,7 @@ var Definitions = []Definition{
 	define(DatabaseReplace, replaceDatabase{}),
 	define(DatabaseDetach, detachDatabase{}),
 	define(Prune, prune{}),
+	define(Erase, erase{}),
 }
 
 // Roles are those that a viewer needs, all together, to plan it and to start it.

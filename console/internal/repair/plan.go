@@ -71,7 +71,7 @@ func (p *Plan) addAdminNotes(notes []string) {
 type pins struct {
 	// At is the "now" of times ago.
 	At time.Time `json:"at"`
-	// Last is the highest ID among the records or events, or the latest effect's time.
+	// Last is the highest ID among the records or events, or for effects and an erase the latest time, in microseconds.
 	Last int64 `json:"last,omitzero"`
 	// Offsets are where each partition goes.
 	Offsets map[int32]int64 `json:"offsets,omitempty"`
