@@ -208,6 +208,7 @@ API_SNAPSHOT    = test/compat/testdata/api/$$(basename $$package).export
 
 api-check: $(APIDIFF) ## Fail if a program written against the last release could stop compiling
 	@set -e; status=0; for package in $(PUBLIC); do \
+		if [ ! -e $(API_SNAPSHOT) ]; then echo "$$package is new since the last release"; continue; fi; \
 		broken=$$($(RUN_APIDIFF) -incompatible $(API_SNAPSHOT) ./$$package); \
 		if [ -n "$$broken" ]; then printf '%s breaks the released API:\n%s\n' "$$package" "$$broken"; status=1; fi; \
 	done; exit $$status

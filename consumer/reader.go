@@ -161,18 +161,25 @@ func (rd reader) decode(r *kgo.Record, it *apply.Item, chosen choice, idInEnvelo
 	if rd.config.Fingerprint != nil && !chosen.isTombstone {
 		content, err = rd.config.Fingerprint(r)
 		chosen.types = nil
-	} else if own, has := m.fingerprint(); has {
-		content = own
-	} else if *offered != nil {
-		content = keyAndOffered(r, *offered)
-	} else if idInEnvelope {
-		content, err = unwrappedContentOf(r)
 	} else {
-		content, err = contentOf(r)
+		content, err = fingerprintOf(m, r, *offered, idInEnvelope)
 	}
 	it.Entry.SetContent(content)
 	if !isMarkedV1(r) {
 		it.Entry.SetTypes(chosen.types)
 	}
 	return err
+}
+
+// fingerprintOf takes the value's own, or else the decoder's, or else the record's.
+func fingerprintOf(m message, r *kgo.Record, offered []byte, idInEnvelope bool) ([]byte, error) {
+	switch own, has := m.fingerprint(); {
+	case has:
+		return own, nil
+	case offered != nil:
+		return keyAndOffered(r, offered), nil
+	case idInEnvelope:
+		return unwrappedContentOf(r)
+	}
+	return contentOf(r)
 }
