@@ -137,6 +137,7 @@ bench-test: ## Test the benchmark's own checks and arithmetic
 
 bench-programs:
 	go build -o $(BENCH_DIR)/ ./cmd/...
+	go build -tags failpoints -o $(BENCH_DIR)/failpoints/ ./cmd/...
 	go -C test/bench build -o $(BENCH_DIR)/ . ./peer
 
 SEED     ?= 1

@@ -52,6 +52,8 @@ const (
 	NoInbox Sabotage = "no-inbox"
 	// RemoveBeforeAck removes outbox rows before they are sent.
 	RemoveBeforeAck Sabotage = "remove-before-ack"
+	// NoKeys records no keys in receipts and delivery records, so that the benchmark can tell what they cost.
+	NoKeys Sabotage = "no-keys"
 	// FreshEffectKey sends each attempt of an effect under a new key.
 	FreshEffectKey Sabotage = "fresh-effect-key"
 )

@@ -173,7 +173,7 @@ func (s *Store) QueueClaim(batch *pgx.Batch, entries []*Entry) *ReceiptBatch {
 		}
 		return err
 	})
-	if len(entries) > indexedBatch {
+	if len(entries) > indexedBatch && !failpoint.Sabotaged(failpoint.NoKeys) {
 		batch.Queue(s.lastSeq).QueryRow(func(row pgx.Row) error { return row.Scan(&r.afterSeq) })
 	}
 	return r
@@ -243,7 +243,9 @@ func (r *ReceiptBatch) QueueResults(batch *pgx.Batch, origin *Origin) {
 	keys := newKeyColumns(n)
 	for i, entry := range r.entries {
 		offsets[i], refused[i], results[i] = entry.Offset, entry.Refused, entry.Result
-		keys.add(entry.Slot, entry.Key, entry.OtherKeys)
+		if !failpoint.Sabotaged(failpoint.NoKeys) {
+			keys.add(entry.Slot, entry.Key, entry.OtherKeys)
+		}
 	}
 	from := []any{nil, nil, nil}
 	if origin != nil {

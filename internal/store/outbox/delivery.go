@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/failpoint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 )
@@ -92,6 +93,9 @@ func (d *Delivery) Add(event *Event, partition int32, offset int64) {
 	d.seqs, d.ids, d.topics = append(d.seqs, event.Seq), append(d.ids, event.ID), append(d.topics, event.Topic)
 	d.partitions, d.offsets = append(d.partitions, partition), append(d.offsets, offset)
 	d.inboxBatches, d.inboxSlots = append(d.inboxBatches, event.InboxBatch), append(d.inboxSlots, event.InboxSlot)
+	if failpoint.Sabotaged(failpoint.NoKeys) {
+		return
+	}
 	key := identity.HashKey(event.Key)
 	d.tags, d.keyChecks = append(d.tags, key.Tag(), identity.EventTag(event.ID)), append(d.keyChecks, key.Check()...)
 }

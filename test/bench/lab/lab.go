@@ -35,6 +35,8 @@ type Lab struct {
 	Config
 	// Dir is for logs and other files that go with the lab.
 	Dir string
+	// Sabotage, if set, has the programs come from BinDir's failpoints, with these safeguards off.
+	Sabotage string
 
 	root      *Lab
 	shared    map[string]func() (any, error)

@@ -32,17 +32,27 @@ type Usage struct {
 }
 
 func (l *Lab) command(ctx context.Context, databaseURL, program string, args []string) *exec.Cmd {
+	if l.Sabotage != "" {
+		program = filepath.Join("failpoints", program)
+	}
 	cmd := exec.CommandContext(ctx, filepath.Join(l.BinDir, program), args...)
-	cmd.Env = append(os.Environ(), "DATABASE_URL="+databaseURL)
+	cmd.Env = append(os.Environ(), "DATABASE_URL="+databaseURL, "ONCEPOST_SABOTAGE="+l.Sabotage)
 	return cmd
 }
 
 // Run runs one of the programs to its end.
 func (l *Lab) Run(ctx context.Context, db *Database, program string, args ...string) error {
-	if output, err := l.command(ctx, db.URL, program, args).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w\n%s", program, args[0], err, output)
+	_, err := l.Output(ctx, db, program, args...)
+	return err
+}
+
+// Output is [Lab.Run], and returns all that the program printed.
+func (l *Lab) Output(ctx context.Context, db *Database, program string, args ...string) ([]byte, error) {
+	output, err := l.command(ctx, db.URL, program, args).CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w\n%s", program, args[0], err, output)
 	}
-	return nil
+	return output, nil
 }
 
 // Serve starts one of the programs with its admin listener, and so its metrics,

@@ -17,6 +17,7 @@ var All = []measure.Scenario{
 	contentionScenario,
 	dirtyScenario,
 	receiptsScenario,
+	storyScenario,
 	heldScenario,
 	memoryScenario,
 	idleScenario,

@@ -58,6 +58,7 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/NotFound" }
         "409": { $ref: "#/components/responses/Conflict" }
+        "410": { $ref: "#/components/responses/Erased" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Refused" }
         "500": { $ref: "#/components/responses/Failed" }
@@ -85,6 +86,7 @@ paths:
           content: &problem
             application/problem+json:
               schema: { $ref: "#/components/schemas/Problem" }
+        "410": { $ref: "#/components/responses/Erased" }
         "422": { $ref: "#/components/responses/Refused" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
@@ -141,6 +143,7 @@ paths:
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "409": { $ref: "#/components/responses/Conflict" }
+        "410": { $ref: "#/components/responses/Erased" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "500": { $ref: "#/components/responses/Failed" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -181,6 +184,7 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/NotFound" }
         "409": { $ref: "#/components/responses/Conflict" }
+        "410": { $ref: "#/components/responses/Erased" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Refused" }
         "500": { $ref: "#/components/responses/Failed" }
@@ -241,6 +245,9 @@ components:
       content: *problem
     Conflict:
       description: The key was used for other content, or the intent approves other content. Nothing changed.
+      content: *problem
+    Erased:
+      description: The key was used before, and an operator has erased its answer. Nothing changed.
       content: *problem
     TooLarge:
       description: The body is over 1 MiB, as sent or decompressed.
