@@ -119,6 +119,10 @@ func (s stories) run(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Its foreign key would keep the delivery records' index from being built afterwards, and no story reads it.
+	if _, err := db.Exec(ctx, `drop table oncepost.outbox_archive`); err != nil {
+		return nil, err
+	}
 	receipts := max(l.Scaled(storedReceipts), 4000)
 	for _, fill := range []struct {
 		table, insert string
