@@ -32,7 +32,7 @@ func TestEraseShowsWhatWouldBeLostAndAsksFirst(t *testing.T) {
 	require.Equal(t, plan.Counts, done.Counts)
 	require.Regexp(t, `(?m)^Result +\(erased\)$`, s.must("inspect", "o-1"))
 	require.Regexp(t, `(?m)^Result +noted order$`, s.must("inspect", "o-2"))
-	require.Regexp(t, `erase +the key with hash [0-9a-f]{24}: 1 stored result.* \[erased\] asked`, s.must("audit"))
+	require.Regexp(t, `erase +\[erased\] asked +the key with hash [0-9a-f]{24}: 1 stored result`, s.must("audit"))
 	require.NotContains(t, s.must("audit", "--json"), "jane")
 
 	s.exec(`select oncepost.enqueue_effect('refund', 'to max', name => 'max'); update oncepost.effect set state = 'unknown'`)
