@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/oncepost/oncepost/internal/identity"
 )
 
 // Field says where in a record to find its message ID, its tenant or its type.
@@ -24,7 +26,7 @@ type fieldValue struct {
 	inEnvelope bool
 }
 
-var errMissing = errors.New("is missing")
+var errMissing = identity.ErrMissing
 
 // Header finds the value of a header, whatever the case of its name. A record
 // in which that header has two different values has none.

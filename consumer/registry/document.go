@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/fingerprint"
 )
 
@@ -81,6 +82,9 @@ func (c *Client) Field(path ...string) consumer.Field {
 				return "", err
 			}
 			text, err = d.field(path)
+		}
+		if err == nil && text == "" {
+			err = identity.ErrMissing
 		}
 		if err != nil {
 			return "", fmt.Errorf("field %q %w", strings.Join(path, "."), err)

@@ -26,6 +26,9 @@ const MaxGroup = 2048
 // DefaultTenant is the tenant of a service that has only one.
 const DefaultTenant = "default"
 
+// ErrMissing ends the error for a record that lacks a field, which a fallback can then fill.
+var ErrMissing = errors.New("is missing")
+
 // Identity names an operation. Each takes effect once.
 type Identity struct {
 	Consumer string
