@@ -58,7 +58,7 @@ func TestAKeyIsFollowedFromItsRequestToTheOffsetAndTheProvidersAnswer(t *testing
 	require.Empty(t, s.told("o-\xff\x00"))
 
 	for text, want := range map[string]admin.MatchKind{
-		"o-1": admin.MatchKey, " “o-1”\r\n": admin.MatchKey, "checkout": admin.MatchRequest, "stuck": admin.MatchMessage, "bad": admin.MatchMessage, "junk": admin.MatchMessage,
+		"o-1": admin.MatchKey, "\t“o-1”\r\n": admin.MatchKey, "checkout": admin.MatchRequest, "stuck": admin.MatchMessage, "bad": admin.MatchMessage, "junk": admin.MatchMessage,
 		strings.ToUpper(story.Entries[2].Event.ID): admin.MatchEvent,
 		story.Entries[5].Timer.EventID:             admin.MatchEvent, story.Entries[9].Event.ID: admin.MatchEvent,
 	} {
