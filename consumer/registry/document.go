@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/consumer"
-	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/fingerprint"
+	"github.com/oncepost/oncepost/internal/identity"
 )
 
 // Limits on one record's value. A few bytes can stand for a great many values, so
