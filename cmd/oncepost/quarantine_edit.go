@@ -83,7 +83,6 @@ func (c *quarantineEdit) value(app *cli.App, present []byte) ([]byte, error) {
 	return present, nil
 }
 
-// headers matches names in any case, as a consumer does.
 func (c *quarantineEdit) headers(app *cli.App, present []admin.Header) ([]admin.Header, error) {
 	var set []admin.Header
 	for i, written := range slices.Concat(c.Header, c.HeaderFile) {
@@ -100,29 +99,7 @@ func (c *quarantineEdit) headers(app *cli.App, present []admin.Header) ([]admin.
 		}
 		set = append(set, admin.Header{Name: name, Value: value})
 	}
-	named := func(name string) func(admin.Header) bool {
-		return func(h admin.Header) bool {
-			return strings.EqualFold(strings.TrimSpace(h.Name), strings.TrimSpace(name))
-		}
-	}
-	headers := slices.Clone(present)
-	for _, name := range c.RemoveHeader {
-		if !slices.ContainsFunc(present, named(name)) {
-			return nil, fmt.Errorf("nothing was changed: the record has no header %.40q", name)
-		}
-		headers = slices.DeleteFunc(headers, named(name))
-	}
-	// New values take the place of the first header that they replace, so that setting a header to what it is changes nothing.
-	for len(set) > 0 {
-		isSame := named(set[0].Name)
-		values := slices.DeleteFunc(slices.Clone(set), func(h admin.Header) bool { return !isSame(h) })
-		place := slices.IndexFunc(headers, isSame)
-		if place < 0 {
-			place = len(headers)
-		}
-		headers, set = slices.Insert(slices.DeleteFunc(headers, isSame), place, values...), slices.DeleteFunc(set, isSame)
-	}
-	return headers, nil
+	return admin.ChangeHeaders(present, set, c.RemoveHeader)
 }
 
 // readContent reads no more of a file than an edit may have.

@@ -127,7 +127,7 @@ const (
 			timestamp_ms, holds is not null, case when fits then 0 else size end
 		from (
 			select q.*, n, size <= greatest($5::bigint, 2 << 20) as fits,
-				sum(size) over (order by n rows unbounded preceding exclude current row) as bytes_before
+				sum(size) over (order by n rows between unbounded preceding and 1 preceding) as bytes_before
 			from unnest(array(table due)) with ordinality due (id, n),
 				lateral (select *, ` + rowSize + headersCost + ` as size from {schema}.quarantine where id = due.id limit 1) q) sized
 		where coalesce(bytes_before, 0) < $5 order by n`
