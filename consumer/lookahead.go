@@ -59,9 +59,9 @@ func placeOf(it *apply.Item, r *kgo.Record) recordPlace {
 	return recordPlace{it.QuarantineID, r.Offset}
 }
 
-// room is how many more lookups the partition may start.
-func (a *lookahead) room() int {
-	if a.inOutage {
+// room is how many more lookups the partition may start. An open breaker lets one message through, and so one lookup.
+func (a *lookahead) room(breakerIsOpen bool) int {
+	if a.inOutage || breakerIsOpen {
 		return int(1 - a.started)
 	}
 	return int(max(a.limits.ahead/max(a.limits.partitions.Load(), 1), 1) - a.started)
@@ -154,7 +154,7 @@ func (w *worker) startLookups(ctx context.Context, b *apply.Batch, records []*kg
 		probe := *b
 		probe.Items = nil
 		var copies []*kgo.Record
-		for room := a.room(); next < len(records); next++ {
+		for room := a.room(w.breaker.isOpen()); next < len(records); next++ {
 			r, place := records[next], placeOf(&b.Items[next], records[next])
 			l, known := a.byPlace[place]
 			if known && (l == nil || sameContent(l.record, r)) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/internal/harness/testenv"
+	positionstore "github.com/oncepost/oncepost/internal/store/position"
 )
 
 // lookups counts the calls for each message.
@@ -298,4 +299,26 @@ func TestRoutesWithAndWithoutLookupsKeepTheirOrder(t *testing.T) {
 	for partition := range want {
 		require.Equal(t, want[partition], column[string](f, `select id from done where key = $1 order by seq`, fmt.Append(nil, partition)))
 	}
+}
+
+func TestAProbeOfAPausedPartitionLooksUpNoBacklog(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.MaxFailures, f.config.MaxAttempts, f.config.RetryInterval = 2, 1, 50*time.Millisecond
+	calls := f.lookUp("ordinary", func(context.Context, *message, int) error {
+		if f.mended.Load() {
+			return nil
+		}
+		return errors.New("no price")
+	})
+	f.send(keyed("a", 2, 2, "v")...)
+	stop := f.start()
+	f.awaitPause(positionstore.Failures)
+	f.send(keyed("b", 300, 300, "v")...)
+	f.await("live probes have failed", `count(*) >= 4 from oncepost.quarantine`)
+	stop()
+	require.LessOrEqual(t, len(calls.counts()), len(f.quarantine())+2, "more were looked up than the probe in hand and the next")
+
+	f.mended.Store(true)
+	f.start()
+	f.awaitDone(302)
 }
