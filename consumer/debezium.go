@@ -77,7 +77,7 @@ func Debezium[Row any](r *kgo.Record) (Change[Row], error) {
 	if err != nil {
 		return Change[Row]{}, fmt.Errorf(`the row in "after": %w`, err)
 	}
-	fingerprint.Offer(r.Context, header.Fingerprint(beforeContent, afterContent))
+	fingerprint.Offer(r.Context, r.Value, header.Fingerprint(beforeContent, afterContent))
 	return Change[Row]{Op: Op(header.Op), Before: before, After: after, Source: ChangeSource(header.Source)}, nil
 }
 

@@ -97,13 +97,13 @@ func TestChangeIsTheSameWithAndWithoutItsSchema(t *testing.T) {
 	wrapped, err := os.ReadFile("testdata/debezium/with-schema.json")
 	require.NoError(t, err)
 	for name, value := range map[string][]byte{"shopwrapped": wrapped, "shopbare": recordedChanges(t)[1].Value} {
-		var content []byte
-		change, err := consumer.Debezium[orderRow](&kgo.Record{Value: value, Context: fingerprint.WithOffer(t.Context(), &content)})
+		offered := fingerprint.Offered{Value: value}
+		change, err := consumer.Debezium[orderRow](&kgo.Record{Value: value, Context: fingerprint.WithOffer(t.Context(), &offered)})
 		require.NoError(t, err)
 		assert.Equal(t, consumer.Change[orderRow]{Op: consumer.OpCreate, After: &orderRow{2, 20}, Source: consumer.ChangeSource{
 			Connector: "postgresql", Name: name, Database: "postgres", Schema: "public", Table: "orders", Time: time.UnixMilli(1798749305030).UTC(), LSN: 24850512,
 		}}, change)
-		assert.Equal(t, `8:debezium1:c8:postgres6:public6:orders0:47:{"id":2,"note":null,"price":"BOI=","total":2e1}`, string(content), "the fingerprint is a stored format")
+		assert.Equal(t, `8:debezium1:c8:postgres6:public6:orders0:47:{"id":2,"note":null,"price":"BOI=","total":2e1}`, string(offered.Content), "the fingerprint is a stored format")
 	}
 }
 

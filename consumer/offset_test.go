@@ -94,7 +94,7 @@ func TestADecoderCanSayWhatARepeatMustMatch(t *testing.T) {
 	f := newFixture(t, 1)
 	f.config.Handler = consumer.Handle(func(r *kgo.Record) (string, error) {
 		if r.Value[0] == 'v' {
-			fingerprint.Offer(r.Context, r.Value[2:])
+			fingerprint.Offer(r.Context, r.Value, r.Value[2:])
 		}
 		return "", nil
 	}, f.note)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/apply"
+	"github.com/oncepost/oncepost/internal/fingerprint"
 	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
@@ -85,8 +86,8 @@ func (rd reader) subject(r *kgo.Record, it *apply.Item) *identity.Identity {
 
 // read fills in the item, or marks it as ignored or for quarantine. It fails only if the user's
 // code reports an outage or runs out of time. It also reports whether schema version 1 may
-// have read the record differently. The decoder may set *offered.
-func (rd reader) read(r *kgo.Record, it *apply.Item, offered *[]byte) (differsInV1 bool, err error) {
+// have read the record differently. The decoder may fill in offered.
+func (rd reader) read(r *kgo.Record, it *apply.Item, offered *fingerprint.Offered) (differsInV1 bool, err error) {
 	it.Record = kafkaRecord{r}
 	reason, idInEnvelope := positionstore.Undecodable, false
 	var chosen choice
@@ -148,11 +149,11 @@ func (rd reader) identify(r *kgo.Record, it *apply.Item, asTombstone bool) (idIn
 }
 
 // decode sets the item's message and its fingerprint.
-func (rd reader) decode(r *kgo.Record, it *apply.Item, chosen choice, idInEnvelope bool, offered *[]byte) error {
+func (rd reader) decode(r *kgo.Record, it *apply.Item, chosen choice, idInEnvelope bool, offered *fingerprint.Offered) error {
 	if chosen.isTombstone && it.MayBeOvertaken && !rd.config.DisableHolding {
 		return errTombstoneOvertaken
 	}
-	*offered = nil // a field may have decoded the record too
+	*offered = fingerprint.Offered{Value: r.Value} // a field may have decoded the record too
 	m, err := chosen.target.decode(r, it.Entry.Identity)
 	if it.Message = m; err != nil { // a record that the decoder refused still gets a span
 		return err
@@ -162,7 +163,7 @@ func (rd reader) decode(r *kgo.Record, it *apply.Item, chosen choice, idInEnvelo
 		content, err = rd.config.Fingerprint(r)
 		chosen.types = nil
 	} else {
-		content, err = fingerprintOf(m, r, *offered, idInEnvelope)
+		content, err = fingerprintOf(m, r, offered.Content, idInEnvelope)
 	}
 	it.Entry.SetContent(content)
 	if !isMarkedV1(r) {

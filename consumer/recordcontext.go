@@ -14,9 +14,9 @@ import (
 // a context until a hundredth of its time has passed.
 type recordContexts struct {
 	timeout time.Duration
-	// topicID is the current record's, and offered is what its decoder gave as a fingerprint, or nil.
+	// topicID is the current record's, and offered has what its decoder gave as a fingerprint.
 	topicID uuid.UUID
-	offered []byte
+	offered fingerprint.Offered
 
 	current context.Context
 	cancel  context.CancelFunc

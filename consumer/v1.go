@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/oncepost/oncepost/internal/apply"
+	"github.com/oncepost/oncepost/internal/fingerprint"
 	inboxstore "github.com/oncepost/oncepost/internal/store/inbox"
 )
 
@@ -42,7 +43,7 @@ func mayDifferInV1(r *kgo.Record, err error) bool {
 }
 
 // readAsV1 returns nil if version 1 could not read the record, or read it just as it has been read into current.
-func (rd reader) readAsV1(r *kgo.Record, current *apply.Item, offered *[]byte) (*apply.V1Reading, error) {
+func (rd reader) readAsV1(r *kgo.Record, current *apply.Item, offered *fingerprint.Offered) (*apply.V1Reading, error) {
 	var v1 apply.Item
 	if _, err := rd.read(markV1(r), &v1, offered); err != nil || v1.IsUnreadable() || v1.Ignored {
 		return nil, err

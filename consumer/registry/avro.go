@@ -43,7 +43,7 @@ func Avro[T any](c *Client, names ...string) func(*kgo.Record) (T, error) {
 		if err := d.into(&value); err != nil {
 			return *new(T), err
 		}
-		fingerprint.Offer(r.Context, d.fingerprint())
+		fingerprint.Offer(r.Context, r.Value, d.fingerprint())
 		return value, nil
 	}
 }

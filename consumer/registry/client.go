@@ -105,6 +105,10 @@ func (t boundedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 // notFoundError is the registry's own word that it lacks a schema, which a proxy's 404 is not.
 type notFoundError struct{ error }
 
+func (c *Client) lacks(what string) error {
+	return notFoundError{fmt.Errorf("the registry at %s does not have %s", c.address, what)}
+}
+
 // requestError sorts the failure of a request. It leaves out the answer's body,
 // in which a proxy may have repeated the credentials.
 func (c *Client) requestError(what string, err error) error {
@@ -114,7 +118,7 @@ func (c *Client) requestError(what string, err error) error {
 	}
 	switch answer.ErrorCode {
 	case sr.ErrSubjectNotFound.Code, sr.ErrVersionNotFound.Code, sr.ErrSchemaNotFound.Code:
-		return notFoundError{fmt.Errorf("the registry at %s does not have %s", c.address, what)}
+		return c.lacks(what)
 	}
 	var advice string
 	switch answer.StatusCode {

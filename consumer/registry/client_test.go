@@ -211,3 +211,22 @@ func TestOtherWireFormatsAreRefusedByName(t *testing.T) {
 		assert.Equal(t, pg.Message, pg.FaultOf(err))
 	}
 }
+
+// A registry answers a bare 404 for a path that it lacks, and for an ID that is no 32-bit integer.
+func TestBytesThatOnlyLookLikeAnIDAreNoOutage(t *testing.T) {
+	f := newFixture(t)
+	f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		answer(404, `{"error_code": 404, "message": "HTTP 404 Not Found"}`)(w, r)
+		return true
+	})
+	const tooHigh = "\x00\xc8\x01\x06o"
+	for cause, r := range map[string]*kgo.Record{
+		"has a schema 3355510383, so": {Value: []byte(tooHigh + "-1")},
+		"no registry has":             {Value: []byte("\x06o-1\x3c"), Headers: []kgo.RecordHeader{{Key: "__value_schema_id", Value: []byte(tooHigh)}}},
+		"postponed: the registry at":  {Value: []byte("\x01\x30Avro with no ID before it")},
+	} {
+		_, err := registry.Avro[Order](f.Client)(r)
+		assert.ErrorContains(t, err, cause)
+		assert.Equal(t, pg.Message, pg.FaultOf(err), err)
+	}
+}

@@ -1,6 +1,7 @@
 package registry_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -114,4 +115,20 @@ func TestUnknownSchemaStopsOnlyItsKeyUntilTheRegistryHasIt(t *testing.T) {
 		return failure(registry.Avro[Order](f.Client)(&kgo.Record{Value: append(prefix(77), "\x02a\x3c"...)})) == nil
 	})
 	assert.Equal(t, []string{"default/a={a 30}", "default/b={b 12}"}, outcomes(k.Advance(time.Minute)))
+}
+
+func TestDecodingTheKeyTooHidesNoConflict(t *testing.T) {
+	f := newFixture(t)
+	withKey := func(r *kgo.Record) (string, error) {
+		order, valueErr := registry.Avro[Order](f.Client)(r)
+		key, keyErr := registry.Avro[string](f.Client)(&kgo.Record{Value: r.Key, Context: r.Context})
+		return fmt.Sprint(key, order), errors.Join(valueErr, keyErr)
+	}
+	k := start(t, consumer.Config{Identity: f.Client.Field("id"), Handler: echo(withKey)})
+	key := string(f.avro(`"string"`, "ada").Value)
+	orderV2 := record("Order", orderFields+`, {"name": "currency", "type": "string", "default": "EUR"}`)
+	assert.Equal(t, []string{"default/a=ada{a 30}", "a:conflict"}, outcomes(k.Deliver(
+		keyed(key, f.avro(orderV1, fields{"id": "a", "total": 30})),
+		keyed(key, f.avro(orderV2, fields{"id": "a", "total": 30})),
+		keyed(key, f.avro(orderV1, fields{"id": "a", "total": 3000})))))
 }

@@ -22,7 +22,7 @@ func Debezium[Row any](c *Client) func(*kgo.Record) (consumer.Change[Row], error
 		if err := header.CheckRows(rows.Before != nil, rows.After != nil); err != nil {
 			return change, err
 		}
-		fingerprint.Offer(r.Context, header.Fingerprint(d.rowFingerprint("before"), d.rowFingerprint("after")))
+		fingerprint.Offer(r.Context, r.Value, header.Fingerprint(d.rowFingerprint("before"), d.rowFingerprint("after")))
 		return consumer.Change[Row]{
 			Op: consumer.Op(header.Op), Before: rows.Before, After: rows.After, Source: consumer.ChangeSource(header.Source),
 		}, nil

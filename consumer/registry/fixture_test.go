@@ -67,12 +67,12 @@ func record(name, fields string) string {
 // fingerprintOf returns what the decoder gives a consumer to compare.
 func fingerprintOf[T any](t *testing.T, decode func(*kgo.Record) (T, error), r *kgo.Record) string {
 	t.Helper()
-	var offered []byte
+	offered := fingerprint.Offered{Value: r.Value}
 	r.Context = fingerprint.WithOffer(t.Context(), &offered)
 	_, err := decode(r)
 	require.NoError(t, err)
-	require.NotEmpty(t, offered)
-	return string(offered)
+	require.NotEmpty(t, offered.Content)
+	return string(offered.Content)
 }
 
 // echo stores each value as its message's result.

@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,6 +21,14 @@ func (id schemaID) String() string {
 		return "schema " + id.guid
 	}
 	return "schema " + strconv.Itoa(id.number)
+}
+
+// check refuses a number that no registry gives out. Asking for one gets a bare 404, which looks like an outage.
+func (id schemaID) check() error {
+	if id.number < 0 || id.number > math.MaxInt32 {
+		return fmt.Errorf("no registry has a %s, so the record is damaged or not in Confluent's wire format", id)
+	}
+	return nil
 }
 
 // frame is a record's value, apart from the ID of its schema.
@@ -52,7 +61,7 @@ func unframe(r *kgo.Record) (f frame, err error) {
 		if f.id.number, f.id.guid, f.restOfHeader, err = confluent.DecodeIDOrGUID(header); err != nil {
 			return f, errors.New("the header __value_schema_id has no schema ID in it")
 		}
-		return f, nil
+		return f, f.id.check()
 	}
 	f.id.number, f.id.guid, f.payload, err = confluent.DecodeIDOrGUID(r.Value)
 	switch {
@@ -62,7 +71,7 @@ func unframe(r *kgo.Record) (f frame, err error) {
 		// Such an ID is not one of those that the registry's Confluent API knows, so reading it could find the wrong schema.
 		return f, errors.New("the schema ID is 0, as it looks when Apicurio writes IDs of 8 bytes, which are not supported; " + apicurioAdvice)
 	}
-	return f, nil
+	return f, f.id.check()
 }
 
 const apicurioAdvice = "have the producer write the content ID in 4 bytes before the value"

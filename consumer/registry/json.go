@@ -35,7 +35,7 @@ func JSON[T any](c *Client, names ...string) func(*kgo.Record) (T, error) {
 		if value, err = consumer.JSON[T](&kgo.Record{Value: d.encoded}); err != nil {
 			return *new(T), err
 		}
-		fingerprint.Offer(r.Context, d.fingerprint())
+		fingerprint.Offer(r.Context, r.Value, d.fingerprint())
 		return value, nil
 	}
 }

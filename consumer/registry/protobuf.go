@@ -41,7 +41,7 @@ func Protobuf[T any, P interface {
 		if err != nil {
 			return nil, fmt.Errorf("decode %s into %T: %w", d.name(), message, err)
 		}
-		fingerprint.Offer(r.Context, d.fingerprint())
+		fingerprint.Offer(r.Context, r.Value, d.fingerprint())
 		return message, nil
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -44,6 +45,11 @@ func (c *Client) fetch(ctx context.Context, id schemaID) (*schemaText, error) {
 	var err error
 	if id.guid != "" {
 		found, err = c.api.SchemaByGUID(ctx, id.guid)
+		// A registry from before GUIDs has no such path. Any value that starts with
+		// the byte 1 reads as a GUID, and must stop its key rather than its partition.
+		if answer, is := errors.AsType[*sr.ResponseError](err); is && answer.StatusCode == http.StatusNotFound {
+			return nil, c.lacks(id.String())
+		}
 	} else {
 		found.Schema, err = c.api.SchemaByID(ctx, id.number)
 	}
