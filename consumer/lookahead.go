@@ -118,7 +118,7 @@ func (w *worker) applyAfterLookups(ctx context.Context, permit apply.Permit, b *
 		return err
 	}
 	records = records[:min(len(records), w.batchSize(permit, b.Bisector))]
-	ready, err := a.readyRecords(ctx, b, records, waitsHere)
+	ready, err := a.readyRecords(ctx, b, records, waitsHere, w.config.BatchTime)
 	if err != nil {
 		return err
 	}
@@ -245,11 +245,22 @@ func (w *worker) lookUp(ctx context.Context, it *apply.Item, r *kgo.Record, wait
 
 // readyRecords counts those that the next transaction can take. One whose lookup
 // failed goes alone, so that its error rolls back no other message.
-func (a *lookahead) readyRecords(ctx context.Context, b *apply.Batch, records []*kgo.Record, waitsHere bool) (int, error) {
+//
+// A batch that waits here has a permit, and its results grow old. So it waits
+// for its first record's lookup, but for the others only until patience has passed.
+func (a *lookahead) readyRecords(ctx context.Context, b *apply.Batch, records []*kgo.Record, waitsHere bool, patience time.Duration) (int, error) {
+	until := time.Now().Add(patience)
 	for i, r := range records {
 		l, known := a.byPlace[placeOf(&b.Items[i], r)]
-		if l != nil && waitsHere {
+		switch {
+		case l == nil || !waitsHere:
+		case i == 0:
 			<-l.done // it ends soon after ctx does
+		default:
+			select {
+			case <-l.done:
+			case <-time.After(time.Until(until)):
+			}
 		}
 		switch {
 		case ctx.Err() != nil:

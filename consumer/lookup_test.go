@@ -322,3 +322,24 @@ func TestAProbeOfAPausedPartitionLooksUpNoBacklog(t *testing.T) {
 	f.start()
 	f.awaitDone(302)
 }
+
+func TestASlowLookupInAReplayDoesNotKeepEarlierResultsWaiting(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Timeout, f.config.BatchTime = time.Hour, 10*time.Millisecond
+	answered := make(chan struct{})
+	f.lookUp("ordinary", func(ctx context.Context, m *message, _ int) error {
+		if m.ID == "slow" {
+			return await(ctx, answered)
+		}
+		return nil
+	})
+	f.send(record("quick", "a", "garbage"), record("slow", "b", "garbage"))
+	f.start()
+	f.settle()
+	f.mended.Store(true)
+	f.operate(f.store.Retry, `true`)
+	f.awaitDone(1)
+	close(answered)
+	f.settle()
+	require.Equal(t, []string{"quick", "slow"}, f.done())
+}
