@@ -49,13 +49,20 @@ func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 // SQL returns the statements that take the schema from the installed version
 // (0 for none) to this release's. Run them in one transaction.
 //
-// The exception is an upgrade that builds or drops an index concurrently, which
-// PostgreSQL does not allow in a transaction. That script says so in its first
-// line and has its own BEGIN and COMMIT. Send it one statement at a time and
-// stop at an error, as "psql --set ON_ERROR_STOP=1 --file" does. Inside a
-// transaction it fails before it has changed anything. The statements for a new
-// schema never need this.
+// Unlike [Apply], that stops writes to a table while an index is built on it. For large tables, see [ConcurrentSQL].
 func SQL(schema string, installed int) (string, error) {
+	return printed(schema, installed, migrator.scriptInOneTransaction)
+}
+
+// ConcurrentSQL is [SQL] with indexes built while writes go on, which PostgreSQL does not allow
+// in a transaction. If the upgrade builds any, the script says so in its first line and has its
+// own BEGIN and COMMIT. Send it one statement at a time and stop at an error, as
+// "psql --set ON_ERROR_STOP=1 --file" does. Inside a transaction it fails before it has changed anything.
+func ConcurrentSQL(schema string, installed int) (string, error) {
+	return printed(schema, installed, migrator.script)
+}
+
+func printed(schema string, installed int, script func(migrator, int) string) (string, error) {
 	m, err := newMigrator(files, schema)
 	if err != nil {
 		return "", fmt.Errorf("migrations: %w", err)
@@ -63,7 +70,7 @@ func SQL(schema string, installed int) (string, error) {
 	if installed < 0 || installed > len(m.versions) {
 		return "", fmt.Errorf("migrations: no version %d: this release knows 0 to %d", installed, len(m.versions))
 	}
-	return m.script(installed), nil
+	return script(m, installed), nil
 }
 
 // migrator takes one schema through a list of versions.

@@ -16,6 +16,10 @@ const (
 -- If it stops, print it again from the version that is then installed, and run that.
 ` + dropRenamedIndex + "\n"
 
+	blockingPreamble = `-- This stops writes to some of oncepost's tables while it builds indexes on them.
+-- If they are large, print it with --concurrently instead, or run oncepost migrate.
+`
+
 	// This keeps a tool that goes on after an error from recording a later version.
 	requireVersion = `do $$ begin
     if (select version from {schema}.installation) <> %[1]d then
@@ -25,14 +29,21 @@ end $$;
 `
 )
 
+func (m migrator) scriptInOneTransaction(installed int) string {
+	pending, preamble := m.versions[installed:], ""
+	if installed == 0 {
+		preamble = "create schema if not exists {schema};\n\n"
+	} else if slices.ContainsFunc(pending, hasConcurrentStep) {
+		preamble = blockingPreamble
+	}
+	return m.schema.SQL(preamble + oneTransaction(pending...))
+}
+
 // script returns the printed form of what [migrator.apply] does.
 func (m migrator) script(installed int) string {
 	pending := m.versions[installed:]
-	switch {
-	case installed == 0:
-		return m.schema.SQL("create schema if not exists {schema};\n\n" + oneTransaction(pending...))
-	case !slices.ContainsFunc(pending, hasConcurrentStep):
-		return m.schema.SQL(oneTransaction(pending...))
+	if installed == 0 || !slices.ContainsFunc(pending, hasConcurrentStep) {
+		return m.scriptInOneTransaction(installed)
 	}
 	var out strings.Builder
 	out.WriteString(concurrentPreamble)

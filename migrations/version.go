@@ -87,8 +87,7 @@ func (v *version) isRecordedBy(s step) bool { return strings.Contains(s.sql, v.r
 func hasConcurrentStep(v version) bool { return len(v.steps) > 1 }
 
 // oneTransaction returns the versions' statements in a form that can run in a
-// single transaction. It builds indexes in the ordinary way, which blocks
-// writes, so versions with a concurrent step are passed only for a new schema.
+// single transaction. It builds indexes in the ordinary way, which blocks writes.
 func oneTransaction(versions ...version) string {
 	var out strings.Builder
 	for _, v := range versions {

@@ -11,13 +11,18 @@ import (
 )
 
 type migrateCommand struct {
-	Print       bool `help:"Write the SQL to standard output instead; needs no database."`
-	FromVersion int  `placeholder:"N" help:"With --print, the version that is already installed (default: none)."`
+	Print        bool `help:"Write the SQL to standard output instead; needs no database."`
+	FromVersion  int  `placeholder:"N" help:"With --print, the version that is already installed (default: none)."`
+	Concurrently bool `help:"With --print, build indexes while writes go on. Such SQL cannot run in a transaction."`
 }
 
 func (c *migrateCommand) Run(ctx context.Context, app *cli.App) error {
 	if c.Print {
-		statements, err := migrations.SQL(app.Schema.String(), c.FromVersion)
+		script := migrations.SQL
+		if c.Concurrently {
+			script = migrations.ConcurrentSQL
+		}
+		statements, err := script(app.Schema.String(), c.FromVersion)
 		if err == nil {
 			_, err = io.WriteString(app.Out, statements)
 		}

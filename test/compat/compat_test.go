@@ -43,6 +43,20 @@ func TestEveryReleasedDatabaseMigratesAndCarriesOn(t *testing.T) {
 	}
 }
 
+// The first release told its users to run the printed SQL in one transaction.
+func TestThePrintedUpgradeRunsInOneTransaction(t *testing.T) {
+	fresh, old := testenv.Pool(t, testenv.DatabaseURL(t)), load(t, 1)
+	require.NoError(t, migrations.Apply(t.Context(), fresh, ""))
+	statements, err := migrations.SQL("", 1)
+	require.NoError(t, err)
+	old.commit(func(ctx context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, statements)
+		return err
+	})
+	require.NoError(t, migrations.Check(t.Context(), old.pool, ""))
+	require.Equal(t, testenv.Column[string](t, fresh, describeSchema), testenv.Column[string](t, old.pool, describeSchema))
+}
+
 func load(t *testing.T, version int) *service {
 	databaseURL := testenv.DatabaseURL(t)
 	s := newService(t, databaseURL)
