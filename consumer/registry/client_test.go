@@ -226,7 +226,7 @@ func TestBytesThatOnlyLookLikeAnIDAreNoOutage(t *testing.T) {
 		"postponed: the registry at":  {Value: []byte("\x01\x30Avro with no ID before it")},
 	} {
 		_, err := registry.Avro[Order](f.Client)(r)
-		assert.ErrorContains(t, err, cause)
+		require.ErrorContains(t, err, cause)
 		assert.Equal(t, pg.Message, pg.FaultOf(err), err)
 	}
 }
