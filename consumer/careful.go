@@ -75,6 +75,7 @@ func (w *worker) suspectsLiveRecord() bool {
 // runBatches runs one batch. In careful mode it has the process to itself, and
 // makes the wait for that worthwhile by going on for BatchTime while more are due.
 func (w *worker) runBatches(ctx context.Context, batch func(context.Context) error, more func() bool) error {
+	w.lookahead.askedAt = time.Now()
 	var units int64 = 1
 	alone := w.isCareful() && !w.suspectMetOutage
 	if alone {

@@ -48,6 +48,9 @@ type lookahead struct {
 	// byPlace has nil for a record that was found to need no lookup.
 	byPlace map[recordPlace]*lookup
 	started int64
+	// askedAt is when the present batch began to wait for its turn. A result's age counts
+	// only until then, or a partition that always waits long would never use one.
+	askedAt time.Time
 	// inOutage says that a lookup met an outage, so they run one at a time until one does not.
 	inOutage bool
 }
@@ -111,7 +114,7 @@ func (lookupRunningError) Error() string { return "a lookup is still running" }
 func (w *worker) applyAfterLookups(ctx context.Context, permit apply.Permit, b *apply.Batch, records []*kgo.Record) error {
 	a := &w.lookahead
 	// A result that has waited this long, as through an outage, may be out of date.
-	a.removeIf(func(l *lookup) bool { return l != nil && l.hasEnded() && time.Since(l.endedAt) > w.config.Timeout })
+	a.removeIf(func(l *lookup) bool { return l != nil && l.hasEnded() && a.askedAt.Sub(l.endedAt) > w.config.Timeout })
 	// Careful mode must see a lookup end, and a large record must stay within the memory budget.
 	waitsHere := b.Items[0].QuarantineID != 0 || w.isCareful() || isLarge(records[0])
 	if err := w.startLookups(ctx, b, records, waitsHere); err != nil {
