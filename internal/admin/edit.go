@@ -114,10 +114,28 @@ func (a *Admin) readEditable(ctx context.Context, db pg.Querier, request EditReq
 	// Each deletion of a key is the same bytes, so one with no ID is told from the next only by its place.
 	isBareTombstone := r.Edits == 0 && r.Value == nil && r.MessageID == ""
 	r.Original.OnlyThisOffset = r.Original.OnlyThisOffset || request.OnlyThisOffset || isBareTombstone
-	if r.Edits == 0 { // no copy gets into quarantine after the first edit
-		copies, err = a.positions.Copies(ctx, db, &r)
+	if r.Edits > 0 { // no copy gets into quarantine after the first edit
+		return r, nil, nil
 	}
-	return r, copies, err
+	if copies, err = a.positions.Copies(ctx, db, &r); err != nil {
+		return r, nil, err
+	}
+	return r, copies, a.refuseRepeat(ctx, db, &r, copies)
+}
+
+// refuseRepeat stops the edit of a repeat, where that would apply its message twice, or after later ones of its key.
+func (a *Admin) refuseRepeat(ctx context.Context, db pg.Querier, r *positionstore.Editable, copies []int64) error {
+	const unlessAnother = "if it is another message, limit the edit to this offset"
+	edited, err := a.positions.EditedAs(ctx, db, r)
+	switch {
+	case err != nil:
+		return err
+	case edited != 0:
+		return stalef("nothing was changed: record %d repeats record %d, which has been edited, so its replay ends it as a duplicate; %s", r.ID, edited, unlessAnother)
+	case r.WaitsFor != 0 && len(copies) > 0 && slices.Min(copies) < r.ID:
+		return invalidf("nothing was changed: record %d repeats record %d; edit that one, which has the message's place in its key's order; %s", r.ID, slices.Min(copies), unlessAnother)
+	}
+	return nil
 }
 
 func editNotes(plan EditPlan, holdsKey bool) (notes []string) {

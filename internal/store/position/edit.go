@@ -1,6 +1,7 @@
 package positionstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"iter"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncepost/oncepost/internal/identity"
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
@@ -106,6 +108,26 @@ func (s *Store) Copies(ctx context.Context, db pg.Querier, e *Editable) (ids []i
 			return nil
 		})
 	return ids, err
+}
+
+// EditedAs returns the ID of an edited record whose original this one repeats, or 0.
+func (s *Store) EditedAs(ctx context.Context, db pg.Querier, e *Editable) (int64, error) {
+	if e.Original.OnlyThisOffset {
+		return 0, nil
+	}
+	q := Quarantined{
+		Record:   Record{Offset: e.Offset, Key: e.Key, Value: e.Value, Headers: recordHeaders(Content{Headers: e.Headers}.storedHeaders())},
+		Identity: identity.Identity{Tenant: e.Tenant, Source: e.Source, MessageID: e.MessageID}, PayloadHash: e.Original.PayloadHash,
+	}
+	originals, err := s.Originals(ctx, db, e.Consumer)
+	for _, o := range originals {
+		// The digests are compared first, since IsRepeatedBy would read a large value for each original.
+		isLike := o.MessageID != "" || bytes.Equal(o.ContentDigest, e.Original.ContentDigest)
+		if isLike && o.IsRepeatedBy(Key{Topic: e.Topic, Partition: e.Partition}, &q, false) {
+			return o.RecordID, err
+		}
+	}
+	return 0, err
 }
 
 // LockForEdit waits for the batches of the record's consumer, so that none is replaying it, and has its workers read their positions again.
