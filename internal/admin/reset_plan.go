@@ -52,6 +52,9 @@ type ResetPlan struct {
 	Partitions    []ResetPartition `json:"partitions"`
 	// Notes say all this in sentences.
 	Notes []string `json:"notes"`
+
+	// replaceable counts the Effects that do not refuse to be recorded again.
+	replaceable int64
 }
 
 // ResetPartition is one position. For a removal it has only From. Its counts are of offsets, so there may be fewer records.
@@ -117,7 +120,7 @@ func (a *Admin) planReset(ctx context.Context, plan ResetPlan) (ResetPlan, error
 	if plan.Receipts, plan.Requests, err = inboxstore.NewStore(a.schema, plan.Consumer).Count(ctx, a.pool); err != nil {
 		return ResetPlan{}, err
 	}
-	if plan.Effects, plan.OpenEffects, err = a.effects.CountOfConsumer(ctx, a.pool, plan.Consumer); err != nil {
+	if plan.Effects, plan.OpenEffects, plan.replaceable, err = a.effects.CountOfConsumer(ctx, a.pool, plan.Consumer); err != nil {
 		return ResetPlan{}, err
 	}
 	if quarantine, err = a.positions.CountScope(ctx, a.pool, found.scope); err != nil {
@@ -176,7 +179,7 @@ func (p *ResetPlan) noteReset(firstName string) {
 		p.notef("It would keep %s in quarantine that Kafka no longer has.", prose.Plural(p.Kept, "record"))
 	}
 	if len(p.Partitions) > 0 {
-		p.notef("Records that were skipped or discarded would be handled too.")
+		p.notef("Records that were skipped or discarded would be handled too. So would those that were erased, whose content would be STORED AGAIN.")
 	}
 	if p.Edited > 0 {
 		p.notef("The edits of %s would no longer count: each is read as it was sent. The list of edits still has them, to make again.", prose.Plural(p.Edited, "record"))
@@ -199,6 +202,10 @@ func (p *ResetPlan) noteStoredEffects() {
 		p.notef("It would forget %s, whose providers would be CALLED AGAIN.", stored)
 	default:
 		p.notef("It has %s stored, so choose. With %q, %s. With %q, they are forgotten and their providers are called again.", stored, KeepEffects, refused, RepeatEffects)
+	}
+	if p.replaceable > 0 {
+		p.notef("Whatever the choice, the name of a cancelled effect is free again, and it has %s. Such an effect would be recorded again, and its provider CALLED "+
+			"if it is due before its cancellation has been read again. Keep effect runners stopped until the consumer has caught up.", prose.Plural(p.replaceable, "cancelled effect"))
 	}
 	if p.OpenEffects > 0 {
 		p.notef("It would keep %s, which would still run: %s.", prose.Plural(p.OpenEffects, "unfinished effect"), refused)

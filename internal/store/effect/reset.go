@@ -10,8 +10,8 @@ import (
 
 const (
 	countOfConsumer = `
-		select count(finished_at), count(*) - count(finished_at) from {schema}.effect e
-		where inbox_batch is not null and exists (select from {schema}.inbox_batch b where b.id = e.inbox_batch and b.consumer = $1)`
+		select count(finished_at), count(*) - count(finished_at), count(name) filter (where state = 'cancelled')
+		from {schema}.effect e where inbox_batch is not null and exists (select from {schema}.inbox_batch b where b.id = e.inbox_batch and b.consumer = $1)`
 	storeTenants = `
 		update {schema}.effect e set tenant = (select tenant from {schema}.consumer_inbox where batch = e.inbox_batch and slot = e.inbox_slot limit 1)
 		where inbox_batch = any($1) and tenant is null and finished_at is null`
@@ -21,11 +21,12 @@ const (
 		select count(*) from gone`
 )
 
-// CountOfConsumer counts the stored effects that the consumer's receipts led to.
-func (s *Store) CountOfConsumer(ctx context.Context, db pg.Querier, consumer string) (finished, open int64, err error) {
+// CountOfConsumer counts the stored effects that the consumer's receipts led to. Those that
+// are replaceable are among the finished: they were cancelled and have a name, so they can be recorded again.
+func (s *Store) CountOfConsumer(ctx context.Context, db pg.Querier, consumer string) (finished, open, replaceable int64, err error) {
 	rows, _ := db.Query(ctx, s.schema.SQL(countOfConsumer), replan, consumer)
-	_, err = pgx.ForEachRow(rows, []any{&finished, &open}, func() error { return nil })
-	return finished, open, err
+	_, err = pgx.ForEachRow(rows, []any{&finished, &open, &replaceable}, func() error { return nil })
+	return finished, open, replaceable, err
 }
 
 // ReleaseFromReceipts comes before the receipts of these batches are deleted. An effect from schema version 1
