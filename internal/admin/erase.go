@@ -78,7 +78,8 @@ func describeUnreachable(request EraseRequest, unkeyed storystore.Unkeyed, unown
 		sentences = append(sentences, "An event has a tenant only through its receipt. One that SQL enqueued for a Kafka message, that no message or request made, "+
 			"or whose receipt has expired, stays; so does a quarantined record whose tenant could not be read. Erase those by key.")
 	} else {
-		sentences = append(sentences, "Events and timers that these messages made under other keys belong to those keys, and stay. The key's story shows them.")
+		sentences = append(sentences, "Events and timers that these messages made under other keys belong to those keys, and stay. The key's story shows them. "+
+			"One with no key is found through its receipt, so it stays if that has expired, or its consumer was reset or removed.")
 	}
 	if request.Key != "" && unkeyed.Receipts != nil {
 		sentences = append(sentences, "The results and effects of what release 93d408e handled, until "+unkeyed.Receipts.UTC().Format(time.RFC3339)+

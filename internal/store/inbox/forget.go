@@ -54,6 +54,7 @@ func (s *Store) NextBatches(ctx context.Context, tx pgx.Tx, after BatchCursor) (
 func (s *Store) DeleteBatches(ctx context.Context, tx pgx.Tx, ids []int64) (receipts int64, err error) {
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
+		batch.Queue(s.schema.SQL(keepEffectOrigins), ids)
 		// A pruner also locks batches before their receipts.
 		batch.Queue(s.schema.SQL(`delete from {schema}.inbox_batch where id = any($1)`), ids)
 		batch.Queue(s.schema.SQL(`delete from {schema}.consumer_inbox where batch = any($1)`), ids).Fn = func(results pgx.BatchResults) error {

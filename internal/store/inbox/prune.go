@@ -30,7 +30,8 @@ const (
 		where consumer = $1 and (received_at, id) > ($2, $3)
 		  and received_at < now() - coalesce((select retention from {schema}.consumer_retention where consumer = $1), $4)
 		order by received_at, id limit $5 for update skip locked`
-	deleteReceipts = `
+	keepEffectOrigins = `select {schema}.keep_effect_origins($1)`
+	deleteReceipts    = `
 		delete from {schema}.consumer_inbox i where batch = any($1) and not exists (
 			select from {schema}.quarantine q
 			where (q.message_id, q.consumer, q.tenant, q.source) = (i.message_id, i.consumer, i.tenant, i.source))`
@@ -95,6 +96,7 @@ func (s *Store) pruneAfter(ctx context.Context, tx pgx.Tx, cursor expiredBatch) 
 	}
 	var batch pgx.Batch
 	pg.Indexed(&batch, func() {
+		batch.Queue(s.schema.SQL(keepEffectOrigins), ids)
 		batch.Queue(s.schema.SQL(deleteReceipts), ids).Fn = func(results pgx.BatchResults) error {
 			tag, err := results.Exec()
 			removed = tag.RowsAffected()

@@ -36,7 +36,7 @@ var selectAuditPage = `
 		when facts->'edit' is not null then exists (select from {schema}.quarantine_edit where id = (facts->'edit'->'edit')::bigint and ` + editMatches + `)
 		when facts->'effect' is not null then exists (
 			select from {schema}.effect e` + effectOrigin + `
-			where e.key = facts->'effect'->>'key' and` + effectOfTenant + `and (@key::bytea = '' or @text in (e.key, e.name)
+			where e.key = facts->'effect'->>'key' and` + effectOfTenant + `and (@key::bytea = '' or` + effectHasKey + `
 				or exists (select from {schema}.inbox_batch b where b.id = e.inbox_batch and e.inbox_slot = any(` + slotsWithKey + `))))
 		when facts is null then @key::bytea = '' and strpos(subject, @tenant_label) > 0
 		end) is true,

@@ -22,8 +22,8 @@ const (
 	timerToErase = ` t.tenant, t.name, t.scheduled_at, t.due_at, `
 
 	// For a tenant, the receipts lead to what has the default tenant. For a key, they lead to what has no other key.
-	effectFoundByReceipt = `case when @key::bytea = '' then coalesce(e.tenant, 'default') = 'default' and @tenant <> 'default'
-		else e.key <> @text and e.name is distinct from @text and @tenant in ('', coalesce(nullif(e.tenant, 'default'), @tenant)) end`
+	effectFoundByReceipt = `case when @key::bytea = '' then coalesce(e.tenant, 'default') = 'default' and @tenant <> 'default' and e.origin_tenant is null
+		else` + effectHasKey + `is not true and @tenant in ('', coalesce(nullif(e.tenant, 'default'), @tenant)) end`
 	timerFoundByReceipt = `case when @key::bytea = '' then t.tenant = 'default' and @tenant <> 'default'
 		else coalesce(t.key, '') = '' and (t.tenant = 'default' or @tenant in ('', t.tenant)) end`
 	selectEffectsMade = `select` + effectToErase + `true from {schema}.effect e where` + madeByWanted + `and ` + effectFoundByReceipt
@@ -39,18 +39,19 @@ const (
 )
 
 // ownTenant says whether a row that is found by its own columns is the tenant's. Only one with the default tenant needs its receipt looked up.
-func ownTenant(row string) string {
+func ownTenant(row, originTenant string) string {
 	return fmt.Sprintf(`case when @tenant::text = '' then true when %[1]s.tenant <> 'default' then %[1]s.tenant = @tenant
+		when %[2]s is not null then %[2]s = @tenant
 		when @key::bytea = '' and @tenant <> 'default' then false
-		else @tenant = coalesce((select tenant from {schema}.consumer_inbox where batch = %[1]s.inbox_batch and slot = %[1]s.inbox_slot limit 1), 'default') end`, row)
+		else @tenant = coalesce((select tenant from {schema}.consumer_inbox where batch = %[1]s.inbox_batch and slot = %[1]s.inbox_slot limit 1), 'default') end`, row, originTenant)
 }
 
 var (
 	selectEffectPage = `
-		select` + effectToErase + ownTenant("e") + ` from {schema}.effect e
-		where (@key::bytea = '' or e.key = @text or e.name = @text) and e.key > @after order by e.key limit @limit`
+		select` + effectToErase + ownTenant("e", "e.origin_tenant") + ` from {schema}.effect e
+		where (@key::bytea = '' or` + effectHasKey + `) and e.key > @after order by e.key limit @limit`
 	selectTimerPage = `
-		select` + timerToErase + ownTenant("t") + ` from {schema}.timer t
+		select` + timerToErase + ownTenant("t", "null::text") + ` from {schema}.timer t
 		where` + keyMatches + `and (@key::bytea <> '' or t.tenant = @tenant) and (t.tenant, t.name) > (@after_tenant, @after)
 		order by t.tenant, t.name limit @limit`
 )

@@ -22,6 +22,9 @@ const (
 	ofConsumer = ` (origin.consumer is null or @consumer in ('', origin.consumer)) `
 	ofOrigin   = ofConsumer + ` and (origin.tenant is null or @tenant in ('', origin.tenant)) `
 
+	// effectHasKey is for the effect e. While it has a receipt, that leads to it instead of origin_keys.
+	effectHasKey = ` (e.key = @text or e.name = @text or e.origin_keys @> array[decode(@hash::text, 'hex')]) `
+
 	// slotsWithKey are those of the batch b.
 	slotsWithKey = `array(
 		select least(coalesce(slot, n::integer), cardinality(b.refused)) from unnest(b.key_tags, b.key_slots) with ordinality k(tag, slot, n)
@@ -69,7 +72,7 @@ var (
 
 	selectEffects = `
 		select ` + effectColumns + ` from {schema}.effect e` + effectOrigin + `
-		where (e.key = @text or e.name = @text) and` + effectOfTenant + `and ` + ofConsumer + `
+		where` + effectHasKey + `and` + effectOfTenant + `and ` + ofConsumer + `
 			and (` + effectPlace + `) <= (@major::bigint, @minor::bigint)
 		order by 1 desc, 2 desc limit @limit`
 )

@@ -54,7 +54,7 @@ var (
 		select ` + timerColumns + ` from (select * from {schema}.timer where` + madeByWanted + `and` + underOtherKey + `limit @limit) t` + timerOrigin
 	selectEffectsBy = `
 		select ` + effectColumns + ` from (
-			select * from {schema}.effect where` + madeByWanted + `and key <> @text and name is distinct from @text limit @limit) e` + effectOrigin
+			select * from {schema}.effect e where` + madeByWanted + `and` + effectHasKey + `is not true limit @limit) e` + effectOrigin
 )
 
 func withReceipts(arguments pgx.NamedArgs, receipts []Ref) pgx.NamedArgs {

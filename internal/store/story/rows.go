@@ -78,7 +78,7 @@ const (
 	effectColumns = effectPlace + `, coalesce(e.finished_at, e.recorded_at, e.created_at), e.key, substring(e.answer for 4097), ` + originColumn
 
 	// An effect of schema version 1 has no tenant, and one made in the user's own transaction has the default. Its receipt knows better.
-	effectOfTenant = ` @tenant in ('', coalesce(nullif(e.tenant, 'default'), origin.tenant, 'default')) `
+	effectOfTenant = ` @tenant in ('', coalesce(nullif(e.tenant, 'default'), origin.tenant, e.origin_tenant, 'default')) `
 	timerOfTenant  = ` @tenant in ('', coalesce(nullif(t.tenant, 'default'), origin.tenant, 'default')) `
 )
 

@@ -37,4 +37,8 @@ alter table {schema}.relay_unsettled
     add column if not exists tags integer[], add column if not exists key_checks bytea, add column if not exists erased integer[];
 alter table {schema}.relay_unsettled alter tags set storage external, alter key_checks set storage external;
 
-alter table {schema}.effect add column if not exists name text;
+alter table {schema}.effect
+    add column if not exists name          text,
+    -- The tenant and the keys' hashes of its receipt. They are null until that is deleted.
+    add column if not exists origin_tenant text collate "C",
+    add column if not exists origin_keys   bytea[];

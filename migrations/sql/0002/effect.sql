@@ -124,7 +124,8 @@ create function {schema}.replace_cancelled_effect(
         update {schema}.effect e
         set kind = $2, payload = $3, inbox_batch = $4, inbox_slot = $5, trace_parent = $6, trace_state = $7, origin_at = $8,
             created_at = $11, due_at = $11, recorded_at = case when $11 > now() then now() end,
-            state = 'pending', tries = 0, local = false, cancelled_at = null, finished_at = null, keep_until = null
+            state = 'pending', tries = 0, local = false, cancelled_at = null, finished_at = null, keep_until = null,
+            origin_tenant = null, origin_keys = null
         where (e.key, e.tenant, e.name) = ($1, $9, $10) and e.state = 'cancelled'
         returning 1)
     select exists (select from replaced)

@@ -72,3 +72,30 @@ begin
     end loop;
 end $$;
 revoke execute on function {schema}.add_follow_up_keys from public;
+
+-- Comes before these batches' receipts are deleted. An effect can outlive its receipt, and a story or an erase
+-- must still find it by key and by tenant. Any role may call it, since it stores only what follows from the receipts.
+create function {schema}.keep_effect_origins(batches bigint[]) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+declare
+    b      record;
+    origin record;
+begin
+    for b in
+        -- The concatenation reads the checks once, and not for each key.
+        select id, cardinality(refused) as size, key_tags, key_slots, key_checks || ''::bytea as checks from {schema}.inbox_batch
+        where id = any(array(select distinct inbox_batch from {schema}.effect where inbox_batch = any(batches) and origin_tenant is null)) order by id
+    loop
+        for origin in
+            select slot, max(tenant) as tenant, array_agg(hash) filter (where hash is not null) as keys from (
+                select slot, tenant, null::bytea as hash from {schema}.consumer_inbox where batch = b.id
+                union all
+                select least(coalesce(slot, n::integer), b.size), null, int4send(tag) || substring(b.checks from n::integer * 8 - 7 for 8)
+                from unnest(b.key_tags, b.key_slots) with ordinality k(tag, slot, n)) parts
+            group by slot having max(tenant) is not null order by slot
+        loop
+            update {schema}.effect set origin_tenant = origin.tenant, origin_keys = origin.keys
+            where inbox_batch = b.id and inbox_slot = origin.slot and origin_tenant is null;
+        end loop;
+    end loop;
+end $$;
