@@ -89,7 +89,10 @@ func (s *shopSite) repairOutbox() {
 }
 
 func (s *shopSite) erase() {
-	_, erase := s.plan(repairer, "/erase", `"key": "order-1016"`)
+	summary, _ := s.plan(repairer, "/erase", `"tenant": "default"`)
+	require.Contains(s.t, summary, `every key of the tenant "default"`)
+	summary, erase := s.plan(repairer, "/erase", `"key": "order-1016"`)
+	require.Contains(s.t, summary, `the key "order-1016" in every tenant`)
 	s.exec(`select oncepost.schedule('later', now() + '1 hour', 'orders', 'Expired', 'order-1016', '{}')`)
 	s.refuses(http.StatusConflict, "still stored", onCall, post, "/erase", erase)
 	require.Zero(s.t, s.count(`oncepost.quarantine where key = 'order-1016'`))

@@ -39,7 +39,8 @@ func (e erase) plan(ctx context.Context, p *planning) (plan admin.ErasePlan, err
 }
 
 func (e erase) describe(found admin.ErasePlan) Plan {
-	plan := Plan{Summary: fmt.Sprintf("Erase for good: %s.", found.Counts), Destructive: true, Count: found.Counts.Total(), basis: true}
+	summary := fmt.Sprintf("Erase for good: %s. This is for %s.", found.Counts, e.scope())
+	plan := Plan{Summary: summary, Destructive: true, Count: found.Counts.Total(), basis: true}
 	if name := e.request().Key + e.Tenant; plan.Count+found.LeftCount == 0 && name != strings.TrimSpace(name) {
 		plan.notef("Nothing matches, and the name begins or ends with a space. It must match exactly.")
 	}
@@ -49,6 +50,18 @@ func (e erase) describe(found admin.ErasePlan) Plan {
 		plan.notef("%s", sentence)
 	}
 	return plan
+}
+
+// scope is shown because a field that was left blank widens the erase.
+func (e erase) scope() string {
+	switch request := e.request(); {
+	case request.Key == "":
+		return fmt.Sprintf("every key of the tenant %q", request.Tenant)
+	case request.Tenant == "":
+		return fmt.Sprintf("the key %.200q in every tenant", request.Key)
+	default:
+		return fmt.Sprintf("the key %.200q in the tenant %q", request.Key, request.Tenant)
+	}
 }
 
 func listWork(notef func(string, ...any), heading string, listed []admin.PendingWork, count int64) {
