@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
@@ -126,10 +127,14 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	skipThenTabTo := func(text string) {
 		tabTo("Skip to the content")
 		run(b, chromedp.KeyEvent(kb.Enter))
+		testenv.Eventually(t, "the content has the focus", func() bool { return b.count("main:focus") == 1 })
 		tabTo(text)
 	}
 
-	run(b, chromedp.KeyEvent("/o/1")) // the first slash goes to the search, and the second into it
+	for _, key := range []string{"/", "o", "/", "1"} { // the first slash goes to the search, and the second into it
+		call(b, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key, Text: key})
+	}
+	require.Equal(t, "o/1", eval[string](b, `document.activeElement.value`))
 	b.navigate(http.StatusOK, chromedp.KeyEvent(kb.Enter))
 	skipThenTabTo("Retry…")
 	b.navigate(http.StatusOK, chromedp.KeyEvent(kb.Enter))

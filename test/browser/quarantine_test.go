@@ -129,31 +129,36 @@ func TestStoredBytesAreShownAsTextAndCanBeMended(t *testing.T) {
 func TestARepairHappensOnceAndShowsItsProgress(t *testing.T) {
 	s := newShop(t)
 	s.await(1, `oncepost.consumer_position`)
+	s.stopWorker()
 	s.quarantineMany(600)
 	b := s.signIn(fixer)
 	b.open("/quarantine/records?consumer=billing")
 	b.click("Next page")
 	b.sees("bulk-51")
-	b.click("Discard all that match…")
+	b.click("Retry all that match…")
 	b.sees("600 records")
 
-	// The oldest record goes last, so the repair stops there with its first step done.
+	// The newest record goes last, so the repair stops there with its first step done.
 	lock := must(s.pool.Begin(t.Context()))
 	defer lock.Rollback(t.Context())
-	must(lock.Exec(t.Context(), `select from oncepost.quarantine order by id limit 1 for update`))
+	must(lock.Exec(t.Context(), `select from oncepost.quarantine order by id desc limit 1 for update`))
 	b.fill("Reason", "a test load")
 	again := eval[[]string](b, `(async form => {
 		const submit = () => fetch(form.action, {method: "POST", body: new URLSearchParams(new FormData(form))}).then(answer => answer.url);
 		return Promise.all([submit(), submit()]);
 	})(document.querySelector("#plan form"))`)
-	b.navigate(http.StatusOK, b.clickOn(b.find("form button", "Discard", "")))
+	b.navigate(http.StatusOK, b.clickOn(b.find("form button", "Retry", "")))
 	require.Equal(t, []string{run(b, chromedp.Location()), run(b, chromedp.Location())}, again)
-	b.awaitText("#outcome", "500 of 600 records discarded")
-	b.checkAccessibility()
-
+	b.awaitText("#outcome", "500 of 600 records marked")
+	run(b, b.clickOn(`document.querySelector(".live button")`))
 	require.NoError(t, lock.Rollback(t.Context()))
-	b.awaitText("#outcome", "Discarded 600 records")
-	require.Equal(t, 600, s.rows(`oncepost.audit where actor = 'fixer' and reason = 'a test load'`))
+	b.checkAccessibility()
+	require.Equal(t, 1, b.count("progress[value='500']"), "the page is paused")
+
+	run(b, b.clickOn(`document.querySelector(".live button")`))
+	b.awaitText("#outcome", "Marked 600 records")
+	require.Equal(t, 600, s.rows(`oncepost.quarantine where retry`))
+	require.Equal(t, 2, s.rows(`oncepost.audit where actor = 'fixer' and reason = 'a test load'`), "one entry for each step")
 	b.open("/repairs")
 	require.Equal(t, 1, b.count("tbody tr"))
 }

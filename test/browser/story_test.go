@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +35,11 @@ func TestAnOrderIsFollowedFromItsRequestToTheProvidersAnswer(t *testing.T) {
 	b.sees("req-77", "placed-o-1001 from "+s.orders+"/0@0", eventID+" is at "+s.invoices+"/0@0", "remind/o-1001", `"charge": "ch_7Hq2"`)
 
 	// The link goes into a ticket, and is opened by somebody who is not signed in.
-	link := eval[string](b, `new URL(document.querySelector("[data-copy]").dataset.copy, location).href`)
+	run(b, b.press("Copy link", ""))
+	b.awaitText("[data-copy]", "Copied")
+	eval[chromedp.Void](b, `search.focus(); search.select()`)
+	call(b, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Commands: []string{"paste"}})
+	link := eval[string](b, `search.value`)
 	colleague := newTab(t, s.url)
 	colleague.navigate(http.StatusOK, chromedp.Navigate(link+"&utm_source=tickets"))
 	colleague.fill("Token", "wrong")

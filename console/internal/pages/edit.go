@@ -27,6 +27,7 @@ const (
 
 type editForm struct {
 	Record admin.RecordDetail
+	Edits  string
 	// Spelling is empty if the value is too large for Text.
 	Spelling          spelling
 	Text              string
@@ -61,10 +62,9 @@ func (r *request) editForm() (editForm, error) {
 		return editForm{}, err
 	}
 	record, err := r.record()
-	form := editForm{Record: record}
+	form := editForm{Record: record, Edits: strconv.Itoa(record.Edits)}
 	if len(record.Value) <= editedBytes {
-		form.Spelling = spellingOf(record.Value)
-		form.Text = form.Spelling.write(record.Value)
+		form.spell(record.Value)
 	}
 	uses := map[string]int{}
 	for _, h := range record.Headers {
@@ -116,7 +116,12 @@ func (f *editForm) read(r *request) (values url.Values, preview editPreview, err
 	if err := r.ParseMultipartForm(2 * admin.MaxEditBytes); err != nil {
 		return nil, preview, access.Problemf(http.StatusBadRequest, "the form could not be read; a value and its headers may have %d MiB: %v", admin.MaxEditBytes>>20, err)
 	}
-	values = url.Values{"id": {fmt.Sprint(f.Record.ID)}, "edits": {r.PostFormValue("edits")}}
+	// The form keeps the count that it was made with, so that sending it again cannot overwrite another's edit.
+	if f.Edits = r.PostFormValue("edits"); f.Edits != strconv.Itoa(f.Record.Edits) {
+		f.Text = strings.ReplaceAll(r.PostFormValue("value"), "\r\n", "\n")
+		return nil, preview, access.Problemf(http.StatusConflict, "somebody has edited this record since you opened it; copy what you need, and open it again")
+	}
+	values = url.Values{"id": {fmt.Sprint(f.Record.ID)}, "edits": {f.Edits}}
 	preview.Before = admin.Content{Value: f.Record.Value, Headers: f.Record.Headers}
 	var valueErr, headersErr error
 	preview.After.Value, valueErr = f.readValue(r)
@@ -135,18 +140,28 @@ func (f *editForm) read(r *request) (values url.Values, preview editPreview, err
 }
 
 func (f *editForm) readValue(r *request) ([]byte, error) {
-	f.Text = r.PostFormValue("value")
-	file, _, err := r.FormFile("file")
-	switch {
-	case err == nil:
-		defer file.Close()
-		return io.ReadAll(file)
-	case !errors.Is(err, http.ErrMissingFile):
-		return nil, err
-	case f.Spelling == "":
-		return f.Record.Value, nil
+	value := f.Record.Value
+	if f.Spelling != "" {
+		var err error
+		f.Spelling, f.Text = spelling(r.PostFormValue("spelling")), strings.ReplaceAll(r.PostFormValue("value"), "\r\n", "\n")
+		if value, err = f.Spelling.read(f.Text); err != nil {
+			return nil, err
+		}
+		f.spell(value) // what was typed may need escapes, should the form be shown again
 	}
-	return f.Spelling.read(f.Text)
+	file, _, err := r.FormFile("file")
+	if errors.Is(err, http.ErrMissingFile) {
+		return value, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (f *editForm) spell(value []byte) {
+	f.Spelling = spellingOf(value)
+	f.Text = f.Spelling.write(value)
 }
 
 func (f *editForm) readHeaders(r *request, values url.Values) (after []admin.Header, err error) {
@@ -154,7 +169,7 @@ func (f *editForm) readHeaders(r *request, values url.Values) (after []admin.Hea
 		field, n := &f.Headers[i], strconv.Itoa(i)
 		was := field.Line
 		if !field.IsFixed {
-			field.Line, field.Remove = r.PostFormValue("header"+n), r.PostForm.Has("remove"+n)
+			field.Line, field.Remove = typed(untyped(r.PostFormValue("header"+n))), r.PostForm.Has("remove"+n)
 		}
 		if field.Remove {
 			values.Add("remove_header", header.Name)
@@ -166,8 +181,8 @@ func (f *editForm) readHeaders(r *request, values url.Values) (after []admin.Hea
 		}
 		after = append(after, header)
 	}
-	f.NewName, f.NewValue = r.PostFormValue("new_name"), r.PostFormValue("new_value")
-	added := admin.Header{Name: untyped(f.NewName), Value: []byte(untyped(f.NewValue))}
+	added := admin.Header{Name: untyped(r.PostFormValue("new_name")), Value: []byte(untyped(r.PostFormValue("new_value")))}
+	f.NewName, f.NewValue = typed(added.Name), typed(string(added.Value))
 	switch {
 	case added.Name == "" && len(added.Value) == 0:
 		return after, nil

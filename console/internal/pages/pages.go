@@ -77,6 +77,7 @@ func New(config Config) (http.Handler, error) {
 		"GET /doctor":                doctorPage,
 		"GET /erase":                 erasePage,
 		"GET /plan/{kind}":           s.planPage,
+		"POST /plan/{kind}":          s.planPage,
 		"POST /start/{kind}":         s.start,
 		"GET /repairs":               s.runsPage,
 		"GET /repairs/{id}":          s.runPage,

@@ -73,7 +73,7 @@ func (r *request) remedy(a admin.Attention) (advice string, buttons []button) {
 	case "consumer-lag":
 		return "Read the workers' logs.", []button{consumer}
 	case "reset-unfinished":
-		return "Its workers cannot start until it is run again.", []button{look("See the consumer", "/consumer", "consumer", s.Consumer)}
+		return "Unless it is still running, run it again.", []button{look("See repairs", "/repairs"), look("See the consumer", "/consumer", "consumer", s.Consumer)}
 	case "kafka-down", "input-unavailable":
 		return "Work goes on by itself once the brokers are back.", []button{doctor}
 	case "no-relay":

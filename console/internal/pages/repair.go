@@ -65,8 +65,12 @@ type planForm struct {
 	Edit *editPreview
 }
 
+// planPage is posted to by a form that has content, which must stay out of URLs and so out of logs.
 func (s *server) planPage(r *request) (page, error) {
-	return s.plan(r, repair.Kind(r.PathValue("kind")), r.query, planForm{})
+	if err := r.parseForm(); err != nil {
+		return page{Title: "Repair"}, err
+	}
+	return s.plan(r, repair.Kind(r.PathValue("kind")), untypedValues(r.Form), planForm{})
 }
 
 func (s *server) plan(r *request, kind repair.Kind, values url.Values, form planForm) (page, error) {
@@ -88,12 +92,19 @@ func (s *server) plan(r *request, kind repair.Kind, values url.Values, form plan
 	return p, err
 }
 
+func (r *request) parseForm() error {
+	if err := r.ParseForm(); err != nil {
+		return access.Problemf(http.StatusBadRequest, "the form could not be read, and nothing was changed: %v", err)
+	}
+	return nil
+}
+
 // start redirects to the run. The plan's token names the run, so a second submission arrives at the same one.
 func (s *server) start(r *request) (page, error) {
 	kind := repair.Kind(r.PathValue("kind"))
 	p := page{Section: repairName(kind).Section, Title: repairName(kind).Title}
-	if err := r.ParseForm(); err != nil {
-		return p, access.Problemf(http.StatusBadRequest, "the form could not be read, and nothing was changed: %v", err)
+	if err := r.parseForm(); err != nil {
+		return p, err
 	}
 	values := untypedValues(r.PostForm)
 	if r.PostForm.Has("request") {

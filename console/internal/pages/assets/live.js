@@ -18,6 +18,8 @@ function whyWaiting() {
   return "";
 }
 
+// The property id of a form is its field of that name, if it has one.
+const idOf = (node) => node.getAttribute?.("id");
 const holdsFocus = (node) => node.contains(document.activeElement);
 
 function patch(node, wanted) {
@@ -39,7 +41,7 @@ function patchChildren(parent, wantedParent) {
   const unused = new Set(parent.childNodes);
   const children = [...wantedParent.childNodes].map((wanted) => {
     for (const node of unused) {
-      if (node.nodeName === wanted.nodeName && node.id === wanted.id) {
+      if (node.nodeName === wanted.nodeName && idOf(node) === idOf(wanted)) {
         unused.delete(node);
         patch(node, wanted);
         return node;
@@ -63,7 +65,7 @@ async function refresh() {
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (whyWaiting()) return;
-  for (const region of document.querySelectorAll("[data-live]")) patch(region, page.getElementById(region.id));
+  for (const region of document.querySelectorAll("[data-live]")) patch(region, page.getElementById(idOf(region)));
   document.title = page.title;
   document.querySelector("main").dataset.refresh = page.querySelector("main").dataset.refresh;
   updatedAt = new Date();
