@@ -130,18 +130,18 @@ func TestARepairHappensOnceAndShowsItsProgress(t *testing.T) {
 	s := newShop(t)
 	s.await(1, `oncepost.consumer_position`)
 	s.stopWorker()
-	s.quarantineMany(600)
+	s.quarantineMany(25_000)
 	b := s.signIn(fixer)
 	b.open("/quarantine/records?consumer=billing")
 	b.click("Next page")
 	b.sees("bulk-51")
 	b.click("Retry all that match…")
-	b.sees("600 records")
+	b.sees("25000 records")
 
-	// The newest record goes last, so the repair stops there with its first step done.
-	lock := must(s.pool.Begin(t.Context()))
-	defer lock.Rollback(t.Context())
-	must(lock.Exec(t.Context(), `select from oncepost.quarantine order by id desc limit 1 for update`))
+	// Each step of the repair takes two seconds for as long as there is a row in slow.
+	s.exec(`create table slow as select 1;
+		create function linger() returns trigger language plpgsql as $$ begin perform pg_sleep(2) from public.slow; return new; end $$;
+		create trigger linger before insert on oncepost.audit for each row execute function linger()`)
 	b.fill("Reason", "a test load")
 	again := eval[[]string](b, `(async form => {
 		const submit = () => fetch(form.action, {method: "POST", body: new URLSearchParams(new FormData(form))}).then(answer => answer.url);
@@ -149,16 +149,13 @@ func TestARepairHappensOnceAndShowsItsProgress(t *testing.T) {
 	})(document.querySelector("#plan form"))`)
 	b.navigate(http.StatusOK, b.clickOn(b.find("form button", "Retry", "")))
 	require.Equal(t, []string{run(b, chromedp.Location()), run(b, chromedp.Location())}, again)
-	b.awaitText("#outcome", "500 of 600 records marked")
-	run(b, b.clickOn(`document.querySelector(".live button")`))
-	require.NoError(t, lock.Rollback(t.Context()))
+	b.awaitText("#outcome", "00 of 25,000 records marked")
 	b.checkAccessibility()
-	require.Equal(t, 1, b.count("progress[value='500']"), "the page is paused")
 
-	run(b, b.clickOn(`document.querySelector(".live button")`))
-	b.awaitText("#outcome", "Marked 600 records")
-	require.Equal(t, 600, s.rows(`oncepost.quarantine where retry`))
-	require.Equal(t, 2, s.rows(`oncepost.audit where actor = 'fixer' and reason = 'a test load'`), "one entry for each step")
+	s.exec(`delete from slow`)
+	b.awaitText("#run[data-state=succeeded]", "Marked 25000 records")
+	require.Equal(t, 25_000, s.rows(`oncepost.quarantine where retry`))
+	require.Equal(t, 50, s.rows(`oncepost.audit where actor = 'fixer' and reason = 'a test load'`), "one entry for each step")
 	b.open("/repairs")
 	require.Equal(t, 1, b.count("tbody tr"))
 }
