@@ -126,11 +126,12 @@ func (f *editForm) read(r *request) (values url.Values, preview editPreview, err
 	var valueErr, headersErr error
 	preview.After.Value, valueErr = f.readValue(r)
 	preview.After.Headers, headersErr = f.readHeaders(r, values)
-	if bytes.Equal(preview.After.Value, f.Record.Value) {
+	switch {
+	case bytes.Equal(preview.After.Value, f.Record.Value):
 		preview.After.Value = f.Record.Value // an empty field leaves a null as it is
-	} else if len(preview.After.Value) == 0 {
+	case len(preview.After.Value) == 0:
 		values.Set("empty_value", "true")
-	} else {
+	default:
 		values.Set("value_base64", base64.StdEncoding.EncodeToString(preview.After.Value))
 	}
 	if f.OnlyThisOffset = r.PostForm.Has("only_this_offset"); f.OnlyThisOffset {

@@ -40,7 +40,7 @@ func (r *request) remedy(a admin.Attention) (advice string, buttons []button) {
 	}
 	s := a.Subject
 	partition := []any{"consumer", s.Consumer, "topic", s.Topic, "partition", s.Partition}
-	records := append(partition, "with_reason", s.Reason)
+	records := append([]any{"with_reason", s.Reason}, partition...)
 	causes, retry := look("See causes", "/quarantine", records...), mend("Retry…", repair.QuarantineRetry, records...)
 	consumer, doctor := look("See partitions", "/consumer", "consumer", s.Consumer), look("Run doctor", "/doctor")
 	holds := look("See holds", "/outbox", "topic", s.Topic)
