@@ -110,7 +110,7 @@ func TestStoredBytesAreShownAsTextAndCanBeMended(t *testing.T) {
 	b.click("Review the change")
 	b.confirm("Save and retry", "a stray byte")
 	s.await(1, `invoice`)
-	require.Equal(t, "{\"id\": \"b\\u00e9\",\r\"total\": 4,\n\"note\": \"\u200b\"}", string(testenv.Value[[]byte](t, s.pool, `select record from invoice`)))
+	require.Equal(t, "{\"id\": \"b\\u00e9\",\r\"total\": 4,\n\"note\": \"\u200b\"}", string(testenv.Value[[]byte](t, s.pool, `select record from invoice`))) //nolint:testifylint // the bytes matter, not their meaning
 
 	b.open(s.recordPath("large"))
 	b.sees("10 MiB", "only the start is shown")
