@@ -24,7 +24,7 @@ func TestErasingAKeyLeavesNoContentAndStillStopsRepeats(t *testing.T) {
 	require.Contains(t, eval[string](b, `document.body.textContent`), "Ada Lovelace")
 	b.click("Erase…")
 	b.click("Show what would be erased")
-	b.sees("Key\no-1\nTenant\nevery tenant", "remind/o-1")
+	b.sees(`the key "o-1" in every tenant`, "remind/o-1")
 	b.confirm("Erase", "request 2026-114")
 
 	b.open("/story?key=o-1")

@@ -59,8 +59,6 @@ type planForm struct {
 	// Reason is what was typed, and Refusal is why the plan is shown a second time.
 	Reason  string
 	Refusal *access.Problem
-	// Key and Tenant are whose content an erasure is for, which its plan does not say.
-	Key, Tenant string
 	// RecordsLink leads to the quarantined records that the plan is for.
 	RecordsLink string
 	// Edit is set for a plan that edits a record.
@@ -83,9 +81,6 @@ func (s *server) plan(r *request, kind repair.Kind, values url.Values, form plan
 		form.Plan, err = s.Repairs.Plan(r.Context(), r.viewer, asked)
 	}
 	form.Kind, form.Request = kind, values.Encode()
-	if kind == repair.Erase {
-		form.Key, form.Tenant = values.Get("key"), values.Get("tenant")
-	}
 	if (kind == repair.QuarantineRetry || kind == repair.QuarantineDiscard) && !form.Idle {
 		if ids := values["id"]; len(ids) == 1 {
 			form.RecordsLink = r.link("/quarantine/" + url.PathEscape(ids[0]))
