@@ -127,6 +127,7 @@ func (a *Applier) transact(ctx context.Context, options txn.Options, b *Batch) e
 		return err
 	})
 	b.noteAbandonedBatch(err)
+	b.blameQueuedWrite(err)
 	if _, asked := postponementIn(err); asked {
 		return cmp.Or(tx.CheckFailedCall(ctx), err)
 	}

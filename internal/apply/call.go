@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -67,6 +68,9 @@ func (a *Applier) callHandlers(ctx context.Context, tx *txn.Tx, b *Batch, receip
 		}
 		called = true
 	}
+	if err := tx.SendQueued(ctx); err != nil {
+		return nil, err
+	}
 	if timed && called {
 		b.Bisector.notePace(len(b.Items), time.Since(began), a.config.BatchTime)
 	}
@@ -83,6 +87,16 @@ func (b *Batch) callBatchHandler(ctx context.Context, tx *txn.Tx, messages []Mes
 		b.culprit = unknownCulprit
 	}
 	return tx.CallBatch(ctx, operations, func(ctx context.Context, tx pgx.Tx) error { return messages[0].Handler().Many(ctx, tx, messages) })
+}
+
+// blameQueuedWrite names the message that queued a write which failed, since it may have been sent during a later one's call.
+func (b *Batch) blameQueuedWrite(err error) {
+	if failed, is := errors.AsType[*txn.QueuedWriteError](err); is {
+		b.culprit = slices.IndexFunc(b.Items, func(it Item) bool { return it.isNew() && &it.Message.Attempt().operation == failed.Operation })
+		if b.culprit < 0 {
+			b.culprit = unknownCulprit
+		}
+	}
 }
 
 // noteAbandonedBatch has the messages of an abandoned call tried one at a time. Halving

@@ -14,6 +14,8 @@ type Effects struct {
 	Settings []Setting
 	// OnlySets says that it does nothing but give Settings values that depend on no other.
 	OnlySets bool
+	// isOneWrite says that it is a single INSERT, UPDATE, DELETE or MERGE, or begins with WITH.
+	isOneWrite bool
 	// Savepoints are its savepoint commands, in order.
 	Savepoints []Savepoint
 	// Calls are the names that may be functions.
@@ -58,8 +60,15 @@ func Scan(sql string) Effects {
 	ts := tokenize(sql)
 	e.scan(ts, 0)
 	e.OnlySets = len(e.Settings) > 0 && onlySets(ts)
+	end := slices.IndexFunc(ts, func(t token) bool { return t.isOneOf(";") })
+	e.isOneWrite = ts.at(0).isOneOf("insert", "update", "delete", "merge", "with") && (end < 0 || end == len(ts)-1)
 	e.Calls = slices.Compact(slices.Sorted(slices.Values(e.Calls)))
 	return e
+}
+
+// OnlyChangesRows reports whether it is one statement that writes, with no other effect that its text shows.
+func (e *Effects) OnlyChangesRows() bool {
+	return e.isOneWrite && len(e.Settings)+len(e.Savepoints) == 0 && e.Unshareable == "" && !e.Unreadable
 }
 
 // IsStatement tells SQL from the name of a prepared statement, which pgx takes in its place.

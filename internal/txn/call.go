@@ -55,6 +55,18 @@ func (t *Tx) CallBatch(ctx context.Context, operations []*Operation, code func(c
 }
 
 func (t *Tx) run(ctx context.Context, operation *Operation, subject *identity.Identity, tenant string, code func(context.Context, pgx.Tx) error) error {
+	err := t.runCall(ctx, operation, subject, tenant, code)
+	// What the code made of a queued write's failure does not count: it may be another message's.
+	if t.writes.failure != nil && !errors.Is(err, ErrRestart) && ctx.Err() == nil {
+		return t.writes.failure
+	}
+	if err == nil && (t.alone || t.writes.isFull()) {
+		return t.SendQueued(ctx)
+	}
+	return err
+}
+
+func (t *Tx) runCall(ctx context.Context, operation *Operation, subject *identity.Identity, tenant string, code func(context.Context, pgx.Tx) error) error {
 	bounded, cancel := context.WithTimeout(context.WithValue(ctx, txKey{}, t), t.options.Timeout)
 	defer cancel()
 	err := t.changeUnseen(ctx)

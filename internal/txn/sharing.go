@@ -59,6 +59,11 @@ func (t *Tx) prepareFor(ctx context.Context, effects *sqlscan.Effects, arguments
 	if err := cmp.Or(t.gone(), t.fatal); err != nil {
 		return err
 	}
+	if !t.writes.adding {
+		if err := t.sendQueued(ctx); err != nil {
+			return err
+		}
+	}
 	t.cannotShare(effects.Unshareable)
 	if effects.UsesTenant && t.wrongTenant {
 		t.known.addDefinition(definition{}, sqlscan.Effects{UsesTenant: true})

@@ -109,6 +109,7 @@ type Tx struct {
 	// discard says that the connection is not fit to be used again.
 	discard bool
 
+	writes   queuedWrites
 	buffers  []buffer
 	buffered int // bytes
 	// overtaken says that a statement ran while rows were buffered.
@@ -200,6 +201,9 @@ func (t *Tx) send(ctx context.Context, batch *pgx.Batch) error {
 // Commit writes the buffered rows and what last queues, then commits. If ctx ends
 // with the COMMIT on its way, that is left to finish, and the outcome is [ErrUnknown].
 func (t *Tx) Commit(ctx context.Context, last func(*pgx.Batch)) error {
+	if err := t.SendQueued(ctx); err != nil {
+		return err
+	}
 	if err := t.checkSharing(ctx, t.called); err != nil {
 		return err
 	}
@@ -314,6 +318,9 @@ func (t *Tx) end(ctx context.Context) {
 }
 
 func (t *Tx) bounded(ctx context.Context, exchange func(context.Context) error) error {
+	if err := t.sendQueued(ctx); err != nil {
+		return err
+	}
 	err := pg.Bounded(ctx, t.pool, max(t.options.LockTimeout+idleSlack, pg.Timeout), exchange)
 	if pg.Code(err) == "25006" && t.settings.readOnly {
 		return pg.Blame(pg.Message, fmt.Errorf("the handler made the transaction read-only, so its outcome cannot be stored: %w", err))

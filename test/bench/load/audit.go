@@ -31,6 +31,8 @@ type Balance struct {
 type Audit struct {
 	// Unordered is for a contender that does not promise an account's events in order.
 	Unordered bool
+	// WriteOnly is for one that reads no balance, so that its events have none.
+	WriteOnly bool
 
 	commands *Commands
 	seen     []bool
@@ -87,7 +89,7 @@ func (a *Audit) apply(n int, event Event) (fault string) {
 	}
 	state.balance += cause.delta
 	state.version++
-	if !a.Unordered && (event.Balance != state.balance || event.Version != state.version) {
+	if !a.Unordered && !a.WriteOnly && (event.Balance != state.balance || event.Version != state.version) {
 		return fmt.Sprintf("should have balance %d and version %d", state.balance, state.version)
 	}
 	return ""

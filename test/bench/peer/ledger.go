@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/oncepost/oncepost/consumer"
 	"github.com/oncepost/oncepost/test/bench/load"
 )
 
@@ -28,6 +29,18 @@ func (c command) apply(ctx context.Context, tx pgx.Tx) ([]byte, error) {
 	if errors.Is(err, pgx.ErrNoRows) {
 		event.Reason = "insufficient_funds"
 	} else if err != nil {
+		return nil, err
+	}
+	return json.Marshal(event)
+}
+
+// queue is [command.apply] for a handler that needs no answer. A refusal fails the message.
+func (c command) queue(ctx context.Context, tx pgx.Tx) ([]byte, error) {
+	event := load.Event{MessageID: c.MessageID, Tenant: "default", AccountID: c.AccountID, Delta: c.Delta}
+	err := consumer.QueueExecRows(ctx, tx, 1, `
+		update ledger.account set balance = balance + $3, version = version + 1
+		where tenant = $1 and account_id = $2 and balance + $3 >= 0`, event.Tenant, c.AccountID, c.Delta)
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(event)

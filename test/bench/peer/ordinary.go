@@ -18,6 +18,7 @@ const ordinaryPool = 10
 type ordinaryCommand struct {
 	Role   string        `help:"Set this role and a tenant for each message, as row-level security needs."`
 	Lookup time.Duration `help:"Look each command up first, which takes this long."`
+	Queue  bool          `help:"Queue the write, and send an event with no balance."`
 }
 
 // lookUp answers with the command itself, so that a result given to the wrong message shows in the balances.
@@ -59,7 +60,11 @@ func (o ordinaryCommand) Run(ctx context.Context, opts *options) error {
 		if err := o.enterTenant(ctx, tx, m.Tenant); err != nil {
 			return err
 		}
-		value, err := m.Value.apply(ctx, tx)
+		write := m.Value.apply
+		if o.Queue {
+			write = m.Value.queue
+		}
+		value, err := write(ctx, tx)
 		if err != nil {
 			return err
 		}

@@ -107,6 +107,7 @@ func (c contender) began(ctx context.Context, db *lab.Database, since time.Time)
 
 func (c contender) auditOutbox(ctx context.Context, db *lab.Database, commands *load.Commands) error {
 	audit := commands.Audit()
+	audit.WriteOnly = c.writeOnly
 	var value []byte
 	rows, _ := db.Query(ctx, "select value from "+c.outbox+" order by seq")
 	_, err := pgx.ForEachRow(rows, []any{&value}, func() error {

@@ -75,6 +75,8 @@ type contender struct {
 	relayed bool
 	// unordered is whether it may reorder an account's events.
 	unordered bool
+	// writeOnly is whether its events lack the balance.
+	writeOnly bool
 }
 
 type tables struct {
@@ -92,6 +94,7 @@ var (
 
 	ledgerWorker    = contender{command: []string{"ledger", "worker"}, tables: ourTables, relayed: true}
 	ordinaryHandler = contender{command: []string{"peer", "ordinary"}, tables: ourTables, relayed: true}
+	queuingHandler  = contender{command: []string{"peer", "ordinary", "--queue"}, tables: ourTables, relayed: true, writeOnly: true}
 )
 
 func (c contender) with(flags ...string) contender {
