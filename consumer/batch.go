@@ -114,6 +114,7 @@ func (w *worker) applyBatch(ctx context.Context, permit apply.Permit, b *apply.B
 	}
 	w.redecoding.yielded = true
 	w.setPosition(b.Position)
+	w.pruning.keepUp(ctx, b.NewReceipts())
 	return nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -29,7 +28,7 @@ type Consumer struct {
 	config       Config
 	pool         *pgxpool.Pool
 	schema       pg.Schema
-	receipts     *inboxstore.Store
+	pruning      *pruning
 	positions    *positionstore.Store
 	applier      *apply.Applier
 	lookupLimits *lookupLimits
@@ -63,7 +62,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	logger := telemetry.Logger(config.Logger).With("consumer", config.Name)
 	c := &Consumer{
 		config: config, pool: pool, schema: schema, id: uuid.New(), logger: logger,
-		receipts: inboxstore.NewStore(schema, config.Name), positions: positionstore.NewStore(schema),
+		positions:      positionstore.NewStore(schema),
 		databaseOutage: outage.NewLog(logger, "PostgreSQL"), kafkaOutage: outage.NewLog(logger, "Kafka"),
 		workOutage: outage.NewLog(logger, "partitions"), lookupLimits: newLookupLimits(&config),
 	}
@@ -76,6 +75,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	if c.healthSource, err = c.newHealthSource(); err != nil {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
+	c.pruning = c.newPruning(inboxstore.NewStore(schema, config.Name))
 	c.restores = &restoreRecorder{schema: schema, positions: c.positions, logger: logger, instruments: c.instruments}
 	c.location = location.NewMonitor(pool, schema, "consumer group "+config.Group, func(uuid.UUID) string { return config.Group }, logger)
 	c.registration = &registration{
@@ -120,7 +120,7 @@ func (c *Consumer) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Pruning stores the retention under the name, so it starts only once the name is accepted.
-	registered := sync.OnceFunc(func() { background.Go(func() { c.prune(ctx) }) })
+	registered := sync.OnceFunc(func() { background.Go(func() { c.pruning.run(ctx) }) })
 
 	for first := true; ctx.Err() == nil; first = false {
 		if err := c.runSession(ctx, first, registered); err != nil {
@@ -128,30 +128,4 @@ func (c *Consumer) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-const (
-	pruneEvery = time.Minute
-	// Pruning sleeps for twice as long as it works, leaving most of the database to live traffic.
-	pruneSleepRatio = 2
-)
-
-func (c *Consumer) prune(ctx context.Context) {
-	waiting := c.databaseOutage.Waiter()
-	every := pruneEvery
-	if c.config.Retention > 0 {
-		// This comes before any pruning, which would otherwise follow an older retention that may be shorter.
-		if waiting.Until(ctx, func() error { return c.receipts.SetRetention(ctx, c.pool, c.config.Retention) }) != nil {
-			return
-		}
-		every = min(every, max(c.config.Retention, time.Second))
-	}
-	for ctx.Err() == nil {
-		removed, err := c.receipts.Prune(ctx, c.pool, pruneSleepRatio, nil)
-		c.instruments.pruned.Add(ctx, removed, c.instruments.consumer)
-		if err != nil && ctx.Err() == nil {
-			c.databaseOutage.Failed(fmt.Errorf("prune receipts: %w", err))
-		}
-		_ = outage.Sleep(ctx, every)
-	}
 }

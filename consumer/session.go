@@ -167,7 +167,7 @@ func (s *session) newWorker(key positionstore.Key) *worker {
 		cluster: s.cluster, fetcher: s.fetcher, checkpoints: s.checkpoints, committer: s.committer,
 		waiting: c.workOutage.Waiter(), endSession: s.end, owner: c.id, redecoded: &c.redecoded,
 		done: make(chan struct{}), changed: make(chan struct{}, 1), stale: true,
-		spawn: s.spawn, lookahead: lookahead{limits: c.lookupLimits},
+		pruning: c.pruning, spawn: s.spawn, lookahead: lookahead{limits: c.lookupLimits},
 	}
 	w.stopped, w.stop = context.WithCancel(context.Background())
 	return w

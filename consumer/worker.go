@@ -39,6 +39,7 @@ type worker struct {
 	location     *location.Monitor
 	reader       reader
 	applier      *apply.Applier
+	pruning      *pruning
 
 	cluster     *cluster
 	fetcher     *kafka.Fetcher

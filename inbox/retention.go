@@ -42,7 +42,7 @@ func (b *Inbox) Run(ctx context.Context) error {
 		}
 		if recorded {
 			var removed int64
-			removed, err = store.Prune(ctx, b.pool, pruneIdleFactor, nil)
+			removed, err = store.NewPruner(b.pool).Prune(ctx, pruneIdleFactor, nil)
 			b.instruments.pruned.Add(ctx, removed, b.instruments.consumer)
 		}
 		// Both waits fail only when ctx ends.

@@ -59,7 +59,7 @@ func (a *Admin) Prune(ctx context.Context, by By, plan PrunePlan, stage func(wha
 
 func (a *Admin) prune(ctx context.Context, plan PrunePlan, stage func(what string) Progress) (removed Pruned, err error) {
 	for _, e := range plan.Receipts {
-		count, err := inboxstore.NewStore(a.schema, e.Consumer).Prune(ctx, a.pool, 0, stage("receipts of "+e.Consumer).report)
+		count, err := inboxstore.NewStore(a.schema, e.Consumer).NewPruner(a.pool).Prune(ctx, 0, stage("receipts of "+e.Consumer).report)
 		if removed.Receipts += count; err != nil {
 			return removed, err
 		}

@@ -70,6 +70,16 @@ func (b *Batch) HasFailure() bool {
 	return slices.ContainsFunc(b.Items, func(it Item) bool { return it.quarantine != nil && it.quarantine.Reason == positionstore.Failed })
 }
 
+// NewReceipts counts those that the batch has stored, once it has committed.
+func (b *Batch) NewReceipts() (count int) {
+	for i := range b.Items {
+		if b.Items[i].isNew() {
+			count++
+		}
+	}
+	return count
+}
+
 // Record is a Kafka record. It is an interface so that the client's own record
 // serves as it is, and headers are looked at only when they are needed.
 type Record interface {

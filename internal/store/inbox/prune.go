@@ -7,7 +7,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oncepost/oncepost/internal/outage"
 	"github.com/oncepost/oncepost/internal/pg"
 	"github.com/oncepost/oncepost/internal/txn"
 )
@@ -52,33 +51,6 @@ type expiredBatch struct {
 	ID         int64
 	ReceivedAt time.Time
 	Size       int
-}
-
-// Prune removes the consumer's expired receipts in short transactions, and
-// calls progress, if given, with the count so far. It keeps a receipt that a
-// quarantined or held record names. After each transaction it sleeps for
-// sleepRatio times as long as that took.
-func (s *Store) Prune(ctx context.Context, pool *pgxpool.Pool, sleepRatio float64, progress func(removed int64)) (removed int64, err error) {
-	cursor := expiredBatch{Size: pruneStep} // this Size makes the first step lock few batches, leaving some for other pruners
-	for {
-		started := time.Now()
-		var last expiredBatch
-		var count int64
-		err := txn.RunInternal(ctx, pool, func(ctx context.Context, tx pgx.Tx) (err error) {
-			last, count, err = s.pruneAfter(ctx, tx, cursor)
-			return err
-		})
-		if err != nil || last.ID == 0 {
-			return removed, err
-		}
-		cursor, removed = last, removed+count
-		if progress != nil {
-			progress(removed)
-		}
-		if err := outage.Sleep(ctx, time.Duration(sleepRatio*float64(time.Since(started)))); err != nil {
-			return removed, err
-		}
-	}
 }
 
 func (s *Store) pruneAfter(ctx context.Context, tx pgx.Tx, cursor expiredBatch) (last expiredBatch, removed int64, err error) {

@@ -16,7 +16,7 @@ const (
 )
 
 var (
-	pruned    = measure.Figure{Name: "receipts pruned", Unit: " receipts"}
+	pruned    = measure.Figure{Name: "receipts pruned for each written"}
 	fullInbox = &measure.Trial{Name: "oncepost, ten million receipts", Run: drainBesidePruning}
 )
 
@@ -24,7 +24,7 @@ var receiptsScenario = measure.Scenario{
 	Name: "receipts",
 	Rows: []measure.Row{
 		{Label: "ten million receipts, pruning / empty inbox", Of: fullInbox.Rate(), Over: worker.Rate(), Target: measure.AtLeast(0.7)},
-		{Label: "pruned meanwhile", Of: fullInbox.Get(pruned)},
+		{Label: "receipts pruned meanwhile, for each written", Of: fullInbox.Get(pruned), Target: measure.AtLeast(0.95)},
 	},
 }
 
@@ -74,7 +74,7 @@ func drainBesidePruning(ctx context.Context, l *lab.Lab) (measure.Figures, error
 	if err == nil && (after == before || after == 0) {
 		return nil, fmt.Errorf("pruning did not run beside the drain: expired batches went from %d to %d", before, after)
 	}
-	figures[pruned] = float64((before - after) * receiptsABatch)
+	figures[pruned] = float64((before-after)*receiptsABatch) / float64(commands.Records)
 	_, resetErr := db.Exec(ctx, `truncate oncepost.outbox restart identity; update ledger.account set balance = 0, version = 0`)
 	return figures, errors.Join(err, resetErr, vacuum(ctx, db, "ledger.account"))
 }
