@@ -21,11 +21,6 @@ const (
 )
 
 const (
-	// The wait after an empty read grows with the time since the last event, between these bounds.
-	busyPoll = 500 * time.Microsecond
-	idlePoll = 100 * time.Millisecond
-	// After this long without an event, a cheaper statement does the polling.
-	idleAfter = 50 * time.Millisecond
 	// Removal waits this long, so that small batches share one transaction and one
 	// delivery record. The events are in Kafka already, so no consumer is delayed.
 	removeLinger  = 20 * time.Millisecond
@@ -50,12 +45,6 @@ type term struct {
 	// On a stop, each stage ends after the one before it, so that all that was sent is removed and not sent again.
 	reading, sending, removing             context.Context
 	stopReading, stopSending, stopRemoving context.CancelCauseFunc
-}
-
-// readBatch passes from reading to sending.
-type readBatch struct {
-	events      []*outboxstore.Event
-	reservation *outboxstore.Reservation
 }
 
 func (r *Relay) newTerm(ctx context.Context, cluster *cluster, limits roundLimits, reportHealthy func()) *term {
@@ -199,43 +188,4 @@ func (t *term) checkDuePartitions(ctx context.Context) (recovered bool, err erro
 		recovered = recovered || holds[i].Cause == nil
 	}
 	return recovered, t.lease.RecordChecks(ctx, holds)
-}
-
-func (t *term) read(batches chan<- readBatch, timers *timers) error {
-	ctx, reader, waiting := t.reading, t.lease.NewReader(), t.database.Waiter()
-	for lastEvent := time.Now(); ; {
-		quiet := time.Since(lastEvent)
-		next, err := poll(ctx, reader, quiet > idleAfter)
-		switch {
-		case errors.Is(err, outboxstore.ErrDeposed):
-			t.abandon(err)
-		case err != nil:
-			err = waiting.Wait(ctx, err)
-		case len(next.events) == 0:
-			waiting.Succeeded()
-			err = timers.sleep(ctx, min(max(quiet/8, busyPoll), idlePoll, timers.request(reader)))
-		default:
-			waiting.Succeeded()
-			timers.request(reader)
-			select {
-			case batches <- next:
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-			lastEvent = time.Now()
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func poll(ctx context.Context, reader *outboxstore.Reader, idle bool) (next readBatch, err error) {
-	if idle {
-		if worthReading, err := reader.Probe(ctx); err != nil || !worthReading {
-			return next, err
-		}
-	}
-	next.events, next.reservation, err = reader.Read(ctx)
-	return next, err
 }

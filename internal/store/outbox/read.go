@@ -181,6 +181,7 @@ type Reader struct {
 	sending             *Reservation // the last that had a very large event
 	behind              bool
 	timers              timerSearch
+	awaiter             awaiter
 
 	// These are seqs, with floor <= final <= highest.
 	highest int64 // the highest that has been read
@@ -206,13 +207,15 @@ func (l *Lease) NewReader() *Reader {
 // Behind reports whether the last read had no room for more events.
 func (r *Reader) Behind() bool { return r.behind }
 
+// mustRead reports whether a probe will not do. Only a read raises the floor, and with the floor far behind a read is the cheaper.
+func (r *Reader) mustRead() bool {
+	return r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second || r.floor < r.highest-gapsLag
+}
+
 // Probe reports, in one cheap statement, whether a read could find anything.
 func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
-	if r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second {
-		return true, nil // only a read raises the floor
-	}
-	if r.floor < r.highest-gapsLag {
-		return true, nil // a read is then the cheaper
+	if r.mustRead() {
+		return true, nil
 	}
 	l := r.lease
 	err = l.bounded(ctx, func(ctx context.Context) error {

@@ -13,6 +13,7 @@ var All = []measure.Scenario{
 	pipelineScenario,
 	relayScenario,
 	latencyScenario,
+	wakeScenario,
 	hotKeyScenario,
 	contentionScenario,
 	dirtyScenario,

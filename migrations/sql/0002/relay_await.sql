@@ -1,0 +1,13 @@
+-- An idle relay waits here, so that it sees the next event within milliseconds at one round trip
+-- for each wait. Writers do nothing to wake it: a NOTIFY could delay their commit, or fail it.
+create function {schema}.await_event(after_seq bigint, longest interval) returns void
+language plpgsql set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
+declare
+    deadline constant timestamptz := pg_catalog.clock_timestamp() + longest;
+begin
+    while pg_catalog.clock_timestamp() < deadline loop
+        perform from {schema}.outbox where not held and seq > after_seq order by seq limit 1;
+        exit when found;
+        perform pg_catalog.pg_sleep_until(least(deadline, pg_catalog.clock_timestamp() + interval '4 ms'));
+    end loop;
+end $$;
