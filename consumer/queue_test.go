@@ -99,6 +99,11 @@ func TestAQueuedWriteActsAsIfItRanAtOnce(t *testing.T) {
 			step(consumer.QueueExec(ctx, tx, `update seen set amount = @amount where id = @id`, pgx.NamedArgs{"amount": amount, "id": m.ID}))
 			amount.Int.SetInt64(99)
 		}
+		if m.Value == "valuer" {
+			amount.Int.SetInt64(50)
+			step(consumer.QueueExec(ctx, tx, `update seen set amount = $1 where id = $2`, &amount, m.ID))
+			amount.Int.SetInt64(99)
+		}
 		if m.Value == "undoes" {
 			nested, beginErr := tx.Begin(ctx)
 			step(beginErr)
@@ -112,12 +117,12 @@ func TestAQueuedWriteActsAsIfItRanAtOnce(t *testing.T) {
 		}
 		return err
 	})
-	for i, value := range []string{"v", "sets", "v", "numeric", "undoes", "v", "reads", "v"} {
+	for i, value := range []string{"v", "sets", "v", "numeric", "undoes", "valuer", "reads", "v"} {
 		f.send(record(fmt.Sprint(i+1), "k", value))
 	}
 	f.start()
 	f.settle()
-	require.Equal(t, []string{"1 {1} of 1", "2 2 {2} of 2", "3 {3} of 3", "4 {4} 4 of 4", "5 {5} of 5", "6 {6} of 6", "7 {7} of 7", "8 {8} of 8"},
+	require.Equal(t, []string{"1 {1} of 1", "2 2 {2} of 2", "3 {3} of 3", "4 {4} 4 of 4", "5 {5} of 5", "6 {6} 50 of 6", "7 {7} of 7", "8 {8} of 8"},
 		column[string](f, `select concat_ws(' ', id, nullif(who, ''), list, amount, note) from seen order by id`))
 	require.Equal(t, []string{"7=7"}, f.results())
 	require.Equal(t, 1, one[int](f, `select count(distinct batch) from oncepost.receipt`), "they should have shared a transaction")

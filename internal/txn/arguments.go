@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"database/sql/driver"
 	"reflect"
 	"time"
 
@@ -15,6 +16,13 @@ const maxCopyDepth = 8
 func copyArguments(arguments []any) (copies []any, size int, ok bool) {
 	copies = make([]any, len(arguments))
 	for i, argument := range arguments {
+		// A Valuer is the user's code, which must run now, within its call.
+		if valuer, is := argument.(driver.Valuer); is && !isNilPointer(argument) {
+			var err error
+			if argument, err = valuer.Value(); err != nil {
+				return nil, 0, false
+			}
+		}
 		switch argument := argument.(type) {
 		case nil, bool, int, int32, int64, float64, time.Time:
 			copies[i] = argument
@@ -31,6 +39,11 @@ func copyArguments(arguments []any) (copies []any, size int, ok bool) {
 		}
 	}
 	return copies, size, true
+}
+
+func isNilPointer(argument any) bool {
+	v := reflect.ValueOf(argument)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // unshare replaces all that v refers to by copies.

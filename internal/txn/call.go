@@ -37,6 +37,8 @@ type call struct {
 	savepoints []string
 	// unwatched says that the code has the connection itself, so that its statements are not seen.
 	unwatched bool
+	// hasLargeObjects says that it has their API, whose statements are not seen either.
+	hasLargeObjects bool
 }
 
 // Call runs the user's code for an operation. It belongs inside [Tx.Supervise].

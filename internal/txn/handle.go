@@ -92,6 +92,7 @@ func (h *handle) Prepare(ctx context.Context, name, sql string) (*pgconn.Stateme
 }
 
 func (h *handle) LargeObjects() pgx.LargeObjects {
+	h.owner.hasLargeObjects = true
 	if err := h.owner.prepareFor(h.ctx, &sqlscan.Effects{}, nil); err != nil {
 		h.owner.fatal = err
 	}

@@ -109,7 +109,7 @@ func QueueWrite(ctx context.Context, tx pgx.Tx, s Statement) error {
 
 // canQueue is false for a statement that changes more than rows, and where others could reach the server unseen.
 func (t *Tx) canQueue(ctx context.Context, sql string) bool {
-	if t.unwatched || t.conn.PgConn().IsBusy() {
+	if t.unwatched || t.hasLargeObjects || t.conn.PgConn().IsBusy() {
 		return false
 	}
 	s, err := t.scan(ctx, sql)
