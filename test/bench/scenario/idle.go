@@ -15,6 +15,7 @@ import (
 var (
 	workerCPU     = measure.Figure{Name: "worker's CPU", Unit: "%"}
 	relayCPU      = measure.Figure{Name: "relay's CPU", Unit: "%"}
+	serverCPU     = measure.Figure{Name: "their sessions' CPU", Unit: "%"}
 	workerQueries = measure.Figure{Name: "worker's queries", Unit: "/s"}
 	relayQueries  = measure.Figure{Name: "relay's queries", Unit: "/s"}
 
@@ -28,8 +29,13 @@ var idleScenario = measure.Scenario{
 		{Label: "idle worker: round trips to the database", Of: idle.Get(workerQueries), Target: measure.AtMost(25)},
 		{Label: "idle relay: share of a core", Of: idle.Get(relayCPU), Target: measure.AtMost(1)},
 		{Label: "idle relay: round trips to the database", Of: idle.Get(relayQueries), Target: measure.AtMost(25)},
+		{Label: "both, idle: share of a core in PostgreSQL", Of: idle.Get(serverCPU)},
 	},
 }
+
+const sessionsCPU = `
+	select coalesce(sum(split_part(pg_read_file('/proc/' || pid || '/schedstat', true), ' ', 1)::float8), 0) / 1e9 from pg_stat_activity
+	where datname = current_database() and backend_type = 'client backend' and pid <> pg_backend_pid()`
 
 // watchIdle watches a worker and a relay that have had some work, and finished it.
 func watchIdle(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
@@ -62,7 +68,9 @@ func watchIdle(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
 	// Totals are subtracted at the start of the span and added at its end.
 	span, figures := l.Span(10*time.Second), measure.Figures{}
 	tally := func(weight float64) error {
-		return errors.Join(worker.tally(figures, workerCPU, workerQueries, weight), relay.tally(figures, relayCPU, relayQueries, weight))
+		seconds, err := lab.Value[float64](ctx, db, sessionsCPU)
+		figures[serverCPU] += weight * 100 * seconds
+		return errors.Join(err, worker.tally(figures, workerCPU, workerQueries, weight), relay.tally(figures, relayCPU, relayQueries, weight))
 	}
 	if err := errors.Join(tally(-1/span.Seconds()), outage.Sleep(ctx, span), tally(1/span.Seconds())); err != nil {
 		return nil, err
