@@ -114,7 +114,7 @@ func decodeMember(value jsontext.Value, field reflect.Value) error {
 	if err := json.Unmarshal(value, field.Addr().Interface(), json.RejectUnknownMembers(true)); err != nil {
 		return err
 	}
-	if (field.Kind() == reflect.Slice || field.Kind() == reflect.String) && field.Len() == 0 {
+	if field.Kind() == reflect.Slice && field.Len() == 0 || field.Kind() == reflect.String && strings.TrimSpace(field.String()) == "" {
 		return errors.New("it is empty; give it a value")
 	}
 	return nil

@@ -8,6 +8,6 @@ begin
     while pg_catalog.clock_timestamp() < deadline loop
         perform from {schema}.outbox where not held and seq > after_seq order by seq limit 1;
         exit when found;
-        perform pg_catalog.pg_sleep_until(least(deadline, pg_catalog.clock_timestamp() + interval '4 ms'));
+        perform pg_catalog.pg_sleep_until(least(deadline, pg_catalog.clock_timestamp() + interval '6 ms'));
     end loop;
 end $$;
