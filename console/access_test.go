@@ -219,6 +219,7 @@ func badRequestsAreExplained(t *testing.T, pool *pgxpool.Pool) {
 		{400, "Say which records", post, "/quarantine/discard", `{"reason": "a test"}`},
 		{400, "id: it is empty", post, "/quarantine/discard", `{"id": [], "consumer": "a", "reason": "a test"}`},
 		{400, "key: it is empty", post, "/quarantine/discard", `{"key": "", "consumer": "a", "reason": "a test"}`},
+		{400, "topic: it is blank", post, "/quarantine/discard", `{"topic": " ", "consumer": "a", "reason": "a test"}`},
 		{400, "plan: it is null", post, "/quarantine/discard", `{"all": true, "plan": null, "reason": "a test"}`},
 		{400, `no member "consumers"`, post, "/quarantine/discard", `{"all": true, "consumers": "a", "reason": "a test"}`},
 		{400, `no member "id"`, post, "/quarantine/1/discard", `{"id": 2, "reason": "a test"}`},

@@ -70,6 +70,10 @@ func decodeRepair(r *http.Request, kind repair.Kind) (request repair.Request, su
 			if err := decodeMember(members[name], field); err != nil {
 				return access.Problemf(http.StatusBadRequest, "%s: %v.", name, err)
 			}
+			// Names are trimmed, so a blank one would be no filter. A key can be any bytes, and a reason has its own check.
+			if field.Kind() == reflect.String && strings.TrimSpace(field.String()) == "" && name != "key" && name != "reason" {
+				return access.Problemf(http.StatusBadRequest, "%s: it is blank; give it a value.", name)
+			}
 		}
 		return params.Decode(fromPath, arguments)
 	})
@@ -114,7 +118,7 @@ func decodeMember(value jsontext.Value, field reflect.Value) error {
 	if err := json.Unmarshal(value, field.Addr().Interface(), json.RejectUnknownMembers(true)); err != nil {
 		return err
 	}
-	if field.Kind() == reflect.Slice && field.Len() == 0 || field.Kind() == reflect.String && strings.TrimSpace(field.String()) == "" {
+	if (field.Kind() == reflect.Slice || field.Kind() == reflect.String) && field.Len() == 0 {
 		return errors.New("it is empty; give it a value")
 	}
 	return nil
