@@ -56,9 +56,7 @@ func (p *pruning) keepUp(ctx context.Context, written int) {
 
 func (p *pruning) report(ctx context.Context, removed int64, err error) {
 	c := p.consumer
-	if removed > 0 {
-		c.instruments.pruned.Add(ctx, removed, c.instruments.consumer)
-	}
+	c.instruments.pruned.Add(ctx, removed, c.instruments.consumer) // even zero, which starts the series
 	if err != nil && ctx.Err() == nil {
 		c.databaseOutage.Failed(fmt.Errorf("prune receipts: %w", err))
 	}
