@@ -181,7 +181,7 @@ func TestReceiptsFromSQLExpireAfterTheirRetention(t *testing.T) {
 	f.exec(`select oncepost.claim('shop', age, ''), oncepost.set_result(age) from unnest(array['1 hour', '3 hours']) age;
 		update oncepost.inbox_batch set received_at = now() - convert_from(results[1], 'UTF8')::interval;
 		select oncepost.set_retention('shop', '1 min'); select oncepost.set_retention('shop', '2 hours')`)
-	_, err := inboxstore.NewStore(defaultSchema(t), "shop").Prune(t.Context(), f.pool, 0, nil)
+	_, err := inboxstore.NewStore(defaultSchema(t), "shop").NewPruner(f.pool).Prune(t.Context(), 0, nil)
 	require.NoError(t, err)
 	require.Equal(t, []string{"1 hour"}, f.column(`select message_id from oncepost.receipt`))
 	require.Equal(t, 1, f.count(`oncepost.inbox_batch`))
