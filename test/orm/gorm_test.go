@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gorm.io/gorm"
 
@@ -67,7 +67,9 @@ func TestGORMsNestedTransactionsUndoOnlyTheirOwnWritesAndEvents(t *testing.T) {
 				}
 				return create(db, c)
 			})
-			assert.ErrorIs(t, err, gorm.ErrDuplicatedKey)
+			if !errors.Is(err, gorm.ErrDuplicatedKey) {
+				return fmt.Errorf("the second create should have met the first: %w", err)
+			}
 			return announce(ctx, tx, "done")
 		})
 	}, change("a", 1), change("a", 2), change("a", 1), change("b", 3))
