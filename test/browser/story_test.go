@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
@@ -35,6 +36,11 @@ func TestAnOrderIsFollowedFromItsRequestToTheProvidersAnswer(t *testing.T) {
 	b.sees("req-77", "placed-o-1001 from "+s.orders+"/0@0", eventID+" is at "+s.invoices+"/0@0", "remind/o-1001", `"charge": "ch_7Hq2"`)
 
 	// The link goes into a ticket, and is opened by somebody who is not signed in.
+	_, err := chromedp.CallBrowser(b.ctx, browser.SetPermission, browser.SetPermissionParams{
+		Permission: &browser.PermissionDescriptor{Name: "clipboard-write"}, Setting: browser.PermissionSettingGranted,
+		BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID,
+	})
+	require.NoError(t, err, "a headless shell refuses what other browsers allow after a click")
 	run(b, b.press("Copy link", ""))
 	b.awaitText("[data-copy]", "Copied")
 	eval[chromedp.Void](b, `search.focus(); search.select()`)
