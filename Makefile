@@ -22,7 +22,7 @@ SCHEMATHESIS_VERSION = 4.32.5
 SCHEMATHESIS_PREFIX  = $(CURDIR)/bin/schemathesis-$(SCHEMATHESIS_VERSION)
 SCHEMATHESIS         = $(SCHEMATHESIS_PREFIX)/bin/schemathesis
 
-.PHONY: help build demo dev test test-library test-containers servers tools vet lint
+.PHONY: help build demo dev test test-library test-oldest test-containers servers tools vet lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,6 +46,10 @@ endif
 
 test-library: ## Test the library's packages alone, as with POSTGRES=15
 	$(MAKE) test PKGS='$(LIBRARY)'
+
+# The kit and the example take the consumer, the relay and effects through their usual paths.
+test-oldest: ## Test the schema, the operator's SQL and a whole service on PostgreSQL 15
+	$(MAKE) test POSTGRES=15 TESTFLAGS= PKGS='./migrations ./outbox ./inbox ./internal/admin ./test/compat ./test/kit ./examples/orders'
 
 test-containers: ## Run the redelivery suite in locally built containers (Linux, root)
 	test/containers/run $(WITH_SERVERS) $(GO_TEST) $(CONTAINER_SUITES)
