@@ -136,13 +136,7 @@ func printTopics(app *cli.App, topics [][]admin.PartitionStatus) error {
 
 // describeLag adds a "+" to a sum that leaves out partitions whose lag is not known.
 func describeLag(topic []admin.PartitionStatus) string {
-	var sum int64
-	known := 0
-	for _, p := range topic {
-		if p.Lag != nil {
-			sum, known = sum+*p.Lag, known+1
-		}
-	}
+	sum, known := admin.SumLag(topic)
 	switch known {
 	case len(topic):
 		return fmt.Sprint(sum)

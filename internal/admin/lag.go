@@ -241,3 +241,13 @@ func (a *Admin) countWorkers(ctx context.Context, groups []string) map[string]*i
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// SumLag adds up the lag of the partitions for which it is known, and counts them.
+func SumLag(partitions []PartitionStatus) (sum int64, known int) {
+	for _, p := range partitions {
+		if p.Lag != nil {
+			sum, known = sum+*p.Lag, known+1
+		}
+	}
+	return sum, known
+}

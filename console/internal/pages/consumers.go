@@ -52,13 +52,7 @@ func consumedTopics(s admin.Status) (topics []consumedTopic) {
 
 // lagOf adds a "+" to a sum that leaves out partitions whose lag is not known.
 func lagOf(partitions []admin.PartitionStatus) string {
-	var sum int64
-	known := 0
-	for _, p := range partitions {
-		if p.Lag != nil {
-			sum, known = sum+*p.Lag, known+1
-		}
-	}
+	sum, known := admin.SumLag(partitions)
 	switch known {
 	case len(partitions):
 		return number(sum)
