@@ -46,7 +46,7 @@ func newLookupLimits(config *Config) *lookupLimits {
 type lookahead struct {
 	limits *lookupLimits
 	// byPlace has nil for a record that was found to need no lookup.
-	byPlace map[recordPlace]*lookup
+	byPlace map[apply.RecordID]*lookup
 	started int64
 	// askedAt is when the present batch began to wait for its turn. A result's age counts
 	// only until then, or a partition that always waits long would never use one.
@@ -55,11 +55,8 @@ type lookahead struct {
 	inOutage bool
 }
 
-// recordPlace has a row of 0 for a live record.
-type recordPlace struct{ row, offset int64 }
-
-func placeOf(it *apply.Item, r *kgo.Record) recordPlace {
-	return recordPlace{it.QuarantineID, r.Offset}
+func placeOf(it *apply.Item, r *kgo.Record) apply.RecordID {
+	return apply.RecordID{Row: it.QuarantineID, Offset: r.Offset}
 }
 
 // room is how many more lookups the partition may start. An open breaker lets one message through, and so one lookup.
@@ -70,9 +67,9 @@ func (a *lookahead) room(breakerIsOpen bool) int {
 	return int(max(a.limits.ahead/max(a.limits.partitions.Load(), 1), 1) - a.started)
 }
 
-func (a *lookahead) add(place recordPlace, l *lookup) {
+func (a *lookahead) add(place apply.RecordID, l *lookup) {
 	if a.byPlace == nil {
-		a.byPlace = map[recordPlace]*lookup{}
+		a.byPlace = map[apply.RecordID]*lookup{}
 	}
 	if a.byPlace[place] = l; l == nil {
 		return
@@ -82,7 +79,7 @@ func (a *lookahead) add(place recordPlace, l *lookup) {
 	}
 }
 
-func (a *lookahead) remove(place recordPlace) {
+func (a *lookahead) remove(place apply.RecordID) {
 	l := a.byPlace[place]
 	if delete(a.byPlace, place); l == nil {
 		return

@@ -89,12 +89,12 @@ func (b *Batch) Postponed() (count int) {
 
 // Postponements are those of one partition that are not stored yet. Undoing a call takes a
 // rollback, so a later transaction stores its postponement, without calling the handler again.
-type Postponements map[recordID]postponement
+type Postponements map[RecordID]postponement
 
-// recordID has a row of 0 for a live record.
-type recordID struct{ row, offset int64 }
+// RecordID tells a record from the others of its partition. Its quarantine Row is 0 for a live one.
+type RecordID struct{ Row, Offset int64 }
 
-func (it *Item) recordID() recordID { return recordID{it.QuarantineID, it.Record.Offset()} }
+func (it *Item) recordID() RecordID { return RecordID{it.QuarantineID, it.Record.Offset()} }
 
 func (b *Batch) recallPostponements() {
 	if len(b.Postponements) == 0 {
@@ -116,7 +116,7 @@ func (b *Batch) forgetPostponements() {
 	for i := range b.Items {
 		delete(b.Postponements, b.Items[i].recordID())
 	}
-	maps.DeleteFunc(b.Postponements, func(_ recordID, p postponement) bool { return time.Until(p.until) < 0 })
+	maps.DeleteFunc(b.Postponements, func(_ RecordID, p postponement) bool { return time.Until(p.until) < 0 })
 }
 
 // planPostponement follows a transaction that was rolled back because the handler asked for p.
