@@ -98,9 +98,11 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 
 	failpoint.Reach(failpoint.RelayBeforeSend)
 	started := time.Now()
-	send := func() error { return p.produceWatched(ctx, queues) }
+	send := func() error { return p.produceWatched(ctx, queues, delivery) }
 	if p.transaction != nil {
-		err = p.transaction.sendRound(ctx, queues, p.newDelivery(delivery.Held), send)
+		delivery = p.newDelivery(delivery.Held) // the transaction stores it, so the caller has nothing to remove
+		err = p.transaction.sendRound(ctx, queues, delivery, send)
+		delivery.awaitArchive()
 	} else {
 		err = send()
 		delivery.addAcknowledged(p.client, queues)
@@ -110,7 +112,7 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 }
 
 // produceWatched returns a [stallError] if it closed the client rather than wait for some partitions.
-func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) error {
+func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue, delivery *delivery) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	started, verdict := time.Now(), make(chan *stallError, 1)
 	watch := time.AfterFunc(min(max(diagnoseAfter, 2*p.lastSuccess), p.config.answerTimeout()), func() {
@@ -120,7 +122,7 @@ func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) err
 		}
 		verdict <- stalled
 	})
-	err := produce(ctx, p.client, queues)
+	err := produce(ctx, p.client, queues, delivery)
 	stopWatching()
 	if !watch.Stop() {
 		if stalled := <-verdict; stalled != nil {
@@ -137,14 +139,15 @@ func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) err
 
 // produce buffers every record before it sends any, so that a partition's records
 // succeed or fail together. It returns once each has its result.
-func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err error) {
+func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue, delivery *delivery) (err error) {
 	var pending sync.WaitGroup
 	var failed atomic.Bool
+	endless := context.WithoutCancel(ctx)
 	for _, q := range queues {
 		pending.Add(len(q.round))
 		for i := range q.round {
 			out := &q.round[i]
-			client.Produce(context.WithoutCancel(ctx), out.record, func(_ *kgo.Record, err error) {
+			client.Produce(endless, out.record, func(_ *kgo.Record, err error) {
 				if out.err = err; err != nil {
 					failed.Store(true)
 				}
@@ -153,6 +156,7 @@ func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err
 			})
 		}
 	}
+	delivery.archiveAhead(queues) // only now, since a hook may add headers to a record that is buffered
 	if slices.ContainsFunc(queues, func(q *topicQueue) bool { return len(q.round) > 1 }) {
 		awaitBufferingFailures(ctx, client)
 	}

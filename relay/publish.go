@@ -14,7 +14,7 @@ import (
 	outboxstore "github.com/oncepost/oncepost/internal/store/outbox"
 )
 
-// A round is one flush of the client. It sends each topic at most this many
+// A round is one flush of the client. It sends each partition at most this many
 // bytes, which fits Kafka's default limit on a record batch.
 const maxRoundBytes = kafka.RoundBytes
 
@@ -145,17 +145,20 @@ func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refuse
 	if first := q.events[0]; first.Bytes > outboxstore.MaxEventBytes {
 		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; the relay sends at most %d, so discard it", first.Bytes, outboxstore.MaxEventBytes)), true
 	}
-	q.round, q.roundBytes, q.waiting = q.round[:0], 0, make([]atomic.Bool, count)
-	for _, event := range q.events {
-		record := p.encoder.Record(event)
-		size := kafka.EncodedSize(record)
-		if len(q.round) > 0 && (q.roundBytes+size > limit || event.Bytes > outboxstore.MaxEventBytes) {
-			break
-		}
+	q.round, q.roundBytes, q.waiting = slices.Grow(q.round[:0], len(q.events)), 0, make([]atomic.Bool, count)
+	batchBytes := make([]int, count)
+	for event, record := range p.encoder.Records(q.events) {
 		if record.Partition = keyless; event.Key != nil {
 			record.Partition = kafka.PartitionOf(event.Key, count)
 		} else if slices.Contains(q.heldPartitions, keyless) {
 			return q.refusePartition(keyless, fmt.Errorf("partition %d is held, as is every other", keyless)), true
+		}
+		size := kafka.EncodedSize(record)
+		batchBytes[record.Partition] += size
+		// After a refusal the limit is for the whole round, so that halving it comes down to one record.
+		tooLarge := batchBytes[record.Partition] > limit || limit < maxRoundBytes && q.roundBytes+size > limit
+		if len(q.round) > 0 && (tooLarge || event.Bytes > outboxstore.MaxEventBytes) {
+			break
 		}
 		q.round, q.roundBytes = append(q.round, outgoing{record: record, partition: record.Partition}), q.roundBytes+size
 		q.waiting[record.Partition].Store(true)
@@ -209,7 +212,7 @@ func (p *producer) applyResults(q *topicQueue, failedPartitions map[topicPartiti
 		return none, fmt.Errorf("publish to %s: %w", q.topic, cause)
 	case len(q.round) > 1:
 		// The broker refuses a whole batch for one record, so halve the round until that record is alone.
-		p.roundLimits[q.topic] = q.roundBytes / 2
+		p.roundLimits[q.topic] = min(q.roundBytes, maxRoundBytes) / 2
 	case tooLarge(cause):
 		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", q.roundBytes, cause)), nil
 	default:

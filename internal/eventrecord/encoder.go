@@ -2,6 +2,7 @@
 package eventrecord
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -31,14 +32,31 @@ func NewEncoder(debezium bool, installation string) *Encoder {
 	return &Encoder{debezium: debezium, defaultSource: []byte("urn:uuid:" + installation)}
 }
 
-// Record leaves the timestamp to the client. Kafka's retention counts from it, so
-// an event that had waited long in the outbox could otherwise be deleted unread.
-func (e *Encoder) Record(event *outboxstore.Event) *kgo.Record {
-	var headers []kgo.RecordHeader
+// Records yields each event with its record. That leaves the timestamp to the client. Kafka's retention
+// counts from it, so an event that had waited long in the outbox could otherwise be deleted unread.
+func (e *Encoder) Records(events []*outboxstore.Event) iter.Seq2[*outboxstore.Event, *kgo.Record] {
+	return func(yield func(*outboxstore.Event, *kgo.Record) bool) {
+		// A few objects for many records are far less work for the garbage collector.
+		for some := range slices.Chunk(events, 100) {
+			records, headers, ids := make([]kgo.Record, len(some)), make([]kgo.RecordHeader, 0, 6*len(some)), make([]byte, 0, 36*len(some))
+			for i, event := range some {
+				firstHeader, idStart := len(headers), len(ids)
+				ids = append(ids, event.ID...)
+				headers = e.appendHeaders(headers, event, slices.Clip(ids[idStart:]))
+				records[i] = kgo.Record{Topic: event.Topic, Key: event.Key, Value: event.Value, Headers: slices.Clip(headers[firstHeader:])}
+				if !yield(event, &records[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (e *Encoder) appendHeaders(headers []kgo.RecordHeader, event *outboxstore.Event, id []byte) []kgo.RecordHeader {
 	if !e.debezium {
-		headers = e.cloudEventHeaders(event)
+		headers = e.appendCloudEventHeaders(headers, event, id)
 	} else {
-		headers = []kgo.RecordHeader{{Key: "id", Value: []byte(event.ID)}}
+		headers = append(headers, kgo.RecordHeader{Key: "id", Value: id})
 	}
 	traced := false
 	for pair := range slices.Chunk(event.Headers, 2) {
@@ -51,10 +69,10 @@ func (e *Encoder) Record(event *outboxstore.Event) *kgo.Record {
 	if event.TraceParent != nil && !traced {
 		headers = append(headers, kgo.RecordHeader{Key: telemetry.TraceParentHeader, Value: event.TraceParent})
 	}
-	return &kgo.Record{Topic: event.Topic, Key: event.Key, Value: event.Value, Headers: headers}
+	return headers
 }
 
-func (e *Encoder) cloudEventHeaders(event *outboxstore.Event) []kgo.RecordHeader {
+func (e *Encoder) appendCloudEventHeaders(headers []kgo.RecordHeader, event *outboxstore.Event, id []byte) []kgo.RecordHeader {
 	if !event.CreatedAt.Equal(e.lastTime) {
 		e.lastTime, e.lastText = event.CreatedAt, event.CreatedAt.UTC().AppendFormat(nil, time.RFC3339Nano)
 	}
@@ -65,12 +83,12 @@ func (e *Encoder) cloudEventHeaders(event *outboxstore.Event) []kgo.RecordHeader
 	if contentType == nil {
 		contentType = defaultContentType
 	}
-	return []kgo.RecordHeader{
+	return append(headers, []kgo.RecordHeader{
 		{Key: "ce_specversion", Value: specVersion},
-		{Key: "ce_id", Value: []byte(event.ID)},
+		{Key: "ce_id", Value: id},
 		{Key: "ce_source", Value: source},
 		{Key: "ce_type", Value: event.Type},
 		{Key: "ce_time", Value: e.lastText},
 		{Key: "content-type", Value: contentType},
-	}
+	}...)
 }

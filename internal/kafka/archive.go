@@ -36,6 +36,11 @@ type ArchiveWriter struct {
 	frames, uncompressed []byte
 }
 
+// Grow makes room for records of about this many bytes.
+func (w *ArchiveWriter) Grow(bytes int) {
+	w.uncompressed = slices.Grow(w.uncompressed, max(min(bytes, archiveFrame+64-len(w.uncompressed)), 0))
+}
+
 // Add copies what it needs of the record.
 func (w *ArchiveWriter) Add(record *kgo.Record) {
 	w.addField(record.Key)
@@ -80,8 +85,11 @@ func (w *ArchiveWriter) compress() {
 	}
 }
 
-// Append adds the records of another writer. Small ones are compressed together, which is better than apart.
+// Append takes the records of another writer, which must not be used again. Small ones are compressed together, which is better than apart.
 func (w *ArchiveWriter) Append(other *ArchiveWriter) {
+	if w.Size() == 0 {
+		*w, *other = *other, ArchiveWriter{}
+	}
 	if len(other.frames) > 0 {
 		w.compress()
 		w.frames = append(w.frames, other.frames...)

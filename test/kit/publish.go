@@ -27,9 +27,9 @@ func (k *Kit) publish(ctx context.Context, deliver delivery) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	encoder, records := eventrecord.NewEncoder(format == relay.Debezium, installation), make([]*kgo.Record, len(events))
-	for i, event := range events {
-		records[i], k.published = encoder.Record(event), append(k.published, event.Seq)
+	var records []*kgo.Record
+	for event, record := range eventrecord.NewEncoder(format == relay.Debezium, installation).Records(events) {
+		records, k.published = append(records, record), append(k.published, event.Seq)
 	}
 	return true, deliver(ctx, records)
 }

@@ -2,6 +2,7 @@ package outboxstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -86,6 +87,14 @@ type Delivery struct {
 	// tags has two for each event: its key's and its ID's.
 	tags      []int32
 	keyChecks []byte
+}
+
+// Grow makes room for n more events.
+func (d *Delivery) Grow(n int) {
+	d.seqs, d.ids, d.topics = slices.Grow(d.seqs, n), slices.Grow(d.ids, n), slices.Grow(d.topics, n)
+	d.partitions, d.offsets = slices.Grow(d.partitions, n), slices.Grow(d.offsets, n)
+	d.inboxBatches, d.inboxSlots = slices.Grow(d.inboxBatches, n), slices.Grow(d.inboxSlots, n)
+	d.tags, d.keyChecks = slices.Grow(d.tags, 2*n), slices.Grow(d.keyChecks, 8*n)
 }
 
 // Add notes one event, and keeps none of its bytes.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,14 +15,6 @@ import (
 )
 
 const (
-	// BatchEvents bounds the events of one read.
-	BatchEvents = 5000
-	// A read stops at the event that passes this many bytes.
-	batchBytes = 2 << 20
-	// MaxEventBytes bounds an event that the relay loads and sends.
-	MaxEventBytes = 96 << 20
-	minReadRows   = 128
-
 	// Raising the floor takes a look at pg_locks, which is costly. So the reader
 	// looks only once it is this many seqs behind, and at most this often.
 	floorLag      = 500
@@ -31,53 +22,6 @@ const (
 	// With the floor this far behind, a read starts from the gaps instead.
 	gapsLag = 4 * BatchEvents
 )
-
-// selectEvents reads the oldest events that match, up to $1 rows and $2 bytes. The
-// bytes are those that an event takes in memory, where each header's name and value
-// cost about 48 beside their text. Of an event over MaxEventBytes it reads only the key.
-func selectEvents(where string) string {
-	fits := `bytes <= ` + strconv.Itoa(MaxEventBytes)
-	return `
-		select seq, created_at, id, type, topic, case when octet_length(key) <= ` + strconv.Itoa(MaxEventBytes) + ` then key end,
-			case when ` + fits + ` then value end, case when ` + fits + ` then headers end, source, content_type, trace_parent,
-			coalesce(inbox_batch, 0), coalesce(inbox_slot, 0), bytes
-		from (
-			select *, sum(bytes) over (order by seq rows between unbounded preceding and 1 preceding) as bytes_before
-			from (
-				select *, coalesce(octet_length(key), 0) + coalesce(octet_length(value), 0) + octet_length(id) + octet_length(type)
-					+ coalesce(octet_length(source), 0) + coalesce(octet_length(content_type), 0)
-					+ coalesce(octet_length(array_send(headers)) + 48 * least(cardinality(headers), 1000000), 0) as bytes
-				from {schema}.outbox where ` + where + ` order by seq limit $1
-			) measured
-		) oldest
-		where coalesce(bytes_before, 0) < $2 order by seq`
-}
-
-// readLimit is how many rows the next read measures. To measure headers, PostgreSQL
-// has to load them, even of the rows that are then left out for lack of room. So the
-// limit starts low, and follows how many events fit. The zero value is ready to use.
-type readLimit int
-
-func (l *readLimit) rows() int { return max(int(*l), minReadRows) }
-
-// adjust takes the outcome of a read.
-func (l *readLimit) adjust(events []*Event, err error) {
-	switch {
-	case err != nil:
-		*l = 0
-	case bytesOf(events) >= batchBytes:
-		*l = readLimit(min(2*len(events), BatchEvents))
-	case len(events) == l.rows():
-		*l = readLimit(min(8*len(events), BatchEvents))
-	}
-}
-
-func bytesOf(events []*Event) (bytes int) {
-	for _, event := range events {
-		bytes += event.Bytes
-	}
-	return bytes
-}
 
 const (
 	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + pg.HasSyncStandby + `, ` + byIndex
@@ -100,46 +44,14 @@ const (
 const notReserved = `not held and not seq <@ (select $4::text::int8multirange)`
 
 var (
-	selectPending = selectEvents(notReserved + ` and seq > $3`)
+	selectPending      = selectEvents(notReserved + ` and seq > $3`)
+	selectPendingSmall = selectSmallEvents(notReserved + ` and seq > $3`)
 	// This starts at the first event in any gap, or else above $3, the highest seq read. It is
 	// one statement with one snapshot, so it returns just what a read from the floor would.
 	selectPendingFromGaps = selectEvents(notReserved + ` and seq > (
 		select coalesce(min((select seq from {schema}.outbox where ` + notReserved + ` and seq between gap.first and gap.last order by seq limit 1)) - 1, $3)
 		from unnest($5::bigint[], $6::bigint[]) gap(first, last))`)
 )
-
-// Event is a row of the outbox, as the relay reads it. Text that goes into headers is kept as bytes.
-type Event struct {
-	Seq         int64
-	CreatedAt   time.Time
-	ID          string
-	Type        []byte
-	Topic       string
-	Key, Value  []byte
-	Headers     [][]byte // name, value, name, value...
-	Source      []byte
-	ContentType []byte
-	TraceParent []byte
-	InboxBatch  int64
-	InboxSlot   int32
-	// Bytes is about how much memory it takes. Over MaxEventBytes, Value and Headers were not read.
-	Bytes int
-}
-
-func scanEvents(events *[]*Event) func(pgx.Rows) error {
-	return func(rows pgx.Rows) error {
-		var e Event
-		_, err := pgx.ForEachRow(rows, []any{
-			&e.Seq, &e.CreatedAt, &e.ID, &e.Type, &e.Topic, &e.Key, &e.Value, &e.Headers,
-			&e.Source, &e.ContentType, &e.TraceParent, &e.InboxBatch, &e.InboxSlot, &e.Bytes,
-		}, func() error {
-			*events = append(*events, new(e))
-			e = Event{}
-			return nil
-		})
-		return err
-	}
-}
 
 // Reservation keeps the events of one read out of later reads while they are being sent.
 type Reservation struct {
@@ -180,6 +92,7 @@ type Reader struct {
 	limit               readLimit
 	sending             *Reservation // the last that had a very large event
 	behind              bool
+	expectSmall         bool // the last read was a whole batch of small events
 	timers              timerSearch
 	awaiter             awaiter
 
@@ -209,7 +122,7 @@ func (r *Reader) Behind() bool { return r.behind }
 
 // mustRead reports whether a probe will not do. Only a read raises the floor, and with the floor far behind a read is the cheaper.
 func (r *Reader) mustRead() bool {
-	return r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second || r.floor < r.highest-gapsLag
+	return r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second || r.readAbove() < r.highest-gapsLag
 }
 
 // Probe reports, in one cheap statement, whether a read could find anything.
@@ -239,7 +152,8 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		writers            []string
 	)
 	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, &hasStandby, nil, nil, nil, nil, nil))
-	r.queueRead(&batch).Query(scanEvents(&events))
+	read, onlySmall := r.queueRead(&batch)
+	read.Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
 	if checkWriters {
 		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
@@ -247,6 +161,11 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	}
 	r.queueTimerSearch(&batch)
 	err := r.lease.send(ctx, &batch)
+	small := allSmall(events)
+	r.expectSmall = small && len(events) == BatchEvents
+	if err == nil && onlySmall && !small {
+		return r.Read(ctx)
+	}
 	r.behind = len(events) == r.limit.rows() || bytesOf(events) >= batchBytes
 	if r.limit.adjust(events, err); err != nil {
 		return nil, nil, err
@@ -279,17 +198,29 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	return events, reservation, nil
 }
 
-func (r *Reader) queueRead(batch *pgx.Batch) *pgx.QueuedQuery {
-	if r.floor >= r.highest-gapsLag {
-		return batch.Queue(r.pending, r.limit.rows(), batchBytes, r.floor, r.reservedSeqs())
+func (r *Reader) queueRead(batch *pgx.Batch) (read *pgx.QueuedQuery, onlySmall bool) {
+	after := r.readAbove()
+	switch {
+	case after < r.highest-gapsLag:
+		firsts, lasts := r.gaps.ends()
+		return batch.Queue(r.lease.schema.SQL(selectPendingFromGaps), r.limit.rows(), batchBytes, r.highest, r.reservedSeqs(), firsts, lasts), false
+	case r.expectSmall:
+		return batch.Queue(r.lease.schema.SQL(selectPendingSmall), r.limit.rows(), smallEventBytes, after, r.reservedSeqs()), true
 	}
-	firsts, lasts := r.gaps.ends()
-	return batch.Queue(r.lease.schema.SQL(selectPendingFromGaps), r.limit.rows(), batchBytes, r.highest, r.reservedSeqs(), firsts, lasts)
+	return batch.Queue(r.pending, r.limit.rows(), batchBytes, after, r.reservedSeqs()), false
+}
+
+// readAbove is the seq up to which every event has been read. It is above the floor if no seq in between is missing.
+func (r *Reader) readAbove() int64 {
+	if len(r.gaps) == 0 {
+		return r.highest
+	}
+	return r.gaps[0].first - 1
 }
 
 // reservedSeqs drops the reservations that are no longer needed, and returns the rest as a multirange.
 func (r *Reader) reservedSeqs() string {
-	r.reservations = slices.DeleteFunc(r.reservations, func(c *Reservation) bool { return c.released.Load() || c.last <= r.floor })
+	r.reservations = slices.DeleteFunc(r.reservations, func(c *Reservation) bool { return c.released.Load() || c.last <= r.readAbove() })
 	ranges := make([]string, len(r.reservations))
 	for i, reservation := range r.reservations {
 		ranges[i] = reservation.ranges

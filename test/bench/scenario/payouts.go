@@ -35,7 +35,7 @@ var payoutsScenario = measure.Scenario{
 	Name: "payouts",
 	Rows: []measure.Row{
 		{Label: "payouts: 200 ms provider, 100 at a time, pool of 4", Of: payouts.Rate()},
-		{Label: "payouts / the ideal 500 a second", Of: payouts.Get(shareOfIdeal)},
+		{Label: "payouts / the ideal 500 a second", Of: payouts.Get(shareOfIdeal), Target: measure.AtLeast(0.9)},
 		{Label: "most calls at the provider at once", Of: payouts.Get(callsAtOnce), Target: measure.AtLeast(payoutsAtOnce)},
 		{Label: "commands applied / commands sent, during the payouts", Of: payouts.Get(consumedBeside), Target: measure.AtLeast(0.9)},
 	},
@@ -44,6 +44,9 @@ var payoutsScenario = measure.Scenario{
 // runPayouts times a backlog of payouts from the first claim to the last
 // follow-up, while commands arrive at the steady rate.
 func runPayouts(ctx context.Context, l *lab.Lab) (measure.Figures, error) {
+	if err := warmBroker(ctx, l); err != nil {
+		return nil, err
+	}
 	provider := fakeprovider.New(fakeprovider.Config{Latency: providerLatency})
 	server := httptest.NewServer(provider)
 	defer server.Close()

@@ -12,6 +12,6 @@ var (
 var transactionalScenario = measure.Scenario{
 	Name: "transactional",
 	Rows: []measure.Row{
-		{Label: "relay --transactional / relay", Of: relayTransactional.Rate(), Over: relayPlain.Rate()},
+		{Label: "relay --transactional / relay", Of: relayTransactional.Rate(), Over: relayPlain.Rate(), Target: measure.AtLeast(0.8)},
 	},
 }

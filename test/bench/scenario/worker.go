@@ -20,7 +20,7 @@ var workerScenario = measure.Scenario{
 		{Label: "ledger worker / baseline", Of: worker.Rate(), Over: baseline.Rate(), Target: measure.AtLeast(10)},
 		{Label: "ledger worker / ceiling", Of: worker.Rate(), Over: setBased.Rate(), Target: measure.AtLeast(0.6)},
 		{Label: "ledger worker / per-message ceiling", Of: worker.Rate(), Over: perMessage.Rate(), Target: measure.AtLeast(8)},
-		{Label: "ordinary handler / baseline", Of: ordinary.Rate(), Over: baseline.Rate(), Target: measure.AtLeast(4)},
+		{Label: "ordinary handler / baseline", Of: ordinary.Rate(), Over: baseline.Rate(), Target: measure.AtLeast(5)},
 		{Label: "ledger worker's peak memory", Of: worker.Get(peakMemory), Target: measure.AtMost(memoryLimitMB)},
 	},
 }
