@@ -13,16 +13,22 @@ import (
 type sentBatch struct {
 	delivery    *delivery
 	reservation *outboxstore.Reservation // nil if the term is ending
+	// marker is set instead for a Kafka transaction that has committed. Its delivery is stored already.
+	marker string
 	// removed is set instead in a batch that only asks to be told, by its closing, when the earlier ones are gone.
 	removed chan struct{}
 }
 
 // removeAcknowledged removes events only after the broker's acknowledgement. Dying
 // in between sends them again; the other order could lose them.
-func (t *term) removeAcknowledged(acknowledged <-chan sentBatch) {
-	for first := range acknowledged {
-		delivery, batches := mergeSent(first, acknowledged)
-		if err := t.remove(delivery); err != nil {
+func (t *term) removeAcknowledged() {
+	for first := range t.acknowledged {
+		delivery, batches := mergeSent(first, t.acknowledged)
+		err := t.remove(delivery)
+		if marker := batches[len(batches)-1].marker; err == nil && marker != "" {
+			err = t.settle(marker)
+		}
+		if err != nil {
 			t.abandon(err)
 			continue
 		}
@@ -57,9 +63,9 @@ func mergeSent(first sentBatch, acknowledged <-chan sentBatch) (*delivery, []sen
 	return merged, batches
 }
 
-func (t *term) awaitRemovals(acknowledged chan<- sentBatch) error {
+func (t *term) awaitRemovals() error {
 	removed := make(chan struct{})
-	acknowledged <- sentBatch{removed: removed}
+	t.acknowledged <- sentBatch{removed: removed}
 	select {
 	case <-removed:
 	case <-t.removing.Done():
@@ -67,13 +73,21 @@ func (t *term) awaitRemovals(acknowledged chan<- sentBatch) error {
 	return context.Cause(t.removing)
 }
 
-// remove retries through an outage, since giving up would send the events again.
 func (t *term) remove(delivery *delivery) error {
 	if delivery.Len() == 0 {
 		return nil
 	}
+	return t.retryRemoval(func() error { return t.lease.Remove(t.removing, delivery.stored()) })
+}
+
+func (t *term) settle(marker string) error {
+	return t.retryRemoval(func() error { return t.lease.SettleCommitted(t.removing, marker) })
+}
+
+// retryRemoval goes on through an outage, since giving up would send the events again.
+func (t *term) retryRemoval(remove func() error) error {
 	for waiting := t.database.Waiter(); ; {
-		err := t.lease.Remove(t.removing, delivery.stored())
+		err := remove()
 		t.instruments.countRemoval(t.removing, err)
 		if err == nil {
 			waiting.Succeeded()

@@ -38,7 +38,10 @@ const (
 var errBlocked = errors.New("its last transaction waits for a partition, or its coordinator is silent")
 
 func (t *term) newTransaction(usualName string) *transaction {
-	x := &transaction{config: t.config, cluster: t.cluster, lease: t.lease, instruments: t.instruments, usualName: usualName, abandoned: &abandonedIDs{}}
+	x := &transaction{
+		config: t.config, cluster: t.cluster, lease: t.lease, instruments: t.instruments, usualName: usualName, abandoned: &abandonedIDs{},
+		acknowledged: t.acknowledged, awaitRemovals: t.awaitRemovals,
+	}
 	ctx, cancel := context.WithCancel(t.sending)
 	x.abandoned.stop = cancel
 	x.abandoned.fencing.Go(func() { x.fenceAbandoned(ctx) })
@@ -53,6 +56,9 @@ func (x *transaction) close() {
 // connect fences the last producer, this relay's or another's, finds out whether
 // its last batch committed, and returns a client under names that work.
 func (x *transaction) connect(ctx context.Context) (*kgo.Client, error) {
+	if err := x.awaitRemovals(); err != nil {
+		return nil, err
+	}
 	last, err := x.lease.TransactionNames(ctx, x.usualName)
 	if err != nil {
 		return nil, err

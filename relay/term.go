@@ -41,6 +41,8 @@ type term struct {
 	roundLimits roundLimits
 	// reportHealthy ends the outage, if any, that was logged when an earlier term failed.
 	reportHealthy func()
+	// acknowledged leads from sending to removing.
+	acknowledged chan sentBatch
 
 	// On a stop, each stage ends after the one before it, so that all that was sent is removed and not sent again.
 	reading, sending, removing             context.Context
@@ -51,7 +53,7 @@ func (r *Relay) newTerm(ctx context.Context, cluster *cluster, limits roundLimit
 	t := &term{
 		config: r.config, cluster: cluster, lease: r.queue.NewLease(r.config.Lease), instruments: r.instruments, database: r.database,
 		location: r.location, heartbeats: &heartbeats{cluster: cluster, queue: r.queue, logger: r.config.Logger},
-		roundLimits: limits, reportHealthy: reportHealthy,
+		roundLimits: limits, reportHealthy: reportHealthy, acknowledged: make(chan sentBatch, 4),
 	}
 	t.reading, t.stopReading = context.WithCancelCause(ctx)
 	t.sending, t.stopSending = outage.WithGrace(ctx, sendGrace, context.Canceled)
@@ -81,12 +83,12 @@ func (t *term) run() error {
 		return err
 	}
 	var background, remover sync.WaitGroup
-	batches, acknowledged := make(chan readBatch), make(chan sentBatch, 4)
+	batches := make(chan readBatch)
 	background.Go(t.renewLease)
 	background.Go(t.beat)
 	background.Go(t.pruneDeliveries)
 	background.Go(t.watchForLosses)
-	remover.Go(func() { t.removeAcknowledged(acknowledged) })
+	remover.Go(t.removeAcknowledged)
 
 	producer, err := t.newProducer(t.reading, archiveSize > 0)
 	if err == nil {
@@ -97,8 +99,8 @@ func (t *term) run() error {
 			background.Go(func() { timers.fire(t.reading) })
 			s := &sender{
 				lease: t.lease, producer: producer, instruments: t.instruments,
-				acknowledged: acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
-				awaitRemovals: func() error { return t.awaitRemovals(acknowledged) }, pauseWanted: make(chan struct{}, 1),
+				acknowledged: t.acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
+				awaitRemovals: t.awaitRemovals, pauseWanted: make(chan struct{}, 1),
 			}
 			background.Go(func() { t.checkPartitions(s) })
 			background.Go(func() { t.watchRepublishes(s) })
@@ -107,7 +109,7 @@ func (t *term) run() error {
 		producer.close()
 	}
 	t.stopReading(err)
-	close(acknowledged)
+	close(t.acknowledged)
 	remover.Wait()
 	t.abandon(err)
 	background.Wait()

@@ -30,12 +30,15 @@ type transaction struct {
 	instruments *instruments
 	usualName   string // of the transactional ID and of the group
 	abandoned   *abandonedIDs
+	// A committed round is removed while the next is produced.
+	acknowledged  chan<- sentBatch
+	awaitRemovals func() error
 
 	client *kgo.Client
 	names  outboxstore.TransactionNames
 }
 
-// sendRound commits every record of the round and removes their events, or else marks every record as failed.
+// sendRound commits every record of the round and has their events removed, or else marks every record as failed.
 func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, delivery *delivery, produce func() error) error {
 	err := x.client.BeginTransaction()
 	if err == nil {
@@ -65,13 +68,16 @@ func (x *transaction) sendRound(ctx context.Context, queues []*topicQueue, deliv
 }
 
 // commit writes the marker to Kafka and to PostgreSQL, commits in Kafka, and then
-// removes the events. If a topic refuses the marker, it fails a record and commits nothing.
+// has the events removed. If a topic refuses the marker, it fails a record and commits nothing.
 func (x *transaction) commit(ctx context.Context, queues []*topicQueue, delivery *delivery) error {
 	marker := uuid.NewString()
 	if err := x.sendMarker(ctx, queues, marker); err != nil || anyFailed(queues) {
 		return err
 	}
 	delivery.addAcknowledged(x.client, queues)
+	if err := x.awaitRemovals(); err != nil { // only one batch may be unsettled
+		return err
+	}
 	// This checks the lease too, so a deposed relay never asks to commit.
 	if err := x.lease.SaveUnsettled(ctx, delivery.stored(), marker); err != nil {
 		return err
@@ -82,12 +88,10 @@ func (x *transaction) commit(ctx context.Context, queues []*topicQueue, delivery
 	}
 	x.instruments.countTransaction(ctx, outcomeCommitted)
 	failpoint.Reach(failpoint.RelayAfterKafkaCommit)
-	err := x.lease.SettleCommitted(ctx, marker)
-	x.instruments.countRemoval(ctx, err)
-	if err == nil {
-		failpoint.Reach(failpoint.RelayAfterRecord)
+	if x.acknowledged <- (sentBatch{marker: marker}); delivery.Held {
+		return x.awaitRemovals() // their hold is read again next
 	}
-	return err
+	return nil
 }
 
 // sendMarker writes the marker under every topic of the round, since deleting a topic deletes its offsets.
