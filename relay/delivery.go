@@ -21,7 +21,6 @@ const (
 type delivery struct {
 	outboxstore.Delivery
 	archive *kafka.ArchiveWriter // nil if the archive is off
-	ahead   chan *kafka.ArchiveWriter
 }
 
 func (p *producer) newDelivery(held bool) *delivery {
@@ -32,47 +31,22 @@ func (p *producer) newDelivery(held bool) *delivery {
 	return d
 }
 
-// archiveAhead compresses a round's records while the broker works on them, for the usual case that none fails.
-func (d *delivery) archiveAhead(queues []*topicQueue) {
-	if d.archive != nil {
-		d.ahead = make(chan *kafka.ArchiveWriter, 1)
-		go func() { d.ahead <- archiveOf(queues, func(*outgoing) bool { return true }) }()
-	}
-}
-
-// awaitArchive returns what archiveAhead made, or nil. It must be called before the round is changed.
-func (d *delivery) awaitArchive() (archive *kafka.ArchiveWriter) {
-	if d.ahead != nil {
-		archive, d.ahead = <-d.ahead, nil
-	}
-	return archive
-}
-
-func archiveOf(queues []*topicQueue, include func(*outgoing) bool) *kafka.ArchiveWriter {
-	var archive kafka.ArchiveWriter
-	for _, q := range queues {
-		archive.Grow(q.roundBytes)
-		for i := range q.round {
-			if out := &q.round[i]; include(out) {
-				archive.Add(out.record)
-			}
-		}
-	}
-	return &archive
-}
-
 // addAcknowledged adds the records of a round, which the client has just sent, that did not fail.
 func (d *delivery) addAcknowledged(client *kgo.Client, queues []*topicQueue) {
 	now := time.Now()
 	for _, q := range queues {
-		d.Grow(len(q.round))
+		if d.Grow(len(q.round)); d.archive != nil {
+			d.archive.Grow(q.roundBytes)
+		}
 		lastOffsets := map[int32]int64{}
 		for i, out := range q.round {
 			if out.err != nil {
 				continue
 			}
 			d.Add(q.events[i], out.partition, out.record.Offset)
-			lastOffsets[out.partition] = out.record.Offset
+			if lastOffsets[out.partition] = out.record.Offset; d.archive != nil {
+				d.archive.Add(out.record)
+			}
 		}
 		for partition, offset := range lastOffsets {
 			_, epoch, _ := client.PartitionLeader(q.topic, partition)
@@ -80,12 +54,6 @@ func (d *delivery) addAcknowledged(client *kgo.Client, queues []*topicQueue) {
 				MarkKey: outboxstore.MarkKey{Topic: q.topic, TopicID: q.state.id, Partition: partition, LeaderEpoch: epoch}, Offset: offset, AckedAt: now,
 			})
 		}
-	}
-	if archive := d.awaitArchive(); archive != nil {
-		if anyFailed(queues) {
-			archive = archiveOf(queues, func(out *outgoing) bool { return out.err == nil })
-		}
-		d.archive.Append(archive)
 	}
 }
 

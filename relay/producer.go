@@ -98,11 +98,9 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 
 	failpoint.Reach(failpoint.RelayBeforeSend)
 	started := time.Now()
-	send := func() error { return p.produceWatched(ctx, queues, delivery) }
+	send := func() error { return p.produceWatched(ctx, queues) }
 	if p.transaction != nil {
-		delivery = p.newDelivery(delivery.Held) // the transaction stores it, so the caller has nothing to remove
-		err = p.transaction.sendRound(ctx, queues, delivery, send)
-		delivery.awaitArchive()
+		err = p.transaction.sendRound(ctx, queues, p.newDelivery(delivery.Held), send)
 	} else {
 		err = send()
 		delivery.addAcknowledged(p.client, queues)
@@ -112,7 +110,7 @@ func (p *producer) sendRound(ctx context.Context, queues []*topicQueue, delivery
 }
 
 // produceWatched returns a [stallError] if it closed the client rather than wait for some partitions.
-func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue, delivery *delivery) error {
+func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue) error {
 	watching, stopWatching := context.WithCancel(ctx)
 	started, verdict := time.Now(), make(chan *stallError, 1)
 	watch := time.AfterFunc(min(max(diagnoseAfter, 2*p.lastSuccess), p.config.answerTimeout()), func() {
@@ -122,7 +120,7 @@ func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue, del
 		}
 		verdict <- stalled
 	})
-	err := produce(ctx, p.client, queues, delivery)
+	err := produce(ctx, p.client, queues)
 	stopWatching()
 	if !watch.Stop() {
 		if stalled := <-verdict; stalled != nil {
@@ -139,7 +137,7 @@ func (p *producer) produceWatched(ctx context.Context, queues []*topicQueue, del
 
 // produce buffers every record before it sends any, so that a partition's records
 // succeed or fail together. It returns once each has its result.
-func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue, delivery *delivery) (err error) {
+func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue) (err error) {
 	var pending sync.WaitGroup
 	var failed atomic.Bool
 	endless := context.WithoutCancel(ctx)
@@ -156,7 +154,6 @@ func produce(ctx context.Context, client *kgo.Client, queues []*topicQueue, deli
 			})
 		}
 	}
-	delivery.archiveAhead(queues) // only now, since a hook may add headers to a record that is buffered
 	if slices.ContainsFunc(queues, func(q *topicQueue) bool { return len(q.round) > 1 }) {
 		awaitBufferingFailures(ctx, client)
 	}

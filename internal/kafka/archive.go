@@ -38,7 +38,7 @@ type ArchiveWriter struct {
 
 // Grow makes room for records of about this many bytes.
 func (w *ArchiveWriter) Grow(bytes int) {
-	w.uncompressed = slices.Grow(w.uncompressed, max(min(bytes, archiveFrame+64-len(w.uncompressed)), 0))
+	w.uncompressed = slices.Grow(w.uncompressed, max(min(bytes, archiveFrame-len(w.uncompressed)), 0))
 }
 
 // Add copies what it needs of the record.
@@ -85,11 +85,8 @@ func (w *ArchiveWriter) compress() {
 	}
 }
 
-// Append takes the records of another writer, which must not be used again. Small ones are compressed together, which is better than apart.
+// Append adds the records of another writer. Small ones are compressed together, which is better than apart.
 func (w *ArchiveWriter) Append(other *ArchiveWriter) {
-	if w.Size() == 0 {
-		*w, *other = *other, ArchiveWriter{}
-	}
 	if len(other.frames) > 0 {
 		w.compress()
 		w.frames = append(w.frames, other.frames...)
