@@ -80,6 +80,14 @@ func dropUnusable(pool *pgxpool.Pool) {
 	tests.Wait()
 }
 
+// ByIndex is a select list that leaves the planner one choice for the rest of the
+// transaction: to walk an index in order. A queue swings between empty and huge,
+// so its statistics are always wrong. With one choice, a cached plan is always right.
+const ByIndex = `
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
+	set_config('plan_cache_mode', 'force_generic_plan', true)`
+
 // Indexed makes the statements that queue adds use indexes. Without it, a plan
 // cached while a table was empty goes on scanning the table as it grows.
 // The batch must run in a transaction.

@@ -42,7 +42,7 @@ const claim = `
 		insert into {schema}.effect_attempt (key, number, token, actor) select key, attempts, token, $7 from claimed),
 	trimmed as (
 		delete from {schema}.effect_attempt a using claimed c
-		where c.attempts > 101 and a.key = c.key and a.number between 2 and c.attempts - 100)
+		where a.key = any(array(select key from claimed where attempts > 101)) and a.key = c.key and a.number between 2 and c.attempts - 100)
 	select server, coalesce(key, ''), coalesce(kind, ''), payload, coalesce(inbox_batch, 0), coalesce(inbox_slot, 0),
 		coalesce(trace_parent, ''), coalesce(trace_state, ''), coalesce(attempts, 0), coalesce(tries, 0),
 		now() - ambiguous_since, declined, answer, coalesce(name, ''), cancelled_at is not null,
@@ -152,7 +152,7 @@ func (s *Store) Claim(ctx context.Context, pool *pgxpool.Pool, r ClaimRequest) (
 	}
 	err = txn.Transact(ctx, pool, func(batch *pgx.Batch) {
 		claims.At = time.Now()
-		batch.Queue(replanBatch)
+		batch.Queue(`select ` + pg.ByIndex)
 		batch.Queue(s.schema.SQL(claim),
 			r.Server, r.Kinds, r.Limits, slices.Max(r.Limits), append([]string{}, r.InProgress...), r.Token, r.Runner, r.Lease,
 			append([]string{}, r.LocalKinds...),

@@ -40,11 +40,12 @@ const (
 	lockClaimed = `select state, pg_catalog.set_config('oncepost.effect', $1, true) from {schema}.effect where key = $1 and token = $2 for update`
 
 	// The token stays, to tell its holder that an unknown commit went through.
+	// The sub-select hides the retention from the planner, which would otherwise plan each execution.
 	finish = `
 		with ended as (
 			update {schema}.effect_attempt set ended_at = clock_timestamp(), outcome = $3, detail = $7 where key = $1 and number = $2)
 		update {schema}.effect e set state = $3, declined = $4, answer = $5, finished_at = now(),
-			keep_until = now() + coalesce(nullif($6::interval, '0'), ` + retentionOfKind + `)
+			keep_until = now() + coalesce(nullif((select $6::interval), '0'), ` + retentionOfKind + `)
 		where key = $1`
 
 	addFollowUpKeys = `select {schema}.add_follow_up_keys($1, $2, $3)`

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
@@ -59,7 +61,7 @@ func (l *Lease) SetArchiveSize(ctx context.Context, size *int64) (stored int64, 
 func (q *Queue) pruneArchive(ctx context.Context) (err error) {
 	for more := true; more && err == nil; {
 		err = q.transact(ctx, func(batch *pgx.Batch) {
-			batch.Queue(`select ` + byIndex)
+			batch.Queue(`select ` + pg.ByIndex)
 			noteMatched(batch.Queue(q.schema.SQL(pruneArchive)), &more)
 		})
 	}

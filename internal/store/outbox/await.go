@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	awaitEvent = `select {schema}.await_event($1, $2)`
+	awaitEvent = `select {schema}.await_event($1, $2::text::int8multirange, $3, $4)`
 	// After a failure, the reader polls for this long before it tries another connection.
 	awaitRetry = time.Minute
 )
@@ -21,43 +21,38 @@ type awaiter struct {
 	pooled bool
 }
 
-// Await is [Reader.Probe] after a wait in the server, which ends as soon as an event is pending. It may be used only after
-// a probe that found nothing. If it reports that it has not waited, the caller must sleep and probe instead.
-func (r *Reader) Await(ctx context.Context, longest time.Duration) (worthReading, waited bool) {
-	a, l := &r.awaiter, r.lease
-	if a.pooled || time.Now().Before(a.retryAt) || r.mustRead() {
-		return false, false
+// Wait says how a read may wait in the server for an event. The zero value does not wait.
+type Wait struct {
+	Longest time.Duration
+	// Quiet is how long there has been no event.
+	Quiet time.Duration
+}
+
+// CanWait reports whether the next read may be given a [Wait]. If not, the caller must sleep between empty reads.
+func (r *Reader) CanWait(ctx context.Context) bool {
+	a := &r.awaiter
+	// Far behind, each look would step over all that has been read since.
+	if a.pooled || time.Now().Before(a.retryAt) || r.readAbove() < r.highest-2*floorLag || r.isSendingLarge() {
+		return false
 	}
-	err := l.bounded(ctx, func(ctx context.Context) error {
-		if err := a.connect(ctx, l.Queue); err != nil || a.pooled {
-			return err
-		}
-		var batch pgx.Batch
-		// At this level each look of the function sees what has committed since the last.
-		batch.Queue(`begin isolation level read committed`)
-		batch.Queue(l.schema.SQL(awaitEvent), r.floor, longest)
-		batch.Queue(`select ` + byIndex)
-		from := r.timers.begin()
-		r.timers.began = r.timers.began.Add(longest) // the wait is not the search's cost
-		batch.Queue(l.schema.SQL(probe), l.token, r.floor, from.DueAt, from.ScheduledAt).
-			QueryRow(func(row pgx.Row) error { return r.timers.scan(row, &worthReading) })
-		batch.Queue(`commit`)
-		return a.conn.SendBatch(ctx, &batch).Close()
-	})
-	if err != nil {
+	if a.conn == nil && r.lease.bounded(ctx, func(ctx context.Context) error { return a.connect(ctx, r.lease.Queue) }) != nil {
 		a.retryAt = time.Now().Add(awaitRetry)
 	}
-	if err != nil || a.pooled {
-		r.Close()
-		return false, false
+	return a.conn != nil
+}
+
+// sendWaiting sends a read that waits. After a failure the reader polls, through the pool, which knows an outage from a lost connection.
+func (r *Reader) sendWaiting(ctx context.Context, batch *pgx.Batch) (succeeded bool) {
+	batch.Queue(`commit`)
+	if r.lease.bounded(ctx, func(ctx context.Context) error { return r.awaiter.conn.SendBatch(ctx, batch).Close() }) == nil {
+		return true
 	}
-	return worthReading, true
+	r.awaiter.retryAt = time.Now().Add(awaitRetry)
+	r.Close()
+	return false
 }
 
 func (a *awaiter) connect(ctx context.Context, q *Queue) error {
-	if a.conn != nil {
-		return nil
-	}
 	conn, err := q.pool.Acquire(ctx)
 	if err != nil {
 		return err
@@ -74,7 +69,7 @@ func (a *awaiter) connect(ctx context.Context, q *Queue) error {
 	return nil
 }
 
-// Close ends the connection that [Reader.Await] may have opened.
+// Close ends the connection that [Reader.CanWait] may have opened.
 func (r *Reader) Close() {
 	if conn := r.awaiter.conn; conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)

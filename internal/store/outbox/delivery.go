@@ -213,7 +213,7 @@ func (q *Queue) PruneDeliveries(ctx context.Context, progress func(events int64)
 	}
 	events, err = pg.InSteps(progress, func() (count int64, more bool, err error) {
 		err = q.transact(ctx, func(batch *pgx.Batch) {
-			batch.Queue(`select ` + byIndex)
+			batch.Queue(`select ` + pg.ByIndex)
 			batch.Queue(q.schema.SQL(pruneDeliveries)).QueryRow(scanInto(&count))
 		})
 		return count, count > 0, err

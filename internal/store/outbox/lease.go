@@ -40,7 +40,7 @@ const (
 	// A transaction is sent in one round trip, commit included, so only an error
 	// can stop it. Without the lease, this first statement divides by zero.
 	fence = `
-		select 1 / count(*), ` + byIndex + `
+		select 1 / count(*), ` + pg.ByIndex + `
 		from (select from {schema}.relay_lease where ` + leaseIsOurs + ` for key share) lease`
 	divisionByZero = "22012"
 )

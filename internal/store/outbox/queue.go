@@ -13,14 +13,6 @@ import (
 	"github.com/oncepost/oncepost/internal/pg"
 )
 
-// byIndex is a select list that leaves the planner one choice for the rest of the
-// transaction: to walk an index in order. The outbox swings between empty and huge,
-// so its statistics are always wrong. With one choice, a cached plan is always right.
-const byIndex = `
-	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
-	set_config('plan_cache_mode', 'force_generic_plan', true)`
-
 // Queue is one schema's outbox.
 type Queue struct {
 	pool   *pgxpool.Pool
@@ -56,10 +48,10 @@ func (q *Queue) transact(ctx context.Context, statements func(*pgx.Batch)) error
 	return q.send(ctx, &batch)
 }
 
-// queryByIndex runs reads in one round trip, planned as byIndex says.
+// queryByIndex runs reads in one round trip, planned as [pg.ByIndex] says.
 func (q *Queue) queryByIndex(ctx context.Context, statements func(*pgx.Batch)) error {
 	var batch pgx.Batch
-	batch.Queue(`select ` + byIndex)
+	batch.Queue(`select ` + pg.ByIndex)
 	statements(&batch)
 	return q.send(ctx, &batch)
 }

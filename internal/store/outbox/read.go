@@ -24,7 +24,7 @@ const (
 )
 
 const (
-	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + pg.HasSyncStandby + `, ` + byIndex
+	checkLease = `select exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + pg.HasSyncStandby + `, ` + pg.ByIndex
 	probe      = `
 		select (select min(seq) from {schema}.outbox where not held and seq > $2) is not null
 			or not exists (select from {schema}.relay_lease where ` + leaseIsOurs + `), ` + nextTimerColumns + `
@@ -133,7 +133,7 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	l := r.lease
 	err = l.bounded(ctx, func(ctx context.Context) error {
 		// This mode plans each time. A plan cached while the table was empty would scan all of it later.
-		from := r.timers.begin()
+		from := r.timers.begin(0)
 		return r.timers.scan(l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.floor, from.DueAt, from.ScheduledAt), &worthReading)
 	})
 	return worthReading, err
@@ -141,8 +141,8 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 
 // Read returns the oldest events that it has not returned yet, once they are durable. It
 // returns none while a very large event is being sent, so that two are never in memory.
-func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
-	if r.sending != nil && !r.sending.released.Load() {
+func (r *Reader) Read(ctx context.Context, wait Wait) ([]*Event, *Reservation, error) {
+	if r.isSendingLarge() {
 		return nil, nil, nil
 	}
 	var (
@@ -151,7 +151,14 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		events             []*Event
 		writers            []string
 	)
+	waits := wait.Longest > 0
+	if waits {
+		batch.Queue(`begin isolation level read committed`) // so that each look sees what has committed since the last
+	}
 	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, &hasStandby, nil, nil, nil, nil, nil))
+	if waits {
+		batch.Queue(r.lease.schema.SQL(awaitEvent), r.readAbove(), r.reservedSeqs(), wait.Quiet, wait.Longest)
+	}
 	read, onlySmall := r.queueRead(&batch)
 	read.Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
@@ -159,12 +166,17 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 		// After the events, so that whoever drew a lower seq than theirs has either ended or is listed.
 		batch.Queue(r.lease.schema.SQL(selectWriters)).QueryRow(scanInto(&writers))
 	}
-	r.queueTimerSearch(&batch)
-	err := r.lease.send(ctx, &batch)
+	r.queueTimerSearch(&batch, wait.Longest)
+	var err error
+	if !waits {
+		err = r.lease.send(ctx, &batch)
+	} else if !r.sendWaiting(ctx, &batch) {
+		return r.Read(ctx, Wait{})
+	}
 	small := allSmall(events)
 	r.expectSmall = small && len(events) == BatchEvents
 	if err == nil && onlySmall && !small {
-		return r.Read(ctx)
+		return r.Read(ctx, Wait{})
 	}
 	r.behind = len(events) == r.limit.rows() || bytesOf(events) >= batchBytes
 	if r.limit.adjust(events, err); err != nil {
@@ -197,6 +209,8 @@ func (r *Reader) Read(ctx context.Context) ([]*Event, *Reservation, error) {
 	}
 	return events, reservation, nil
 }
+
+func (r *Reader) isSendingLarge() bool { return r.sending != nil && !r.sending.released.Load() }
 
 func (r *Reader) queueRead(batch *pgx.Batch) (read *pgx.QueuedQuery, onlySmall bool) {
 	after := r.readAbove()

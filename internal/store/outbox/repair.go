@@ -83,7 +83,7 @@ func (q *Queue) Holds(ctx context.Context, filter HoldFilter, limit int) ([]Hold
 // HoldsAfter is [Queue.Holds] for those that have an ID above after.
 func (q *Queue) HoldsAfter(ctx context.Context, filter HoldFilter, after int64, limit int) (holds []Hold, err error) {
 	var batch pgx.Batch
-	batch.Queue(`select ` + byIndex)
+	batch.Queue(`select ` + pg.ByIndex)
 	batch.Queue(q.schema.SQL(selectHolds), filter.ID, filter.Topic, limit, after).Query(collectInto(&holds, pgx.RowToStructByPos[Hold]))
 	err = q.send(ctx, &batch)
 	return holds, err
@@ -144,7 +144,7 @@ func (q *Queue) discardStep(ctx context.Context, tx pgx.Tx, hold Hold, lastSeq i
 	}
 	var first, last string
 	var batch pgx.Batch
-	batch.Queue(`select ` + byIndex)
+	batch.Queue(`select ` + pg.ByIndex)
 	batch.Queue(q.schema.SQL(discardHeld), hold.ID, hold.FirstSeq, lastSeq, discardStep).QueryRow(scanInto(&count, &first, &last))
 	batch.Queue(q.schema.SQL(retryHolds), hold.ID, "")
 	batch.Queue(q.schema.SQL(dropEmptyHold), hold.ID)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oncepost/oncepost/internal/pg"
 )
 
 const (
@@ -90,7 +92,7 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 		active []*ActiveRelay
 		batch  pgx.Batch
 	)
-	batch.Queue(`select ` + byIndex)
+	batch.Queue(`select ` + pg.ByIndex)
 	batch.Queue(q.schema.SQL(selectBacklog), countLimit+1, heldCountLimit).
 		QueryRow(scanInto(&status.Pending, &span, &status.OldestSeconds, &status.Held, &status.Healing, &status.Holds, &status.HealingHolds))
 	batch.Queue(q.schema.SQL(selectHealing), partitionListLimit).Query(collectInto(&status.Partitions, pgx.RowToStructByPos[HealingPartition]))

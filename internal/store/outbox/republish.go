@@ -38,7 +38,7 @@ const (
 		with renewed as (
 			update {schema}.outbox_republish set expires_at = now() + $2::interval, progress = coalesce($3::text::jsonb, progress)
 			where token = $1 returning 1)
-		select 1 / count(*), ` + byIndex + ` from renewed`
+		select 1 / count(*), ` + pg.ByIndex + ` from renewed`
 
 	// A republish of another topic may be changing the same record, so this leaves the other topics' events as they are.
 	moveEvents = `

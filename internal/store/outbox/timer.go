@@ -38,24 +38,25 @@ type NextTimer struct {
 
 // timerSearch rides on the reader's round trips, so that timers cost an idle relay none of their own.
 type timerSearch struct {
-	next            NextTimer
-	from            TimerPlace
-	began, nextFull time.Time
+	next                   NextTimer
+	from                   TimerPlace
+	began, ended, nextFull time.Time
 }
 
 // NextTimer returns what the last probe or read found.
 func (r *Reader) NextTimer() NextTimer { return r.timers.next }
 
-func (r *Reader) queueTimerSearch(batch *pgx.Batch) {
+// queueTimerSearch takes the longest that the batch waits before it gets to the search.
+func (r *Reader) queueTimerSearch(batch *pgx.Batch, wait time.Duration) {
 	s := &r.timers
-	if time.Since(s.began) >= timerSearchInterval || !s.next.Due.IsZero() && time.Until(s.next.Due) <= 0 {
-		from := s.begin()
+	if time.Since(s.ended)+wait >= timerSearchInterval || !s.next.Due.IsZero() && time.Until(s.next.Due) <= wait {
+		from := s.begin(wait)
 		batch.Queue(r.lease.schema.SQL(selectNextTimer), from.DueAt, from.ScheduledAt).QueryRow(func(row pgx.Row) error { return s.scan(row) })
 	}
 }
 
-func (s *timerSearch) begin() TimerPlace {
-	if s.began = time.Now(); s.began.After(s.nextFull) {
+func (s *timerSearch) begin(wait time.Duration) TimerPlace {
+	if s.began = time.Now().Add(wait); s.began.After(s.nextFull) {
 		s.from = TimerPlace{}
 	}
 	return s.from
@@ -68,7 +69,7 @@ func (s *timerSearch) scan(row pgx.Row, before ...any) error {
 	if err := row.Scan(append(before, &dueAt, &scheduledAt, &now)...); err != nil {
 		return err
 	}
-	if s.from.DueAt.IsZero() {
+	if s.ended = time.Now(); s.from.DueAt.IsZero() {
 		s.nextFull = time.Now().Add(max(fullSearchInterval, fullSearchCost*time.Since(s.began)))
 	}
 	s.next, s.from = NextTimer{}, TimerPlace{DueAt: now.Add(-recentTimers)}

@@ -55,9 +55,15 @@ func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contex
 	if err != nil {
 		return nil, err
 	}
-	results := make([]Result, len(commands))
+	changes, results := make([]Change, len(commands)), make([]Result, len(commands))
 	for i, command := range commands {
-		change := apply(command, accounts[accountKey{command.Tenant, command.AccountID}])
+		changes[i] = apply(command, accounts[accountKey{command.Tenant, command.AccountID}])
+	}
+	// Events that follow the last statement are written in the commit's round trips.
+	if err := save(ctx, tx, accounts); err != nil {
+		return nil, err
+	}
+	for i, change := range changes {
 		value, err := b.emit(contextOf(i), tx, change.eventType(), change)
 		if err == nil && change.PayoutTo != "" && change.Reason == "" {
 			err = b.recordPayout(contextOf(i), tx, value)
@@ -67,7 +73,7 @@ func (b *Books) Apply(ctx context.Context, tx pgx.Tx, commands []Command, contex
 		}
 		results[i] = Result{Refused: change.Reason != "", JSON: value}
 	}
-	return results, save(ctx, tx, accounts)
+	return results, nil
 }
 
 // Refuse enqueues the event of a refusal that does not depend on the account, and returns its value.
