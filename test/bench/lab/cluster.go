@@ -9,6 +9,28 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/servers"
 )
 
+// Replicated returns a lab of its own, which closes with this one. Its topics have three replicas on
+// three brokers, and its PostgreSQL has a synchronous standby.
+func (l *Lab) Replicated(ctx context.Context) (*Lab, error) {
+	cluster, err := servers.StartKafkaCluster(ctx, servers.KafkaClusterConfig{HeapMB: 512, Logger: l.Logger})
+	if err != nil {
+		return nil, err
+	}
+	l.Cleanup(func(context.Context) error { return cluster.Close() })
+	pair, err := servers.StartPostgresPair(ctx, servers.PostgresConfig{Version: 18, Settings: settings, Logger: l.Logger})
+	if err != nil {
+		return nil, err
+	}
+	l.Cleanup(func(context.Context) error { return pair.Close() })
+	config := l.Config
+	config.DatabaseURL, config.Brokers = pair.Primary.URL(), cluster.Brokers()
+	replicated, err := New(config)
+	if err == nil {
+		l.Cleanup(func(context.Context) error { return replicated.Close() })
+	}
+	return replicated, err
+}
+
 // StoppedBroker is the one of the cluster's three that is down.
 const StoppedBroker = 3
 

@@ -82,15 +82,30 @@ func (t *Topic) ends(ctx context.Context) (map[int32]kadm.ListedOffset, error) {
 	return listed[t.Name], errors.Join(err, listed.Error())
 }
 
-// AwaitRecords waits until the topic has at least n records, counting transaction markers.
+// Bound has Kafka keep only the latest 100 MB of each partition, so that a long trial does not fill the disk.
+func (t *Topic) Bound(ctx context.Context) error {
+	size := new("100000000")
+	altered, err := t.Kafka.admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "retention.bytes", Value: size}, {Name: "segment.bytes", Value: size}}, t.Name)
+	if err != nil {
+		return err
+	}
+	return altered[0].Err
+}
+
+// Count is how many records the topic has ever had, transaction markers included.
+func (t *Topic) Count(ctx context.Context) (records int, err error) {
+	ends, err := t.ends(ctx)
+	for _, end := range ends {
+		records += int(end.Offset)
+	}
+	return records, err
+}
+
+// AwaitRecords waits until the topic's [Topic.Count] is at least n.
 func (l *Lab) AwaitRecords(ctx context.Context, t *Topic, n int) error {
 	return l.Await(ctx, "the events to reach Kafka", 100*time.Millisecond, func() (bool, error) {
-		ends, err := t.ends(ctx)
-		var total int64
-		for _, end := range ends {
-			total += end.Offset
-		}
-		return total >= int64(n), err
+		records, err := t.Count(ctx)
+		return records >= n, err
 	})
 }
 

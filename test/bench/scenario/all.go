@@ -11,6 +11,8 @@ var All = []measure.Scenario{
 	roleScenario,
 	lookupScenario,
 	pipelineScenario,
+	sustainedScenario,
+	replicatedScenario,
 	relayScenario,
 	latencyScenario,
 	wakeScenario,

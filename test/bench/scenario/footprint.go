@@ -13,7 +13,7 @@ var countedWorker = &measure.Trial{
 var footprintScenario = measure.Scenario{
 	Name: "footprint",
 	Rows: []measure.Row{
-		{Label: "inbox bytes a message, indexes and result included", Of: worker.Get(inboxBytes)},
+		{Label: "inbox bytes a message, indexes and result included", Of: worker.Get(inboxBytes), Target: measure.AtMost(200)},
 		{Label: "outbox bytes a pending event", Of: worker.Get(outboxBytes)},
 		{Label: "WAL a message: worker / baseline", Of: worker.Get(walBytes), Over: baseline.Get(walBytes)},
 		{Label: "messages a batch", Of: countedWorker.Get(batchSize)},

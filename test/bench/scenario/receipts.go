@@ -29,14 +29,15 @@ var receiptsScenario = measure.Scenario{
 }
 
 // All the stored receipts have expired, so the worker's pruner never runs out.
-// Only the oldest tenth, which it may reach, have results of the usual size.
+// Only the oldest tenth, which it may reach, have results of the usual size, which compress about as the ledger's do.
 const storeReceipts = `
 	insert into oncepost.consumer_inbox (batch, slot, consumer, tenant, message_id, payload_hash)
 	select b, s, 'ledger', 'default', encode(int8send(hashint8extended(b * %[2]d + s, 1)) || int8send(b * %[2]d + s), 'hex'), sha256('')
 	from generate_series(1::bigint, %[1]d) b, lateral (select generate_series(1, %[2]d) as s where b > 0) slots;
 	insert into oncepost.inbox_batch (id, received_at, consumer, refused, results)
 	select b, now() - interval '1 year' + b * interval '1 second', 'ledger',
-	       array_fill(false, array[%[2]d]), array_fill(case when b <= %[1]d / 10 then repeat('x', 130)::bytea end, array[%[2]d])
+	       array_fill(false, array[%[2]d]), case when b > %[1]d / 10 then array_fill(null::bytea, array[%[2]d]) else array(
+	           select (repeat('x', 90) || md5(b || ' ' || s) || s)::bytea from generate_series(1, %[2]d) s) end
 	from generate_series(1, %[1]d) b;
 	select setval('oncepost.inbox_batch_id', %[1]d)`
 
