@@ -28,28 +28,38 @@ func (f *fixture) readerOn(pool *pgxpool.Pool) *outboxstore.Reader {
 	return reader
 }
 
-// The wait is longer than an exchange may take, so it succeeds only if the commit ends it.
+// The wait is longer than an exchange may take, so the reader can wait again only if the commit ended it.
 func TestACommitEndsAnIdleReadersWait(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	pool := testenv.Pool(t, f.url+"&pool_max_conns=1&default_transaction_isolation=serializable")
-	reader, open := f.readerOn(pool), f.open(outbox.Event{Type: "Tested", Topic: "out"})
-	woken := make(chan bool)
+	reader, late := f.readerOn(pool), f.open(event("out", "a", "late"))
+	f.enqueue(event("out", "b", "being sent"))
+	sending, _, err := reader.Read(t.Context(), outboxstore.Wait{})
+	require.NoError(t, err)
+	require.Len(t, sending, 1)
+
+	require.True(t, reader.CanWait(t.Context()))
+	var woken []*outboxstore.Event
+	ended := make(chan error)
 	go func() {
-		worthReading, waited := reader.Await(t.Context(), time.Hour)
-		woken <- worthReading && waited
+		var err error
+		woken, _, err = reader.Read(t.Context(), outboxstore.Wait{Longest: time.Hour})
+		ended <- err
 	}()
 	testenv.Eventually(t, "the wait to begin", func() bool { return f.count(waitingInServer) == 1 })
 	require.NoError(t, pool.Ping(t.Context()), "the wait must leave the pool free")
-	require.NoError(t, open.Commit(t.Context()))
-	require.True(t, <-woken)
+	require.NoError(t, late.Commit(t.Context()))
+	require.NoError(t, <-ended)
+	require.Len(t, woken, 1)
+	require.Equal(t, "late", woken[0].ID)
+	require.True(t, reader.CanWait(t.Context()))
 }
 
 func TestAReaderDoesNotWaitThroughAPooler(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	_, waited := f.readerOn(testenv.Pool(t, pgbouncer.Start(t, f.url))).Await(t.Context(), time.Millisecond)
-	require.False(t, waited)
+	require.False(t, f.readerOn(testenv.Pool(t, pgbouncer.Start(t, f.url))).CanWait(t.Context()))
 }
 
 func TestRelayGoesOnWhenItsWaitIsCutOff(t *testing.T) {

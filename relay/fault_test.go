@@ -53,7 +53,7 @@ func TestReadsBesideALongTransactionSkipTheRemovedRowsAndMissNothing(t *testing.
 	require.NoError(t, err)
 	reader := lease.NewReader()
 	read := func() (ids []string) {
-		events, reservation, err := reader.Read(t.Context())
+		events, reservation, err := reader.Read(t.Context(), outboxstore.Wait{})
 		require.NoError(t, err)
 		var delivery outboxstore.Delivery
 		for _, event := range events {

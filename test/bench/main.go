@@ -82,8 +82,8 @@ func (c *runCommand) Run(ctx context.Context, opts *options) error {
 	chosen := slices.DeleteFunc(slices.Clone(scenario.All), func(s measure.Scenario) bool { return !slices.Contains(c.Only, s.Name) })
 	report := measure.Run(ctx, l, chosen, conditions)
 	closeErr := l.Close()
-	if ctx.Err() != nil {
-		return errors.Join(errors.New("interrupted; nothing was saved"), closeErr)
+	if len(report) == 0 {
+		return errors.Join(errors.New("interrupted in the first round; nothing was saved"), closeErr)
 	}
 
 	for _, section := range report {

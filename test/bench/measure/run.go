@@ -17,8 +17,10 @@ type outcome struct {
 
 // Run takes every trial of the scenarios in turn, as many times as the
 // conditions say. A trial that fails is dropped, and fails the rows that name it.
+// If ctx ends, the report has the rounds that were finished, or is empty.
 func Run(ctx context.Context, l *lab.Lab, scenarios []Scenario, conditions Conditions) Report {
 	outcomes, spent := map[*Trial]*outcome{}, map[string]time.Duration{}
+	var report Report
 	for round := range conditions.Repeats {
 		for _, scenario := range scenarios {
 			began := time.Now()
@@ -33,8 +35,17 @@ func Run(ctx context.Context, l *lab.Lab, scenarios []Scenario, conditions Condi
 			}
 			spent[scenario.Name] += time.Since(began)
 		}
+		if ctx.Err() != nil {
+			break
+		}
+		conditions.Repeats = round + 1
+		report = reportOf(scenarios, outcomes, spent, conditions)
+		l.Logger.Info("finished a round", "round", round+1)
 	}
-	var report Report
+	return report
+}
+
+func reportOf(scenarios []Scenario, outcomes map[*Trial]*outcome, spent map[string]time.Duration, conditions Conditions) (report Report) {
 	for _, scenario := range scenarios {
 		section := Section{Name: scenario.Name, Chart: scenario.Chart, Conditions: conditions, Seconds: spent[scenario.Name].Seconds()}
 		for _, row := range scenario.Rows {

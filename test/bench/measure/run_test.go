@@ -76,3 +76,24 @@ func TestAPartialRunReplacesOnlyItsScenarios(t *testing.T) {
 	require.Equal(t, []float64{1, 1, 1}, merged[0].Results[0].rounds())
 	require.Equal(t, []float64{3, 3, 3}, merged[1].Results[0].rounds())
 }
+
+func TestAnInterruptedRunKeepsItsFinishedRounds(t *testing.T) {
+	l, err := lab.New(lab.Config{Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	defer l.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var order string
+	first := scripted("a", &order, 1, 2, 3)
+	second := &Trial{Run: func(ctx context.Context, _ *lab.Lab) (Figures, error) {
+		if order == "aaa" {
+			interrupt()
+		}
+		return Figures{Rate: 1}, ctx.Err()
+	}}
+	report := Run(ctx, l, []Scenario{{Rows: []Row{{Of: first.Rate(), Over: second.Rate()}}}}, Conditions{Repeats: 5})
+
+	require.NoError(t, report.Err())
+	require.Equal(t, 2, report[0].Conditions.Repeats)
+	require.Equal(t, []float64{1, 2}, report[0].Results[0].rounds())
+}
