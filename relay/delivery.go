@@ -35,7 +35,8 @@ func (p *producer) newDelivery(held bool) *delivery {
 func (d *delivery) addAcknowledged(client *kgo.Client, queues []*topicQueue) {
 	now := time.Now()
 	for _, q := range queues {
-		if d.Grow(len(q.round)); d.archive != nil {
+		d.Grow(len(q.round))
+		if d.archive != nil {
 			d.archive.Grow(q.roundBytes)
 		}
 		lastOffsets := map[int32]int64{}

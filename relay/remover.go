@@ -63,12 +63,15 @@ func mergeSent(first sentBatch, acknowledged <-chan sentBatch) (*delivery, []sen
 	return merged, batches
 }
 
-func (t *term) awaitRemovals() error {
+// awaitRemovals returns once all that has been acknowledged is removed.
+func (t *term) awaitRemovals(ctx context.Context) error {
 	removed := make(chan struct{})
 	t.acknowledged <- sentBatch{removed: removed}
 	select {
 	case <-removed:
 	case <-t.removing.Done():
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 	return context.Cause(t.removing)
 }

@@ -56,7 +56,7 @@ func (x *transaction) close() {
 // connect fences the last producer, this relay's or another's, finds out whether
 // its last batch committed, and returns a client under names that work.
 func (x *transaction) connect(ctx context.Context) (*kgo.Client, error) {
-	if err := x.awaitRemovals(); err != nil {
+	if err := x.awaitRemovals(ctx); err != nil {
 		return nil, err
 	}
 	last, err := x.lease.TransactionNames(ctx, x.usualName)

@@ -100,7 +100,7 @@ func (t *term) run() error {
 			s := &sender{
 				lease: t.lease, producer: producer, instruments: t.instruments,
 				acknowledged: t.acknowledged, remove: t.remove, reportHealthy: t.reportHealthy, recovered: make(chan struct{}, 1),
-				awaitRemovals: t.awaitRemovals, pauseWanted: make(chan struct{}, 1),
+				awaitRemovals: func() error { return t.awaitRemovals(t.removing) }, pauseWanted: make(chan struct{}, 1),
 			}
 			background.Go(func() { t.checkPartitions(s) })
 			background.Go(func() { t.watchRepublishes(s) })

@@ -45,7 +45,7 @@ func (t *timers) request(reader *outboxstore.Reader) time.Duration {
 	return idlePoll
 }
 
-// sleep ends early when timers have fired.
+// sleep is for a reader that cannot wait in the server. It ends early when timers have fired.
 func (t *timers) sleep(ctx context.Context, wait time.Duration) error {
 	select {
 	case <-ctx.Done():

@@ -32,7 +32,7 @@ type transaction struct {
 	abandoned   *abandonedIDs
 	// A committed round is removed while the next is produced.
 	acknowledged  chan<- sentBatch
-	awaitRemovals func() error
+	awaitRemovals func(context.Context) error
 
 	client *kgo.Client
 	names  outboxstore.TransactionNames
@@ -75,7 +75,7 @@ func (x *transaction) commit(ctx context.Context, queues []*topicQueue, delivery
 		return err
 	}
 	delivery.addAcknowledged(x.client, queues)
-	if err := x.awaitRemovals(); err != nil { // only one batch may be unsettled
+	if err := x.awaitSettled(ctx); err != nil { // only one batch may be unsettled
 		return err
 	}
 	// This checks the lease too, so a deposed relay never asks to commit.
@@ -88,10 +88,20 @@ func (x *transaction) commit(ctx context.Context, queues []*topicQueue, delivery
 	}
 	x.instruments.countTransaction(ctx, outcomeCommitted)
 	failpoint.Reach(failpoint.RelayAfterKafkaCommit)
-	if x.acknowledged <- (sentBatch{marker: marker}); delivery.Held {
-		return x.awaitRemovals() // their hold is read again next
+	x.acknowledged <- sentBatch{marker: marker}
+	if delivery.Held {
+		return x.awaitSettled(ctx) // their hold is read again next
 	}
 	return nil
+}
+
+var errNotSettled = errors.New("PostgreSQL has not yet removed the events of the last Kafka transaction")
+
+// awaitSettled gives up before the round does, which would blame Kafka.
+func (x *transaction) awaitSettled(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, x.config.PublishTimeout*2/3, errNotSettled)
+	defer cancel()
+	return x.awaitRemovals(ctx)
 }
 
 // sendMarker writes the marker under every topic of the round, since deleting a topic deletes its offsets.

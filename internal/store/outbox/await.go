@@ -41,15 +41,15 @@ func (r *Reader) CanWait(ctx context.Context) bool {
 	return a.conn != nil
 }
 
-// sendWaiting sends a read that waits. After a failure the reader polls, through the pool, which knows an outage from a lost connection.
-func (r *Reader) sendWaiting(ctx context.Context, batch *pgx.Batch) (succeeded bool) {
+// sendWaiting sends a read that waits. After a failure the reader polls for a while.
+func (r *Reader) sendWaiting(ctx context.Context, batch *pgx.Batch) error {
 	batch.Queue(`commit`)
-	if r.lease.bounded(ctx, func(ctx context.Context) error { return r.awaiter.conn.SendBatch(ctx, batch).Close() }) == nil {
-		return true
+	err := r.lease.bounded(ctx, func(ctx context.Context) error { return r.awaiter.conn.SendBatch(ctx, batch).Close() })
+	if err != nil {
+		r.awaiter.retryAt = time.Now().Add(awaitRetry)
+		r.Close()
 	}
-	r.awaiter.retryAt = time.Now().Add(awaitRetry)
-	r.Close()
-	return false
+	return err
 }
 
 func (a *awaiter) connect(ctx context.Context, q *Queue) error {

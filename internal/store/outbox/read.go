@@ -19,7 +19,7 @@ const (
 	// looks only once it is this many seqs behind, and at most this often.
 	floorLag      = 500
 	floorInterval = 50 * time.Millisecond
-	// With the floor this far behind, a read starts from the gaps instead.
+	// With the first gap this far behind, a read looks only into the gaps.
 	gapsLag = 4 * BatchEvents
 )
 
@@ -82,8 +82,8 @@ func reserve(events []*Event) *Reservation {
 // pending events. To avoid walking the index entries of all the rows removed so
 // far, it starts above a floor. The floor passes a seq only after every transaction
 // that could have drawn it has ended, and a later read has seen the result.
-// While an open transaction keeps the floor down, it looks only into the gaps between
-// the seqs that it has read.
+// Above the floor it keeps the gaps between the seqs that it has read. A read starts
+// at the first gap, or looks only into the gaps if that is far behind.
 // docs/architecture.md gives the full argument.
 type Reader struct {
 	lease               *Lease
@@ -120,7 +120,7 @@ func (l *Lease) NewReader() *Reader {
 // Behind reports whether the last read had no room for more events.
 func (r *Reader) Behind() bool { return r.behind }
 
-// mustRead reports whether a probe will not do. Only a read raises the floor, and with the floor far behind a read is the cheaper.
+// mustRead reports whether a probe will not do. Only a read raises the floor, and with the first gap far behind a read is the cheaper.
 func (r *Reader) mustRead() bool {
 	return r.floor < r.highest-floorLag && time.Since(r.writersCheckedAt) > time.Second || r.readAbove() < r.highest-gapsLag
 }
@@ -134,8 +134,9 @@ func (r *Reader) Probe(ctx context.Context) (worthReading bool, err error) {
 	err = l.bounded(ctx, func(ctx context.Context) error {
 		// This mode plans each time. A plan cached while the table was empty would scan all of it later.
 		from := r.timers.begin(0)
-		return r.timers.scan(l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.floor, from.DueAt, from.ScheduledAt), &worthReading)
+		return r.timers.scan(l.pool.QueryRow(ctx, l.schema.SQL(probe), pgx.QueryExecModeExec, l.token, r.readAbove(), from.DueAt, from.ScheduledAt), &worthReading)
 	})
+	r.behind = r.behind && worthReading
 	return worthReading, err
 }
 
@@ -167,12 +168,11 @@ func (r *Reader) Read(ctx context.Context, wait Wait) ([]*Event, *Reservation, e
 		batch.Queue(r.lease.schema.SQL(selectWriters)).QueryRow(scanInto(&writers))
 	}
 	r.queueTimerSearch(&batch, wait.Longest)
-	var err error
-	if !waits {
-		err = r.lease.send(ctx, &batch)
-	} else if !r.sendWaiting(ctx, &batch) {
-		return r.Read(ctx, Wait{})
+	send := r.lease.send
+	if waits {
+		send = r.sendWaiting
 	}
+	err := send(ctx, &batch)
 	small := allSmall(events)
 	r.expectSmall = small && len(events) == BatchEvents
 	if err == nil && onlySmall && !small {

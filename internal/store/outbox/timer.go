@@ -49,7 +49,7 @@ func (r *Reader) NextTimer() NextTimer { return r.timers.next }
 // queueTimerSearch takes the longest that the batch waits before it gets to the search.
 func (r *Reader) queueTimerSearch(batch *pgx.Batch, wait time.Duration) {
 	s := &r.timers
-	if time.Since(s.ended)+wait >= timerSearchInterval || !s.next.Due.IsZero() && time.Until(s.next.Due) <= wait {
+	if time.Since(s.ended) >= timerSearchInterval-wait || !s.next.Due.IsZero() && time.Until(s.next.Due) <= wait {
 		from := s.begin(wait)
 		batch.Queue(r.lease.schema.SQL(selectNextTimer), from.DueAt, from.ScheduledAt).QueryRow(func(row pgx.Row) error { return s.scan(row) })
 	}
