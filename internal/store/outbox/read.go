@@ -155,11 +155,10 @@ func (r *Reader) Read(ctx context.Context, wait Wait) ([]*Event, *Reservation, e
 	waits := wait.Longest > 0
 	if waits {
 		batch.Queue(`begin isolation level read committed`) // so that each look sees what has committed since the last
-	}
-	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, &hasStandby, nil, nil, nil, nil, nil))
-	if waits {
 		batch.Queue(r.lease.schema.SQL(awaitEvent), r.readAbove(), r.reservedSeqs(), wait.Quiet, wait.Longest)
 	}
+	// After the wait, during which a synchronous standby may have been added.
+	batch.Queue(r.checkLease, r.lease.token).QueryRow(scanInto(&active, &hasStandby, nil, nil, nil, nil, nil))
 	read, onlySmall := r.queueRead(&batch)
 	read.Query(scanEvents(&events))
 	checkWriters := r.final < r.highest-floorLag && time.Since(r.writersCheckedAt) >= floorInterval
