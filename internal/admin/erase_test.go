@@ -233,7 +233,7 @@ func TestARelayThatHasReadAnErasedEventCannotArchiveIt(t *testing.T) {
 		return lease
 	}
 	first, marker := acquire(), uuid.NewString()
-	events, _, err := first.NewReader().Read(ctx)
+	events, _, err := first.NewReader().Read(ctx, outboxstore.Wait{})
 	require.NoError(t, err)
 	var delivery outboxstore.Delivery
 	var archive kafka.ArchiveWriter
