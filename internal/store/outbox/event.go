@@ -120,8 +120,9 @@ func (s *blockScanner) ScanBytes(value []byte) error {
 	if len(value) > cap(block)-len(block) {
 		block = make(byteBlock, 0, min(2*(cap(block)+len(value)), blockBytes))
 	}
-	*s.block = append(block, value...)
-	*s.field = slices.Clip((*s.block)[len(block):])
+	start := len(block)
+	block = append(block, value...)
+	*s.block, *s.field = block, slices.Clip(block[start:])
 	return nil
 }
 
