@@ -9,14 +9,22 @@ import (
 	"github.com/oncepost/oncepost/internal/harness/servers"
 )
 
+// startBrokers starts three, which close with the lab.
+func (l *Lab) startBrokers(ctx context.Context) (*servers.KafkaCluster, error) {
+	cluster, err := servers.StartKafkaCluster(ctx, servers.KafkaClusterConfig{HeapMB: 512, Logger: l.Logger})
+	if err == nil {
+		l.Cleanup(func(context.Context) error { return cluster.Close() })
+	}
+	return cluster, err
+}
+
 // Replicated returns a lab of its own, which closes with this one. Its topics have three replicas on
 // three brokers, and its PostgreSQL has a synchronous standby.
 func (l *Lab) Replicated(ctx context.Context) (*Lab, error) {
-	cluster, err := servers.StartKafkaCluster(ctx, servers.KafkaClusterConfig{HeapMB: 512, Logger: l.Logger})
+	cluster, err := l.startBrokers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l.Cleanup(func(context.Context) error { return cluster.Close() })
 	pair, err := servers.StartPostgresPair(ctx, servers.PostgresConfig{Version: 18, Settings: settings, Logger: l.Logger})
 	if err != nil {
 		return nil, err
@@ -37,11 +45,10 @@ const StoppedBroker = 3
 // cluster returns three brokers, of which one has stopped. A write needs two in-sync replicas.
 func (l *Lab) cluster(ctx context.Context) (*Kafka, error) {
 	return Shared(l, "a Kafka cluster", func(l *Lab) (*Kafka, error) {
-		started, err := servers.StartKafkaCluster(ctx, servers.KafkaClusterConfig{HeapMB: 512, Logger: l.Logger})
+		started, err := l.startBrokers(ctx)
 		if err != nil {
 			return nil, err
 		}
-		l.Cleanup(func(context.Context) error { return started.Close() })
 		if err := started.Broker(StoppedBroker).Stop(); err != nil {
 			return nil, err
 		}

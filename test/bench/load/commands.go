@@ -105,13 +105,20 @@ func (c *Commands) Events() int { return len(c.commands) }
 // Next returns a new command that will apply.
 func (c *Commands) Next() *kgo.Record {
 	c.Applied++
-	return c.add(1 + rand.Int64N(1000))
+	return c.add(randomCredit())
+}
+
+func randomCredit() int64 { return 1 + rand.Int64N(1000) }
+
+func (m Mix) randomCommand(delta int64) command {
+	made := command{account: rand.IntN(m.Accounts), delta: delta}
+	binary.BigEndian.PutUint64(made.id[:], rand.Uint64())
+	binary.BigEndian.PutUint64(made.id[8:], rand.Uint64())
+	return made
 }
 
 func (c *Commands) add(delta int64) *kgo.Record {
-	added := command{account: rand.IntN(c.Accounts), delta: delta}
-	binary.BigEndian.PutUint64(added.id[:], rand.Uint64())
-	binary.BigEndian.PutUint64(added.id[8:], rand.Uint64())
+	added := c.randomCommand(delta)
 	c.index[added.id] = len(c.commands)
 	c.commands = append(c.commands, added)
 	return c.record(added)

@@ -2,9 +2,7 @@ package load
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -33,9 +31,7 @@ func NewStream(ctx context.Context, l *lab.Lab) (*Stream, error) {
 func (s *Stream) Send(ctx context.Context, n int) error {
 	sent := kgo.AbortingFirstErrPromise(s.Topic.Kafka.Client)
 	for range n {
-		next := command{account: rand.IntN(Accounts), delta: 1 + rand.Int64N(1000)}
-		binary.BigEndian.PutUint64(next.id[:], rand.Uint64())
-		binary.BigEndian.PutUint64(next.id[8:], rand.Uint64())
+		next := s.commands.randomCommand(randomCredit())
 		total := s.totals.accounts[Account(next.account)]
 		total.balance, total.version = total.balance+next.delta, total.version+1
 		s.Topic.Kafka.Produce(ctx, s.commands.record(next), sent.Promise())
