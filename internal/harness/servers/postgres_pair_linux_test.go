@@ -24,11 +24,13 @@ func TestPairKeepsCommitsThroughPromotionsAndAFullDisk(t *testing.T) {
 	require.NoError(t, pair.Failover(t.Context()))
 	require.Same(t, first, pair.Primary)
 	pool.Reset()
+	// The copy for the new standby ended a WAL segment. This commit creates the next, which on a full disk would crash the server.
+	testenv.Exec(t, pool, `insert into kept values (3)`)
 
 	require.NoError(t, pair.Primary.FillDisk())
 	_, err = pool.Exec(t.Context(), `insert into kept select generate_series(1, 10000)`)
 	require.ErrorContains(t, err, "No space left on device")
 	require.NoError(t, pair.Primary.FreeDisk())
-	testenv.Exec(t, pool, `insert into kept values (3)`)
-	require.Equal(t, []int{1, 2, 3}, testenv.Column[int](t, pool, `select n from kept order by n`))
+	testenv.Exec(t, pool, `insert into kept values (4)`)
+	require.Equal(t, []int{1, 2, 3, 4}, testenv.Column[int](t, pool, `select n from kept order by n`))
 }
