@@ -30,7 +30,7 @@ const (
 	minPollInterval = 20 * time.Millisecond
 	// After a slot is freed, the next claim waits this long for more to be freed,
 	// since a claim costs much the same for one effect as for many.
-	claimDelay = 2 * time.Millisecond
+	claimDelay = 5 * time.Millisecond
 	// recordGrace is how long a shutdown waits, after the calls have ended, for their results to be stored.
 	recordGrace = 3 * time.Second
 )
