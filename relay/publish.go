@@ -16,16 +16,16 @@ import (
 
 // A round is one flush of the client. It sends each partition at most this many
 // bytes, which fits Kafka's default limit on a record batch.
-const maxRoundBytes = kafka.RoundBytes
+const maxBatchBytes = kafka.RoundBytes
 
 // roundLimits has a lower limit for each topic that has lately refused a batch.
 // A refusal halves it, and each round that succeeds raises it by half.
 type roundLimits map[string]int
 
-func (l roundLimits) of(topic string) int { return cmp.Or(l[topic], maxRoundBytes) }
+func (l roundLimits) of(topic string) int { return cmp.Or(l[topic], maxBatchBytes) }
 
 func (l roundLimits) grow(topic string) {
-	if l[topic] = l.of(topic)*3/2 + 1; l[topic] >= maxRoundBytes {
+	if l[topic] = l.of(topic)*3/2 + 1; l[topic] >= maxBatchBytes {
 		delete(l, topic)
 	}
 }
@@ -133,15 +133,24 @@ func (p *producer) step(ctx context.Context, queues []*topicQueue, delivery *del
 	return append(refusals, p.refusePartitions(queues, stalled.blame(queues))...), nil
 }
 
+// roundLimit is the most bytes that the next round may send to the queue's topic.
+func (p *producer) roundLimit(q *topicQueue) int {
+	switch {
+	case p.transaction == nil && !q.state.written:
+		// Until the client knows a topic's partitions, it may split a round into
+		// several batches. So the first round is a single event.
+		return 0
+	case p.transaction != nil && p.roundLimits[q.topic] == 0:
+		// Each transaction costs round trips of its own, so it takes all that the partitions can.
+		return maxBatchBytes * int(q.state.partitionCount)
+	}
+	return p.roundLimits.of(q.topic)
+}
+
 // fillRound encodes as many of the queue's first events as fit in a round, and at least one.
 // It returns a refusal instead if the first cannot be sent.
 func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refused bool) {
-	limit, count, keyless := p.roundLimits.of(q.topic), q.state.partitionCount, p.keylessPartition(q)
-	if !q.state.written && p.transaction == nil {
-		// Until the client knows a topic's partitions, it may split a round into
-		// several batches. So the first round is a single event.
-		limit = 0
-	}
+	limit, count, keyless := p.roundLimit(q), q.state.partitionCount, p.keylessPartition(q)
 	if first := q.events[0]; first.Bytes > outboxstore.MaxEventBytes {
 		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; the relay sends at most %d, so discard it", first.Bytes, outboxstore.MaxEventBytes)), true
 	}
@@ -155,8 +164,7 @@ func (p *producer) fillRound(q *topicQueue) (refusal outboxstore.Refusal, refuse
 		}
 		size := kafka.EncodedSize(record)
 		batchBytes[record.Partition] += size
-		// After a refusal the limit is for the whole round, so that halving it comes down to one record.
-		tooLarge := batchBytes[record.Partition] > limit || limit < maxRoundBytes && q.roundBytes+size > limit
+		tooLarge := q.roundBytes+size > limit || batchBytes[record.Partition] > maxBatchBytes
 		if len(q.round) > 0 && (tooLarge || event.Bytes > outboxstore.MaxEventBytes) {
 			break
 		}
@@ -212,7 +220,7 @@ func (p *producer) applyResults(q *topicQueue, failedPartitions map[topicPartiti
 		return none, fmt.Errorf("publish to %s: %w", q.topic, cause)
 	case len(q.round) > 1:
 		// The broker refuses a whole batch for one record, so halve the round until that record is alone.
-		p.roundLimits[q.topic] = min(q.roundBytes, maxRoundBytes) / 2
+		p.roundLimits[q.topic] = min(q.roundBytes, maxBatchBytes) / 2
 	case tooLarge(cause):
 		return q.refuseFirst(fmt.Errorf("the event is too large, at about %d bytes; raise the topic's max.message.bytes: %w", q.roundBytes, cause)), nil
 	default:
