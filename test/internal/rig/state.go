@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -114,9 +115,10 @@ func (l *Ledger) Committed() (sum int64) {
 	var offsets kadm.OffsetResponses
 	var err error
 	// A broker that has just started has yet to load its groups, and a connection from before that ends in EOF.
+	// The client may also ask a frozen broker first.
 	testenv.Eventually(l.t, "the group's coordinator", func() bool {
 		offsets, err = l.Admin().FetchOffsets(l.t.Context(), l.Group)
-		return !kerr.IsRetriable(err) && !errors.Is(err, io.EOF)
+		return !kerr.IsRetriable(err) && !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrDeadlineExceeded)
 	})
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return 0
