@@ -42,3 +42,10 @@ alter table {schema}.effect
     -- The tenant and the keys' hashes of its receipt. They are null until that is deleted.
     add column if not exists origin_tenant text collate "C",
     add column if not exists origin_keys   bytea[];
+
+-- Every row of these is deleted in the end. At the default cost limit, which all of the server's
+-- vacuums share, a busy service deletes faster than vacuum frees the space, and they grow without bound.
+alter table {schema}.consumer_inbox set (autovacuum_vacuum_cost_limit = 2000);
+alter table {schema}.outbox set (autovacuum_vacuum_cost_limit = 2000);
+alter table {schema}.inbox_batch set (autovacuum_vacuum_cost_limit = 2000);
+alter table {schema}.outbox_delivery set (autovacuum_vacuum_cost_limit = 2000);

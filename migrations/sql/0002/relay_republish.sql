@@ -19,7 +19,7 @@ create table {schema}.outbox_archive (
     records      bytea not null,
     primary key (delivered_at, delivery),
     foreign key (delivered_at, delivery) references {schema}.outbox_delivery on update cascade on delete cascade
-) with (autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05);
+) with (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000); -- its TOAST table follows these too
 alter table {schema}.outbox_archive alter records set storage external;
 
 -- The last offset that was delivered to a partition under one topic ID and leader epoch.
